@@ -1,0 +1,40 @@
+//! Heli's cryptography, with no I/O. `docs/protocol.md` has the derivations.
+//!
+//! A round, from one end to the other:
+//!
+//! 1. Each key holder derives a client's [`Key`] share from its [`ShareSecret`].
+//! 2. The client calls [`Round::encrypt`] on a [`Witness`] of the task's [`Circuit`].
+//! 3. The aggregator decodes [`Report`]s, calls [`verify_batch`], and adds each
+//!    [`VerifiedReport`] to an [`Aggregate`].
+//! 4. Each key holder makes its [`Mask`] for the [`SlotSet`] that reported, and
+//!    [`Aggregate::open`] finds the totals.
+//!
+//! This crate is internal to Heli and has no stable API.
+
+mod aggregate;
+mod canonical;
+mod circuit;
+mod dlog;
+mod error;
+mod form;
+mod group;
+mod keys;
+mod proof;
+mod release;
+mod report;
+mod round;
+mod shares;
+mod slots;
+mod wide;
+
+pub use aggregate::Aggregate;
+pub use canonical::{Canonical, Digest};
+pub use circuit::{Bounded, Circuit, CircuitBuilder, Witness};
+pub use dlog::MAX_TOTAL;
+pub use error::{DecodeError, InvalidInput, InvalidProof, ReleaseError, TotalsNotFound};
+pub use keys::{EncodedCommitment, Key, KeyCommitment};
+pub use release::Mask;
+pub use report::{Report, VerifiedReport, verify_batch};
+pub use round::Round;
+pub use shares::{Block, ShareSecret};
+pub use slots::{Slot, SlotSet};

@@ -1,0 +1,150 @@
+//! Verifies many proofs with one multiscalar multiplication, and bisects when that fails.
+//!
+//! ```text
+//! (1)  x*B + A = sum f_i*U_i + sum (L^(f) R^(f) - x O^(f))_g * V_g + z_B*Q
+//! (2)  x*(c_0*K + sum c_j*C_j) + R
+//!              = z_k*(c_0*P + sum c_j*H_j) + (sum c_j u_j^(f))*G + (sum c_j v_j^(f))*G2
+//! ```
+
+use std::iter;
+
+use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
+use curve25519_dalek::{RistrettoPoint, Scalar};
+use rand_core::CryptoRngCore;
+
+use super::Claim;
+use crate::circuit::Gate;
+use crate::group::{G, G2, P, Q};
+use crate::wide::WideSum;
+use crate::{Circuit, InvalidProof, Round};
+
+/// Answers for each claim, in order.
+pub(crate) fn vartime_verify<'a>(
+    round: &Round,
+    circuit: &Circuit,
+    claims: impl IntoIterator<Item = &'a Claim>,
+    rng: &mut impl CryptoRngCore,
+) -> Vec<Result<(), InvalidProof>> {
+    let weighted: Vec<_> =
+        claims.into_iter().map(|claim| Weighted::new(circuit, claim, rng)).collect();
+    let generators = circuit.generators();
+    let batch = Batch {
+        shared: (generators.wires.iter().chain(&generators.gates))
+            .chain([&*Q, &*P])
+            .chain(&round.bases)
+            .chain([&*G, &*G2])
+            .collect(),
+    };
+
+    let mut verdicts = vec![Ok(()); weighted.len()];
+    batch.bisect(&weighted, batch.error(&weighted), &mut verdicts);
+    verdicts
+}
+
+struct Batch<'a> {
+    /// The generators on the right of both equations, in the order of [`Weighted::right_terms`].
+    shared: Vec<&'a RistrettoPoint>,
+}
+
+impl Batch<'_> {
+    /// Errors add up, so each split evaluates one half and gets the other by subtraction.
+    fn bisect(
+        &self,
+        claims: &[Weighted],
+        error: RistrettoPoint,
+        verdicts: &mut [Result<(), InvalidProof>],
+    ) {
+        if error.is_identity() {
+            return;
+        }
+        if let [verdict] = verdicts {
+            *verdict = Err(InvalidProof);
+            return;
+        }
+        let (left, right) = claims.split_at(claims.len() / 2);
+        let (left_verdicts, right_verdicts) = verdicts.split_at_mut(left.len());
+        let left_error = self.error(left);
+        self.bisect(left, left_error, left_verdicts);
+        self.bisect(right, error - left_error, right_verdicts);
+    }
+
+    /// The weighted left sides minus the weighted right sides: the identity if every proof holds.
+    fn error(&self, claims: &[Weighted]) -> RistrettoPoint {
+        let mut right = vec![WideSum::default(); self.shared.len()];
+        let (mut scalars, mut points) = (Vec::new(), self.shared.clone());
+        for claim in claims {
+            let mut sums = right.iter_mut();
+            claim.right_terms(|weight, terms| {
+                iter::zip(terms, &mut sums).for_each(|(term, sum)| sum.add_product(weight, term));
+            });
+            scalars.extend(&claim.left);
+            points.extend(claim.left_points());
+        }
+        let right: Vec<_> = right.iter().map(|sum| -sum.reduce()).collect();
+        RistrettoPoint::vartime_multiscalar_mul(right.iter().chain(scalars), points)
+    }
+}
+
+/// A claim whose two equations each have their own secret weight.
+///
+/// With one weight for both, an error in (1) could cancel an error in (2).
+struct Weighted<'a> {
+    claim: &'a Claim,
+    weights: [Scalar; 2],
+    /// The weighted scalars of [`Self::left_points`].
+    left: Vec<Scalar>,
+    /// The unweighted scalars of each `V_g`.
+    gates: Vec<Scalar>,
+    /// The unweighted scalars of `G` and `G2`.
+    outputs: [Scalar; 2],
+    /// `z_k` times the weight of (2).
+    weighted_z_k: Scalar,
+}
+
+impl<'a> Weighted<'a> {
+    fn new(circuit: &Circuit, claim: &'a Claim, rng: &mut impl CryptoRngCore) -> Self {
+        let Claim { f, x, c, .. } = claim;
+        let weights @ [first, second] = [random_weight(rng), random_weight(rng)];
+        let second_x = second * x;
+        let combiners = iter::once(&c.key).chain(&c.elements);
+        let gates = circuit.gates.iter().map(|gate| match gate {
+            Gate::Bit(i) => f[*i] * (f[*i] - x),
+            Gate::Product { left, right, out } => {
+                left.blinded(x, f) * right.blinded(x, f) - x * out.blinded(x, f)
+            }
+        });
+        Self {
+            claim,
+            weights,
+            left: [first * x, first, second]
+                .into_iter()
+                .chain(combiners.map(|c| second_x * c))
+                .collect(),
+            gates: gates.collect(),
+            outputs: c.fold_outputs(circuit, |form| form.blinded(x, f)),
+            weighted_z_k: second * claim.z_k,
+        }
+    }
+
+    fn left_points(&self) -> impl Iterator<Item = &'a RistrettoPoint> {
+        let Claim { b, a, r, commitment, elements, .. } = self.claim;
+        [b, a, r, &commitment.0].into_iter().chain(elements)
+    }
+
+    /// Gives the scalars of `U_i, V_g, Q, P, H_j, G, G2` in runs that share a weight.
+    fn right_terms(&self, mut run: impl FnMut(&Scalar, &[Scalar])) {
+        let (Claim { f, z_b, c, .. }, [first, second]) = (self.claim, &self.weights);
+        run(first, f);
+        run(first, &self.gates);
+        run(first, &[*z_b]);
+        run(&self.weighted_z_k, &[c.key]);
+        run(&self.weighted_z_k, &c.elements);
+        run(second, &self.outputs);
+    }
+}
+
+fn random_weight(rng: &mut impl CryptoRngCore) -> Scalar {
+    let mut bytes = [0; 16];
+    rng.fill_bytes(&mut bytes);
+    Scalar::from(u128::from_le_bytes(bytes))
+}

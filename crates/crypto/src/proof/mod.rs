@@ -1,0 +1,30 @@
+//! The Sigma protocol behind reports and releases. Names follow `docs/protocol.md`.
+//!
+//! On the wire, in words of 32 bytes: `C_1 .. C_n, B, A, R, f_1 .. f_m, z_B, z_k`.
+
+mod batch;
+mod claim;
+mod prover;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+pub(crate) use batch::vartime_verify;
+pub(crate) use claim::Claim;
+pub(crate) use prover::prove;
+
+use crate::{Circuit, Digest, Round, Slot};
+
+/// What a proof is about, apart from the key commitment and the ciphertext.
+pub(crate) struct Statement<'a> {
+    pub(crate) round: &'a Round,
+    pub(crate) circuit: &'a Circuit,
+    pub(crate) subject: Subject,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Subject {
+    Report(Slot),
+    /// With the digest of the slot set.
+    Release(Digest),
+}

@@ -1,0 +1,101 @@
+//! The Fiat-Shamir transcript. Every label is here, and the types fix the order of the moves.
+
+use curve25519_dalek::Scalar;
+use merlin::Transcript;
+use rand_core::{CryptoRngCore, RngCore};
+use zeroize::Zeroizing;
+
+use super::{Statement, Subject};
+use crate::form::Form;
+use crate::group::WORD;
+use crate::wide::inner_product;
+use crate::{Circuit, EncodedCommitment, Key};
+
+/// Has absorbed every public value.
+pub(super) struct StatementBound {
+    transcript: Transcript,
+    elements: usize,
+}
+
+impl StatementBound {
+    pub(super) fn new(statement: &Statement, key: &EncodedCommitment, ciphertext: &[u8]) -> Self {
+        let mut transcript = Transcript::new(b"heli/1 proof");
+        let (role, subject): (&[u8], &[u8]) = match &statement.subject {
+            Subject::Report(slot) => (b"report", &slot.to_le_bytes()),
+            Subject::Release(set) => (b"release", &set.0),
+        };
+        transcript.append_message(b"role", role);
+        transcript.append_message(b"task", &statement.round.task.0);
+        transcript.append_message(b"round", &statement.round.id);
+        transcript.append_message(b"subject", subject);
+        transcript.append_message(b"K", &key.0);
+        transcript.append_message(b"C", ciphertext);
+        Self { transcript, elements: ciphertext.len() / WORD }
+    }
+
+    /// Independent full-width scalars. They stay secret even if `rng` is weak, because the key
+    /// and the wires seed them too.
+    pub(super) fn nonces(
+        &self,
+        key: &Key,
+        wires: &[u64],
+        count: usize,
+        rng: &mut impl CryptoRngCore,
+    ) -> Zeroizing<Vec<Scalar>> {
+        let wires = Zeroizing::new(wires.iter().map(|w| w.to_le_bytes()).collect::<Vec<_>>());
+        let mut rng = (self.transcript.build_rng())
+            .rekey_with_witness_bytes(b"k", key.0.as_bytes())
+            .rekey_with_witness_bytes(b"w", wires.as_flattened())
+            .finalize(rng);
+        let mut bytes = Zeroizing::new(vec![[0; 64]; count]);
+        rng.fill_bytes(bytes.as_flattened_mut());
+        Zeroizing::new(bytes.iter().map(Scalar::from_bytes_mod_order_wide).collect())
+    }
+
+    pub(super) fn commit(mut self, b: &[u8; WORD], a: &[u8; WORD]) -> (Combiners, WiresBound) {
+        self.transcript.append_message(b"B", b);
+        self.transcript.append_message(b"A", a);
+        let mut bytes = vec![[0; 16]; 1 + self.elements];
+        self.transcript.challenge_bytes(b"c", bytes.as_flattened_mut());
+        let scalar = |bytes: &[u8; 16]| Scalar::from(u128::from_le_bytes(*bytes));
+        let combiners =
+            Combiners { key: scalar(&bytes[0]), elements: bytes[1..].iter().map(scalar).collect() };
+        (combiners, WiresBound(self.transcript))
+    }
+}
+
+/// Has absorbed `B` and `A`.
+pub(super) struct WiresBound(Transcript);
+
+impl WiresBound {
+    /// Absorbs `R` and squeezes `x`.
+    pub(super) fn challenge(mut self, r: &[u8; WORD]) -> Scalar {
+        self.0.append_message(b"R", r);
+        let mut bytes = [0; 64];
+        self.0.challenge_bytes(b"x", &mut bytes);
+        Scalar::from_bytes_mod_order_wide(&bytes)
+    }
+}
+
+/// The 128-bit challenges that fold `K` and the ciphertext into one equation.
+pub(super) struct Combiners {
+    /// `c_0`
+    pub(super) key: Scalar,
+    /// `c_1 .. c_n`
+    pub(super) elements: Vec<Scalar>,
+}
+
+impl Combiners {
+    /// `sum c_j*u_j` and `sum c_j*v_j`, with each output's form evaluated by `evaluate`.
+    pub(super) fn fold_outputs(
+        &self,
+        circuit: &Circuit,
+        evaluate: impl Fn(&Form) -> Scalar,
+    ) -> [Scalar; 2] {
+        let pairs = || self.elements.iter().zip(circuit.element_forms());
+        [
+            inner_product(pairs().map(|(c, (u, _))| (c, evaluate(u)))),
+            inner_product(pairs().filter_map(|(c, (_, v))| Some((c, evaluate(v?))))),
+        ]
+    }
+}

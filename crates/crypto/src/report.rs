@@ -1,0 +1,81 @@
+//! A client's ciphertext and proof, from encryption to verification.
+
+use rand_core::CryptoRngCore;
+
+use crate::proof::{self, Claim, Statement, Subject};
+use crate::{DecodeError, EncodedCommitment, InvalidProof, Key, Round, Slot, Witness};
+
+impl Round {
+    /// Encrypts `witness` and proves it valid, in constant time.
+    ///
+    /// Two reports under one key for one round reveal the difference of their values, so the
+    /// caller must save the result and never call this again for the round.
+    ///
+    /// # Panics
+    /// If another circuit assigned `witness`.
+    pub fn encrypt(
+        &self,
+        key: &Key,
+        slot: Slot,
+        witness: &Witness,
+        rng: &mut impl CryptoRngCore,
+    ) -> Vec<u8> {
+        assert_eq!(witness.0.len(), self.circuit.wire_count());
+        proof::prove(&self.statement(slot), key, &witness.0, rng)
+    }
+
+    fn statement(&self, slot: Slot) -> Statement<'_> {
+        Statement { round: self, circuit: &self.circuit, subject: Subject::Report(slot) }
+    }
+}
+
+/// A report that is well-formed, and not yet known to be valid.
+pub struct Report {
+    slot: Slot,
+    claim: Claim,
+}
+
+impl Report {
+    /// `commitment` must come from the verifier's own record of `slot`.
+    pub fn decode(
+        round: &Round,
+        slot: Slot,
+        commitment: &EncodedCommitment,
+        bytes: &[u8],
+    ) -> Result<Self, DecodeError> {
+        let claim = Claim::decode(&round.statement(slot), commitment, bytes)?;
+        Ok(Self { slot, claim })
+    }
+}
+
+/// Checks reports decoded for `round`, in variable time, and answers for each in order.
+///
+/// `rng` weights the equations, so the provers must not be able to predict it.
+pub fn verify_batch(
+    round: &Round,
+    reports: Vec<Report>,
+    rng: &mut impl CryptoRngCore,
+) -> Vec<Result<VerifiedReport, InvalidProof>> {
+    let claims = reports.iter().map(|report| &report.claim);
+    let verdicts = proof::vartime_verify(round, &round.circuit, claims, rng);
+    let answers = verdicts.into_iter().zip(reports);
+    answers.map(|(verdict, report)| verdict.map(|()| VerifiedReport(report))).collect()
+}
+
+/// A report whose proof holds. Nothing else can be added to an [`Aggregate`](crate::Aggregate).
+pub struct VerifiedReport(Report);
+
+impl VerifiedReport {
+    pub fn slot(&self) -> Slot {
+        self.0.slot
+    }
+
+    /// The encoded elements, without the proof.
+    pub fn ciphertext(&self) -> &[u8] {
+        &self.0.claim.ciphertext
+    }
+
+    pub(crate) fn claim(&self) -> &Claim {
+        &self.0.claim
+    }
+}

@@ -1,0 +1,24 @@
+use std::sync::Arc;
+
+use curve25519_dalek::RistrettoPoint;
+
+use crate::{Canonical, Circuit, Digest};
+
+/// One collection of one task, with the bases `H_j` that mask its ciphertexts.
+#[derive(Debug)]
+pub struct Round {
+    pub(crate) circuit: Arc<Circuit>,
+    pub(crate) task: Digest,
+    pub(crate) id: Vec<u8>,
+    pub(crate) bases: Vec<RistrettoPoint>,
+}
+
+impl Round {
+    pub fn new(circuit: Arc<Circuit>, task: Digest, id: &[u8]) -> Self {
+        let prefix = Canonical::new("round base").bytes(task).bytes(id);
+        let bases = (1..=circuit.element_count() as u64)
+            .map(|j| prefix.clone().number(j).to_point())
+            .collect();
+        Self { circuit, task, id: id.to_vec(), bases }
+    }
+}

@@ -1,0 +1,65 @@
+//! Counts the instructions that handling secrets takes, under Valgrind. A branch on a secret or a
+//! variable-time multiplication makes the count depend on the secret.
+
+use std::hint::black_box;
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, fs};
+
+use heli_crypto::{CircuitBuilder, Digest, Mask, Round, ShareSecret, SlotSet};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+const CASE: &str = "HELI_CONSTANT_TIME_CASE";
+const SECRETS: [(u8, [u64; 4]); 3] =
+    [(0, [0, 0, 0, 0]), (255, [1, 1, 2, 100]), (90, [1, 0, 1, 63])];
+
+#[test]
+fn the_instruction_count_is_the_same_for_every_secret() {
+    if let Ok(case) = env::var(CASE) {
+        return run_case(case.parse().unwrap());
+    }
+    let counts = [0, 1, 2].map(count_instructions);
+    assert!(counts[0] > 1_000_000, "Valgrind did not find the measured function");
+    assert_eq!(counts, [counts[0]; 3]);
+}
+
+/// Runs this same test again, as a child under Valgrind.
+fn count_instructions(case: usize) -> u64 {
+    let profile = tempfile::NamedTempFile::new().unwrap();
+    let output = Command::new("valgrind")
+        .args(["--tool=callgrind", "--toggle-collect=*::use_secrets"])
+        .arg(format!("--callgrind-out-file={}", profile.path().display()))
+        .arg(env::current_exe().unwrap())
+        .args(["constant_time", "--test-threads=1"])
+        .env(CASE, case.to_string())
+        .output()
+        .expect("this test needs Valgrind, which `make test` installs");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let profile = fs::read_to_string(profile).unwrap();
+    profile.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap().parse().unwrap()
+}
+
+fn run_case(case: usize) {
+    let mut builder = CircuitBuilder::default();
+    let mut outputs = vec![builder.integer(1), builder.integer(1)];
+    outputs.extend(builder.one_hot(3));
+    let number = builder.integer(100);
+    outputs.extend([builder.product(&number, &number).unwrap(), number]);
+    outputs.into_iter().for_each(|output| builder.output(output));
+    let (secret, inputs) = SECRETS[case];
+    use_secrets(Arc::new(builder.build()), [secret; 32], inputs);
+}
+
+#[inline(never)]
+fn use_secrets(circuit: Arc<heli_crypto::Circuit>, secret: [u8; 32], inputs: [u64; 4]) {
+    let rng = &mut ChaCha8Rng::from_seed(secret);
+    let witness = circuit.assign(&inputs).unwrap();
+    let round = Round::new(circuit, Digest([0; 32]), b"round");
+    let shares = ShareSecret::new(&secret);
+    black_box(round.encrypt(&shares.share(3), 3, &witness, rng));
+
+    let set: SlotSet = (0..100).collect();
+    let key_sum = shares.sum_over(&set, |_| None);
+    black_box((round.release(&key_sum, &set, rng), Mask::own(&round, &key_sum)));
+}
