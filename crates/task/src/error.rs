@@ -1,0 +1,38 @@
+use thiserror::Error;
+
+use crate::{MAX_FILE_BYTES, MAX_WIRES};
+
+/// A task file cannot be used. The fault is its author's.
+#[derive(Debug, Error)]
+pub enum TaskError {
+    #[error("the task file is larger than the limit of {MAX_FILE_BYTES} bytes")]
+    FileTooLarge,
+    #[error("the task needs more than the limit of {MAX_WIRES} wires; split it into two tasks")]
+    TooManyWires,
+    #[error("{}", .0.to_string().trim_end())]
+    Syntax(toml::de::Error),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("metric {name:?}: {problem}")]
+    Metric { name: String, problem: String },
+}
+
+/// A client's values do not fit the task. No variant holds a value, because values are secret.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ValueError {
+    /// The task reads this column, and no value was set for it.
+    #[error("no value is set for {0:?}")]
+    Missing(String),
+    /// A value was set for this column, which the task does not read.
+    #[error("the task has no column {0:?}")]
+    Unknown(String),
+    /// A value has the wrong type, or is out of range.
+    #[error("{column:?} must be {allowed}")]
+    NotAllowed {
+        /// The column's name.
+        column: String,
+        /// What it accepts, in words.
+        allowed: String,
+    },
+}

@@ -1,0 +1,93 @@
+use std::fmt;
+
+use heli_crypto::Canonical;
+use serde::{Deserialize, Serialize};
+
+const MILLION: u32 = 1_000_000;
+
+/// How many clients must take part before a round is opened: a task's own rule, or the floor
+/// that a population sets for all its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub min_participants: u32,
+    pub max_dropout: Fraction,
+}
+
+impl Policy {
+    pub fn check(&self) -> Result<(), &'static str> {
+        match self.min_participants {
+            0 | 1 => Err("min_participants must be at least 2: the sum of one value is that value"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The fewest participants that a round needs when `roster` identities are registered.
+    pub fn required(&self, roster: u64) -> u64 {
+        let staying = u64::from(MILLION - self.max_dropout.0);
+        roster.saturating_mul(staying).div_ceil(MILLION.into()).max(self.min_participants.into())
+    }
+
+    pub fn meets(&self, floor: &Self) -> bool {
+        self.min_participants >= floor.min_participants && self.max_dropout <= floor.max_dropout
+    }
+
+    pub fn encode(&self, out: Canonical) -> Canonical {
+        out.number(self.min_participants.into()).number(self.max_dropout.0.into())
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let max_dropout = f64::from(self.max_dropout);
+        write!(f, "min_participants = {}, max_dropout = {max_dropout}", self.min_participants)
+    }
+}
+
+/// A number from 0 to 1 in millionths, so that every party hashes and compares it alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Fraction(u32);
+
+impl TryFrom<f64> for Fraction {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        let fraction = Self((value * f64::from(MILLION)).round() as u32);
+        match fraction.0 <= MILLION && f64::from(fraction) == value {
+            true => Ok(fraction),
+            false => Err("expected a fraction from 0 to 1 with at most 6 decimals, such as 0.5"),
+        }
+    }
+}
+
+impl From<Fraction> for f64 {
+    fn from(fraction: Fraction) -> Self {
+        Self::from(fraction.0) / Self::from(MILLION)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_requirement_is_exact_and_rounds_up() {
+        let policy = |max_dropout: f64| Policy {
+            min_participants: 2,
+            max_dropout: max_dropout.try_into().unwrap(),
+        };
+        // In floating point, (1 - 0.7) * 10 is just above 3.
+        assert_eq!(policy(0.7).required(10), 3);
+        assert_eq!(policy(0.5).required(101), 51);
+        assert_eq!(policy(0.0).required(9), 9);
+        assert_eq!(policy(1.0).required(9), 2);
+    }
+
+    #[test]
+    fn a_fraction_is_never_rounded() {
+        for value in [-0.1, 1.000001, 50.0, 0.1234567, f64::NAN, f64::INFINITY] {
+            assert!(Fraction::try_from(value).is_err(), "{value}");
+        }
+    }
+}
