@@ -1,0 +1,98 @@
+use heli_task::{Definition, Task};
+use serde::{Deserialize, Serialize};
+use thiserror::Error;
+
+use crate::{Descriptor, Endpoint, EndpointError, Refusal};
+
+const VERSION: u32 = 1;
+
+/// Everything that a client trusts. An app ships it, and takes none of it from a server.
+#[derive(Clone, Debug)]
+pub struct ClientConfig {
+    pub aggregator: Endpoint,
+    pub decryptor: Endpoint,
+    pub population: Descriptor,
+    pub tasks: Vec<Task>,
+}
+
+impl ClientConfig {
+    pub fn from_json(json: &str) -> Result<Self, ConfigError> {
+        let json = json.trim_start_matches('\u{feff}');
+        let Versioned { version } = serde_json::from_str(json)?;
+        if version != VERSION {
+            return Err(ConfigError::Version(version));
+        }
+        let File { aggregator, decryptor, population, tasks, .. } = serde_json::from_str(json)?;
+        aggregator.check()?;
+        decryptor.check()?;
+        population.check()?;
+
+        let mut pinned = Vec::<Task>::new();
+        for PinnedTask { digest, definition } in tasks {
+            let task = population.task(definition)?;
+            if task.digest().0 != digest {
+                return Err(ConfigError::Edited(task.name().to_string()));
+            }
+            if pinned.iter().any(|other| other.name() == task.name()) {
+                return Err(ConfigError::Repeated(task.name().to_string()));
+            }
+            pinned.push(task);
+        }
+        Ok(Self { aggregator, decryptor, population, tasks: pinned })
+    }
+
+    pub fn to_json(&self) -> String {
+        let Self { aggregator, decryptor, population, tasks } = self.clone();
+        let pin = |task: Task| PinnedTask {
+            digest: task.digest().0,
+            definition: task.definition().clone(),
+        };
+        let tasks = tasks.into_iter().map(pin).collect();
+        let file = File { version: VERSION, aggregator, decryptor, population, tasks };
+        serde_json::to_string_pretty(&file).expect("JSON can hold every config") + "\n"
+    }
+
+    pub fn task(&self, name: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.name().as_str() == name)
+    }
+}
+
+#[derive(Debug, Error)]
+pub enum ConfigError {
+    #[error("{0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("it has version {0}, and this release reads version {VERSION}")]
+    Version(u32),
+    #[error(transparent)]
+    Endpoint(#[from] EndpointError),
+    #[error("{}", .0.message)]
+    Invalid(#[from] Refusal),
+    #[error("task {0} or the population was edited, so the task no longer has its digest")]
+    Edited(String),
+    #[error("task {0} appears twice")]
+    Repeated(String),
+}
+
+/// Read first, because another version may have any other fields.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: u32,
+    aggregator: Endpoint,
+    decryptor: Endpoint,
+    population: Descriptor,
+    tasks: Vec<PinnedTask>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PinnedTask {
+    #[serde(with = "hex")]
+    digest: [u8; 32],
+    definition: Definition,
+}

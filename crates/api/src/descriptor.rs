@@ -1,0 +1,197 @@
+use std::fmt;
+
+use ed25519_dalek::VerifyingKey;
+use heli_crypto::{Canonical, Digest};
+use heli_task::{Definition, Policy, Task};
+use serde::{Deserialize, Serialize};
+
+use crate::{Reason, Refusal, fixed, proto, required};
+
+const MAX_CLAIM_BYTES: usize = 512;
+
+/// What clients and both servers agree on about a population. Its hash is the population's id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Descriptor {
+    #[serde(with = "hex")]
+    pub nonce: [u8; 32],
+    pub issuer: String,
+    pub floor: Policy,
+    pub aggregator: KeyHolder,
+    pub decryptor: KeyHolder,
+}
+
+impl Descriptor {
+    pub fn id(&self) -> Digest {
+        let out = Canonical::new("population").bytes(self.nonce).bytes(&self.issuer);
+        let holders = [&self.aggregator, &self.decryptor];
+        let encode = |out: Canonical, holder: &&KeyHolder| {
+            out.bytes(holder.signing_key).bytes(&holder.audience)
+        };
+        self.floor.encode(out).list(&holders, encode).digest()
+    }
+
+    pub fn holder(&self, role: Role) -> &KeyHolder {
+        match role {
+            Role::Aggregator => &self.aggregator,
+            Role::Decryptor => &self.decryptor,
+        }
+    }
+
+    /// The task of `definition` in this population, if its policy meets the floor.
+    pub fn task(&self, definition: Definition) -> Result<Task, Refusal> {
+        if !definition.policy().meets(&self.floor) {
+            let message = format!(
+                "the policy of task {} ({}) is weaker than its population's floor ({})",
+                definition.name(),
+                definition.policy(),
+                self.floor
+            );
+            return Err(Refusal::new(Reason::BelowFloor, message));
+        }
+        Ok(Task::new(&self.id(), definition))
+    }
+
+    /// Like [`Self::task`], for a task file that another party sent.
+    pub fn task_from_toml(&self, text: &str) -> Result<Task, Refusal> {
+        let invalid = |error: heli_task::TaskError| {
+            // The message travels in a header, and a syntax error quotes a whole line.
+            Refusal::new(Reason::InvalidTask, format!("{:.500}", error.to_string()))
+        };
+        self.task(Definition::from_toml(text).map_err(invalid)?)
+    }
+
+    pub fn check(&self) -> Result<(), Refusal> {
+        let Self { issuer, floor, aggregator, decryptor, .. } = self;
+        floor.check().map_err(Refusal::invalid)?;
+        for claim in [issuer, &aggregator.audience, &decryptor.audience] {
+            if claim.is_empty() || claim.len() > MAX_CLAIM_BYTES || claim.contains(char::is_control)
+            {
+                return Err(Refusal::invalid(format!(
+                    "an issuer or an audience is 1 to {MAX_CLAIM_BYTES} bytes of printable text"
+                )));
+            }
+        }
+        for holder in [aggregator, decryptor] {
+            if !VerifyingKey::from_bytes(&holder.signing_key).is_ok_and(|key| !key.is_weak()) {
+                return Err(Refusal::invalid("a signing key is not an Ed25519 public key"));
+            }
+        }
+        if aggregator.audience == decryptor.audience
+            || aggregator.signing_key == decryptor.signing_key
+        {
+            return Err(Refusal::invalid(
+                "the two servers need different audiences and signing keys, \
+                 or one could replay a credential at the other",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Refuses a credential unless, of the two servers, its `audiences` name `role` alone.
+    pub fn check_audience(&self, role: Role, audiences: &Audiences) -> Result<(), Refusal> {
+        let (own, other) = (&self.holder(role).audience, &self.holder(role.other()).audience);
+        if audiences.contains(own) && !audiences.contains(other) {
+            return Ok(());
+        }
+        let message =
+            format!("the {role}'s credential must have the audience {own:?}, and not {other:?}");
+        Err(Refusal::new(Reason::WrongAudience, message))
+    }
+}
+
+impl TryFrom<proto::Descriptor> for Descriptor {
+    type Error = Refusal;
+
+    fn try_from(message: proto::Descriptor) -> Result<Self, Refusal> {
+        let holder = |field, holder| {
+            let proto::KeyHolder { signing_key, audience } = required(field, holder)?;
+            Ok::<_, Refusal>(KeyHolder {
+                signing_key: fixed("signing_key", &signing_key)?,
+                audience,
+            })
+        };
+        let descriptor = Self {
+            nonce: fixed("nonce", &message.nonce)?,
+            issuer: message.issuer,
+            floor: Policy {
+                min_participants: message.min_participants,
+                max_dropout: message.max_dropout.try_into().map_err(Refusal::invalid)?,
+            },
+            aggregator: holder("aggregator", message.aggregator)?,
+            decryptor: holder("decryptor", message.decryptor)?,
+        };
+        descriptor.check()?;
+        Ok(descriptor)
+    }
+}
+
+impl From<Descriptor> for proto::Descriptor {
+    fn from(descriptor: Descriptor) -> Self {
+        let holder = |KeyHolder { signing_key, audience }| {
+            Some(proto::KeyHolder { signing_key: signing_key.into(), audience })
+        };
+        Self {
+            nonce: descriptor.nonce.into(),
+            issuer: descriptor.issuer,
+            min_participants: descriptor.floor.min_participants,
+            max_dropout: descriptor.floor.max_dropout.into(),
+            aggregator: holder(descriptor.aggregator),
+            decryptor: holder(descriptor.decryptor),
+        }
+    }
+}
+
+/// A JWT's `aud` claim.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Audiences {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Audiences {
+    fn contains(&self, audience: &String) -> bool {
+        match self {
+            Self::One(only) => only == audience,
+            Self::Many(all) => all.contains(audience),
+        }
+    }
+}
+
+/// A server that holds a share of every client's key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyHolder {
+    #[serde(with = "hex")]
+    pub signing_key: [u8; 32],
+    pub audience: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Aggregator,
+    Decryptor,
+}
+
+impl Role {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Aggregator => Self::Decryptor,
+            Self::Decryptor => Self::Aggregator,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Aggregator => "aggregator",
+            Self::Decryptor => "decryptor",
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}

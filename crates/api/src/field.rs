@@ -1,0 +1,34 @@
+//! Checks on single protobuf fields, whose errors name the field.
+
+use ed25519_dalek::{Signature, VerifyingKey};
+use heli_crypto::Canonical;
+use heli_task::Name;
+
+use crate::Refusal;
+
+pub fn required<T>(field: &str, value: Option<T>) -> Result<T, Refusal> {
+    value.ok_or_else(|| Refusal::invalid(format!("{field} is missing")))
+}
+
+pub fn fixed<const N: usize>(field: &str, bytes: &[u8]) -> Result<[u8; N], Refusal> {
+    let wrong_length =
+        |_| Refusal::invalid(format!("{field} must be {N} bytes, not {}", bytes.len()));
+    bytes.try_into().map_err(wrong_length)
+}
+
+pub fn name(field: &str, text: &str) -> Result<Name, Refusal> {
+    text.parse().map_err(|error| Refusal::invalid(format!("{field}: {error}")))
+}
+
+/// Protobuf sends an unset string as an empty one.
+pub fn optional_name(field: &str, text: &str) -> Result<Option<Name>, Refusal> {
+    (!text.is_empty()).then(|| name(field, text)).transpose()
+}
+
+/// Strict verification also refuses small-order keys, for which anyone could sign.
+pub(crate) fn is_signed_by(key: &[u8; 32], message: &Canonical, signature: &[u8]) -> bool {
+    match (VerifyingKey::from_bytes(key), Signature::from_slice(signature)) {
+        (Ok(key), Ok(signature)) => key.verify_strict(message.as_ref(), &signature).is_ok(),
+        _ => false,
+    }
+}

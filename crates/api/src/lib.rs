@@ -1,0 +1,26 @@
+//! Heli's gRPC API, and the checked types that its messages turn into.
+//!
+//! This crate is internal to Heli and has no stable API. The `.proto` files are the contract.
+
+mod application;
+mod client_config;
+mod descriptor;
+mod endpoint;
+mod field;
+pub mod limits;
+pub mod proto;
+mod refusal;
+mod release;
+mod sealed;
+mod ticket;
+
+pub use application::Application;
+pub use client_config::{ClientConfig, ConfigError};
+pub use descriptor::{Audiences, Descriptor, KeyHolder, Role};
+pub use endpoint::{Endpoint, EndpointError};
+pub use field::{fixed, name, optional_name, required};
+pub use proto::Reason;
+pub use refusal::Refusal;
+pub use release::ReleaseRequest;
+pub use sealed::{Header, ReportKey, SealedReport};
+pub use ticket::Ticket;

@@ -1,0 +1,13 @@
+//! Limits that both ends of a call know.
+
+/// Any gRPC message but a release request.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+/// A release request. Its set takes at most a bit for each slot, so this admits 250 million slots.
+pub const MAX_RELEASE_BYTES: usize = 32 << 20;
+
+/// The reports in one `SubmitReports` call.
+pub const MAX_REPORTS_PER_CALL: usize = 1024;
+
+/// A client's JWT.
+pub const MAX_CREDENTIAL_BYTES: usize = 16 << 10;

@@ -1,0 +1,20 @@
+//! The generated messages, clients and servers of `heli.v1`.
+
+use std::fmt;
+
+tonic::include_proto!("heli.v1");
+
+/// The schema, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+macro_rules! redact {
+    ($($message:ident),+) => {$(
+        impl fmt::Debug for $message {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($message)).finish_non_exhaustive()
+            }
+        }
+    )+};
+}
+
+redact!(Application, RegisterResponse, EnrollResponse);

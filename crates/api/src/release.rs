@@ -1,0 +1,54 @@
+use ed25519_dalek::{Signer, SigningKey};
+use heli_crypto::{Canonical, Digest, SlotSet};
+use heli_task::{Name, Task};
+
+use crate::field::is_signed_by;
+use crate::{Descriptor, Reason, Refusal, name, proto};
+
+/// A request for a release, signed by the population's aggregator, for a task that meets the floor.
+#[derive(Debug)]
+pub struct ReleaseRequest {
+    pub task: Task,
+    pub round: Name,
+    pub set: SlotSet,
+}
+
+impl ReleaseRequest {
+    pub fn sign(&self, aggregator: &SigningKey, population: Digest) -> proto::ReleaseRequest {
+        let mut message = proto::ReleaseRequest {
+            population_id: population.0.into(),
+            task_definition: self.task.definition().to_toml(),
+            round: self.round.to_string(),
+            slots: self.set.encoded().to_vec(),
+            signature: Vec::new(),
+        };
+        message.signature = aggregator.sign(signed(population, &message).as_ref()).to_vec();
+        message
+    }
+
+    /// Checks the signature first, so that a stranger's task and set are never parsed.
+    pub fn verify(
+        message: proto::ReleaseRequest,
+        population: &Descriptor,
+    ) -> Result<Self, Refusal> {
+        let signed = signed(population.id(), &message);
+        if !is_signed_by(&population.aggregator.signing_key, &signed, &message.signature) {
+            let message = "the request is not signed by this population's aggregator";
+            return Err(Refusal::new(Reason::InvalidSignature, message));
+        }
+        Ok(Self {
+            task: population.task_from_toml(&message.task_definition)?,
+            round: name("round", &message.round)?,
+            set: SlotSet::decode(message.slots)
+                .map_err(|error| Refusal::invalid(error.to_string()))?,
+        })
+    }
+}
+
+fn signed(population: Digest, message: &proto::ReleaseRequest) -> Canonical {
+    Canonical::new("release request")
+        .bytes(population)
+        .bytes(&message.task_definition)
+        .bytes(&message.round)
+        .bytes(SlotSet::digest_of(&message.slots))
+}

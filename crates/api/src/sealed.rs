@@ -1,0 +1,114 @@
+//! The envelope of a report. Opening it costs a microsecond, and shows that the sender owns the
+//! slot, so a stranger can neither spend the aggregator's time nor put a client out of a round.
+//!
+//! ```text
+//! version (1) | task digest (32) | slot (4) | round length (1) | round | nonce (12) | body | tag (16)
+//! ```
+
+use std::fmt;
+
+use aes_gcm::aead::{Aead, Payload};
+use aes_gcm::{Aes256Gcm, KeyInit};
+use heli_crypto::{Digest, Slot};
+use heli_task::{Name, Task};
+use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
+
+use crate::{Reason, Refusal};
+
+const VERSION: u8 = 1;
+const NONCE_BYTES: usize = 12;
+const TAG_BYTES: usize = 16;
+
+/// Where a report belongs. The seal authenticates it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub task: Digest,
+    pub slot: Slot,
+    pub round: Name,
+}
+
+impl Header {
+    pub fn seal(&self, key: &ReportKey, body: &[u8], rng: &mut impl CryptoRngCore) -> Vec<u8> {
+        let mut nonce = [0; NONCE_BYTES];
+        rng.fill_bytes(&mut nonce);
+        let header = self.encode();
+        let sealed = (key.cipher().encrypt(&nonce.into(), Payload { msg: body, aad: &header }))
+            .expect("a report is far below AES-GCM's limit");
+        [&header, &nonce[..], &sealed].concat()
+    }
+
+    /// The exact size of a sealed report with this header.
+    pub fn sealed_len(&self, task: &Task) -> usize {
+        self.encode().len() + NONCE_BYTES + task.definition().circuit().report_len() + TAG_BYTES
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let round = self.round.as_str().as_bytes();
+        [&[VERSION], &self.task.0[..], &self.slot.to_le_bytes(), &[round.len() as u8], round]
+            .concat()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (task, rest) = bytes.strip_prefix(&[VERSION])?.split_first_chunk()?;
+        let (slot, rest) = rest.split_first_chunk()?;
+        let (round_len, rest) = rest.split_first()?;
+        let (round, rest) = rest.split_at_checked((*round_len).into())?;
+        let round = str::from_utf8(round).ok()?.parse().ok()?;
+        Some((Self { task: Digest(*task), slot: Slot::from_le_bytes(*slot), round }, rest))
+    }
+}
+
+/// A report whose header has been read, and not yet authenticated.
+pub struct SealedReport<'a> {
+    pub header: Header,
+    encoded_header: &'a [u8],
+    nonce: &'a [u8; NONCE_BYTES],
+    sealed: &'a [u8],
+}
+
+impl<'a> SealedReport<'a> {
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, Refusal> {
+        let parts = Header::decode(bytes).and_then(|(header, rest)| {
+            let (nonce, sealed) = rest.split_first_chunk()?;
+            Some(Self { header, encoded_header: &bytes[..bytes.len() - rest.len()], nonce, sealed })
+        });
+        parts.ok_or_else(|| {
+            let message = format!("the report does not start with a header of version {VERSION}");
+            Refusal::new(Reason::MalformedReport, message)
+        })
+    }
+
+    /// Returns the ciphertext and its proof. A report of the wrong size is refused unread.
+    pub fn open(&self, task: &Task, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
+        let expected = task.definition().circuit().report_len() + TAG_BYTES;
+        if self.sealed.len() != expected {
+            let is_long = self.sealed.len() > expected;
+            let reason = if is_long { Reason::TooLarge } else { Reason::MalformedReport };
+            let framing = self.encoded_header.len() + NONCE_BYTES;
+            let (actual, expected) = (framing + self.sealed.len(), framing + expected);
+            let message = format!("the report has {actual} bytes, and this task's have {expected}");
+            return Err(Refusal::new(reason, message));
+        }
+        let payload = Payload { msg: self.sealed, aad: self.encoded_header };
+        key.cipher().decrypt(self.nonce.into(), payload).map_err(|_| {
+            Refusal::new(Reason::InvalidSeal, "the report is not sealed with its slot's key")
+        })
+    }
+}
+
+/// The AES-256-GCM key that one client shares with the aggregator.
+#[derive(Clone)]
+pub struct ReportKey(pub Zeroizing<[u8; 32]>);
+
+impl ReportKey {
+    fn cipher(&self) -> Aes256Gcm {
+        Aes256Gcm::new((&*self.0).into())
+    }
+}
+
+impl fmt::Debug for ReportKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ReportKey(..)")
+    }
+}
