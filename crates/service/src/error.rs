@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+use heli_api::{Reason, Refusal};
+use thiserror::Error;
+use tonic::Status;
+
+/// Why a request failed, by who is at fault.
+#[derive(Debug, Error)]
+pub enum Error {
+    /// The caller, who is told why.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The database. The caller is told to try again, and the cause goes to the log.
+    #[error("database: {0}")]
+    Database(#[from] sqlx::Error),
+    /// This server, or what it has stored. The cause goes to the log.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// For `map_err`, where something that this server wrote cannot be read back.
+    pub fn corrupt<E: std::fmt::Display>(what: &'static str) -> impl FnOnce(E) -> Self {
+        move |error| Self::Internal(format!("a stored {what} is damaged: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.to_string())
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let (reason, message) = match error {
+            Error::Refused(refusal) => return refusal,
+            Error::Database(_) => (Reason::Unavailable, "the server cannot use its database"),
+            Error::Internal(_) => (Reason::Internal, "the server failed, and its log says why"),
+        };
+        tracing::error!(%error, "request failed");
+        Self::new(reason, message).retry_after(Duration::from_secs(1))
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        Refusal::from(error).into()
+    }
+}

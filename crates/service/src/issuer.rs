@@ -1,0 +1,115 @@
+//! Checks the JWTs that admit clients.
+
+use heli_api::{Audiences, Descriptor, Reason, Refusal, Role};
+use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde::Deserialize;
+
+const CLOCK_SKEW_SECONDS: f64 = 60.0;
+const MAX_KEYS: usize = 32;
+
+/// An issuer's public keys. Each is pinned to one algorithm, so a token cannot choose its own.
+pub(crate) struct IssuerKeys(Vec<IssuerKey>);
+
+impl IssuerKeys {
+    /// Keeps the signing keys of a JSON Web Key Set that this server can use.
+    pub(crate) fn from_jwks(json: &str) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct KeySet {
+            keys: Vec<serde_json::Value>,
+        }
+        let KeySet { keys } =
+            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+                Refusal::invalid(format!("the issuer's keys are no JWK set: {error:.200}"))
+            })?;
+        let usable = |key| IssuerKey::from_jwk(&serde_json::from_value(key).ok()?);
+        let keys: Vec<_> = keys.into_iter().filter_map(usable).collect();
+        if !(1..=MAX_KEYS).contains(&keys.len()) {
+            return Err(Refusal::invalid(format!(
+                "the issuer needs 1 to {MAX_KEYS} RSA, P-256, P-384 or Ed25519 signing keys"
+            )));
+        }
+        Ok(Self(keys))
+    }
+
+    /// Returns the subject of a credential that is good at `role`'s server.
+    pub(crate) fn verify(
+        &self,
+        credential: &str,
+        population: &Descriptor,
+        role: Role,
+        now: u64,
+    ) -> Result<String, Refusal> {
+        let header =
+            jsonwebtoken::decode_header(credential).map_err(|_| invalid("is not a JWT"))?;
+        let is_named =
+            |key: &&IssuerKey| header.kid.is_none() || key.id.is_none() || key.id == header.kid;
+        let claims = (self.0.iter().filter(is_named))
+            .find_map(|key| {
+                jsonwebtoken::decode::<Claims>(credential, &key.key, &key.validation).ok()
+            })
+            .ok_or_else(|| invalid("is not signed by the issuer, or lacks iss, sub, aud or exp"))?
+            .claims;
+
+        let now = now as f64;
+        if claims.iss != population.issuer {
+            return Err(invalid("is from another issuer"));
+        }
+        if claims.exp + CLOCK_SKEW_SECONDS < now {
+            return Err(invalid("has expired"));
+        }
+        if claims.nbf.is_some_and(|start| start - CLOCK_SKEW_SECONDS > now) {
+            return Err(invalid("is not valid yet"));
+        }
+        if claims.sub.is_empty() {
+            return Err(invalid("has an empty subject"));
+        }
+        population.check_audience(role, &claims.aud)?;
+        Ok(claims.sub)
+    }
+}
+
+fn invalid(problem: &str) -> Refusal {
+    Refusal::new(Reason::InvalidCredential, format!("the credential {problem}"))
+}
+
+struct IssuerKey {
+    id: Option<String>,
+    key: DecodingKey,
+    validation: Validation,
+}
+
+impl IssuerKey {
+    fn from_jwk(jwk: &Jwk) -> Option<Self> {
+        use {AlgorithmParameters as Kind, EllipticCurve as Curve};
+        if !matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature)) {
+            return None;
+        }
+        // No shared-secret algorithm is allowed: a server that could verify could also sign.
+        let algorithm = match (&jwk.algorithm, &jwk.common.key_algorithm) {
+            (Kind::RSA(_), None) => Algorithm::RS256,
+            (Kind::RSA(_), Some(named)) => named.to_string().parse().ok()?,
+            (Kind::EllipticCurve(key), _) if key.curve == Curve::P256 => Algorithm::ES256,
+            (Kind::EllipticCurve(key), _) if key.curve == Curve::P384 => Algorithm::ES384,
+            (Kind::OctetKeyPair(key), _) if key.curve == Curve::Ed25519 => Algorithm::EdDSA,
+            _ => return None,
+        };
+        let key = DecodingKey::from_jwk(jwk).ok()?;
+        if !key.family().algorithms().contains(&algorithm) {
+            return None;
+        }
+        // The library checks the signature. The claims are checked above, by this server's clock.
+        let mut validation = Validation::new(algorithm);
+        (validation.validate_exp, validation.validate_aud) = (false, false);
+        Some(Self { id: jwk.common.key_id.clone(), key, validation })
+    }
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    iss: String,
+    sub: String,
+    aud: Audiences,
+    exp: f64,
+    nbf: Option<f64>,
+}

@@ -1,0 +1,62 @@
+use std::io;
+
+use heli_api::Refusal;
+use heli_task::{InvalidName, ValueError};
+use thiserror::Error;
+
+/// Why a call failed.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The client config cannot be used.
+    #[error("the client config is not valid: {0}")]
+    Config(String),
+    /// The client config does not pin a task of this name.
+    #[error("the client config has no task {0:?}")]
+    UnknownTask(String),
+    /// The round's name is not allowed.
+    #[error("the round's name is not valid: {}", InvalidName)]
+    InvalidRound,
+    /// The values do not fit the task. Nothing was encrypted, so corrected values can follow.
+    #[error(transparent)]
+    Values(#[from] ValueError),
+    /// The device has not registered, or has lost its state since.
+    #[error("this device has not registered")]
+    NotRegistered,
+    /// The app could not give a credential, or gave one that must not be sent.
+    #[error("no usable credential: {0}")]
+    Credential(Box<dyn std::error::Error + Send + Sync>),
+    /// The state cannot be read or saved. Nothing that depends on it was sent.
+    #[error("cannot use the device's state: {0}")]
+    State(io::Error),
+    /// A server's answer does not follow the protocol.
+    #[error("a server's answer is wrong: {0}")]
+    Protocol(String),
+    /// A server has refused for good.
+    #[error("refused: {message} ({reason})")]
+    #[non_exhaustive]
+    Refused {
+        /// A name from the `Reason` enum of the gRPC API, such as `ROUND_CLOSED`.
+        reason: String,
+        /// The reason, for a person.
+        message: String,
+    },
+    /// It has not worked yet, and may later. A report stays saved, and is sent again.
+    #[error("not delivered yet: {message} ({reason})")]
+    #[non_exhaustive]
+    Deferred {
+        /// A name from the `Reason` enum of the gRPC API, such as `UNAVAILABLE`.
+        reason: String,
+        /// The reason, for a person.
+        message: String,
+    },
+}
+
+/// A free function, because the SDKs export [`Error`] and must not export `Refusal` with it.
+pub fn refusal_error(refusal: Refusal, is_final: bool) -> Error {
+    let (reason, message) = (refusal.reason.name().to_owned(), refusal.message);
+    match is_final {
+        true => Error::Refused { reason, message },
+        false => Error::Deferred { reason, message },
+    }
+}

@@ -1,0 +1,17 @@
+//! A Heli client as a state machine, with no I/O, for SDKs in any language to wrap.
+//!
+//! The wrapper owes it one thing: while holding a lock that keeps out every other process, it
+//! [restores](Device::restore) the device, calls it, and durably [saves](Device::save) it,
+//! all before anything that the call returned is sent.
+//!
+//! This crate is internal to Heli and has no stable API.
+
+mod device;
+mod error;
+mod registration;
+mod state;
+
+pub use device::{Delivery, Device, Keys, ReportId, Submission};
+pub use error::{Error, refusal_error};
+pub use registration::Registration;
+pub use state::RestoreError;

@@ -1,0 +1,100 @@
+//! Joining a population: `Register` at the decryptor, then `Enroll` at the aggregator.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use heli_api::proto::{self, EnrollRequest, EnrollResponse, RegisterRequest, RegisterResponse};
+use heli_api::{Application, Audiences, Refusal, ReportKey, Role, Ticket, fixed, required};
+use heli_crypto::Key;
+use serde::Deserialize;
+use zeroize::Zeroizing;
+
+use crate::{Device, Error, Keys};
+
+/// The decryptor's answer, checked. It is never saved, because asking again gives the same one.
+pub struct Registration {
+    ticket: Ticket,
+    signed_ticket: proto::Ticket,
+    identity_salt: Vec<u8>,
+    share: Key,
+}
+
+impl Device {
+    pub fn register_request(&self, credential: &str) -> Result<RegisterRequest, Error> {
+        Ok(RegisterRequest { application: Some(self.application(Role::Decryptor, credential)?) })
+    }
+
+    pub fn check_registration(&self, response: RegisterResponse) -> Result<Registration, Error> {
+        let signed_ticket = required("ticket", response.ticket).map_err(wrong)?;
+        let ticket = Ticket::verify(&signed_ticket, &self.config.population).map_err(wrong)?;
+        let share = share(response.share)?;
+        if !self.owns(&ticket) || ticket.share_commitment != share.commit().encode() {
+            return Err(Error::Protocol("the ticket is not for this device and its share".into()));
+        }
+        Ok(Registration { ticket, signed_ticket, identity_salt: response.identity_salt, share })
+    }
+
+    pub fn enroll_request(
+        &self,
+        registration: &Registration,
+        credential: &str,
+    ) -> Result<EnrollRequest, Error> {
+        Ok(EnrollRequest {
+            application: Some(self.application(Role::Aggregator, credential)?),
+            ticket: Some(registration.signed_ticket.clone()),
+            identity_salt: registration.identity_salt.clone(),
+        })
+    }
+
+    /// Keeps the keys, unless another process has finished first.
+    pub fn finish_registration(
+        &mut self,
+        registration: &Registration,
+        response: EnrollResponse,
+    ) -> Result<(), Error> {
+        // If the state was lost meanwhile, its log was too, and these keys must not outlive it.
+        if !self.owns(&registration.ticket) {
+            return Err(Error::NotRegistered);
+        }
+        let report_key = Zeroizing::new(response.report_key);
+        self.keys.get_or_insert(Keys {
+            slot: registration.ticket.slot,
+            key: &registration.share + &share(response.share)?,
+            report_key: ReportKey(fixed("report_key", &report_key).map_err(wrong)?.into()),
+        });
+        Ok(())
+    }
+
+    /// A server that was handed the other's credential could join in this client's name, so the
+    /// audience is checked before the credential leaves the device.
+    fn application(&self, to: Role, credential: &str) -> Result<proto::Application, Error> {
+        let (population, credential) = (&self.config.population, credential.trim());
+        let audiences = audiences(credential)
+            .ok_or_else(|| Error::Credential("it is not a JWT with an audience".into()))?;
+        population
+            .check_audience(to, &audiences)
+            .map_err(|refusal| Error::Credential(refusal.message.into()))?;
+        Ok(Application::sign(&self.device_key, to, population.id(), credential))
+    }
+
+    fn owns(&self, ticket: &Ticket) -> bool {
+        ticket.device_key == self.device_key.verifying_key().to_bytes()
+    }
+}
+
+fn audiences(jwt: &str) -> Option<Audiences> {
+    #[derive(Deserialize)]
+    struct Claims {
+        aud: Audiences,
+    }
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?;
+    serde_json::from_slice(&claims).ok().map(|Claims { aud }| aud)
+}
+
+fn share(bytes: Vec<u8>) -> Result<Key, Error> {
+    let bytes = Zeroizing::new(fixed("share", &Zeroizing::new(bytes)).map_err(wrong)?);
+    Key::decode(&bytes).map_err(|error| Error::Protocol(format!("share: {error}")))
+}
+
+fn wrong(refusal: Refusal) -> Error {
+    Error::Protocol(refusal.message)
+}

@@ -1,0 +1,135 @@
+//! A device's saved form: `version (1) | protobuf | checksum (32)`. Later versions keep the first
+//! byte and the checksum, so that an older SDK can tell their state from a damaged one.
+
+use std::sync::Arc;
+
+use ed25519_dalek::SigningKey;
+use heli_api::{ClientConfig, Reason, ReportKey};
+use heli_crypto::{Canonical, Digest, Key};
+use prost::Message;
+use thiserror::Error;
+use zeroize::{ZeroizeOnDrop, Zeroizing};
+
+use crate::{Delivery, Device, Keys, ReportId};
+
+const VERSION: u8 = 1;
+
+#[derive(Debug, Error, PartialEq, Eq)]
+pub enum RestoreError {
+    /// Part of the log may be gone, so the keys must not be used again.
+    #[error("the state is damaged")]
+    Damaged,
+    #[error("the state has version {0}, and this SDK reads version {VERSION}")]
+    Version(u8),
+}
+
+impl Device {
+    pub fn save(&self) -> Zeroizing<Vec<u8>> {
+        let saved = SavedDevice {
+            device_key: self.device_key.to_bytes().into(),
+            keys: self.keys.as_ref().map(|keys| SavedKeys {
+                slot: keys.slot,
+                key: keys.key.encode().to_vec(),
+                report_key: keys.report_key.0.to_vec(),
+            }),
+            log: self.log.iter().map(SavedReport::new).collect(),
+        };
+        let mut bytes = Zeroizing::new(Vec::with_capacity(1 + saved.encoded_len() + 32));
+        bytes.push(VERSION);
+        saved.encode(&mut *bytes).expect("a Vec has room");
+        let checksum = checksum(&self.config, &bytes);
+        bytes.extend(checksum.0);
+        bytes
+    }
+
+    pub fn restore(config: Arc<ClientConfig>, bytes: &[u8]) -> Result<Self, RestoreError> {
+        let (content, saved_checksum) = bytes.split_last_chunk().ok_or(RestoreError::Damaged)?;
+        match content {
+            _ if checksum(&config, content).0 != *saved_checksum => Err(RestoreError::Damaged),
+            [VERSION, message @ ..] => Self::decode(config, message).ok_or(RestoreError::Damaged),
+            [version, ..] => Err(RestoreError::Version(*version)),
+            [] => Err(RestoreError::Damaged),
+        }
+    }
+
+    fn decode(config: Arc<ClientConfig>, message: &[u8]) -> Option<Self> {
+        let saved = SavedDevice::decode(message).ok()?;
+        let keys = match &saved.keys {
+            None => None,
+            Some(keys) => Some(Keys {
+                slot: keys.slot,
+                key: Key::decode(keys.key.first_chunk()?).ok()?,
+                report_key: ReportKey(Zeroizing::new(*keys.report_key.first_chunk()?)),
+            }),
+        };
+        let device_key = SigningKey::from_bytes(saved.device_key.first_chunk()?);
+        let log = saved.log.iter().map(SavedReport::entry).collect::<Option<_>>()?;
+        Some(Self { config, device_key, keys, log })
+    }
+}
+
+/// It covers the population, so one population's state is never taken for another's.
+fn checksum(config: &ClientConfig, content: &[u8]) -> Digest {
+    let encoded = Canonical::new("device state").bytes(config.population.id()).bytes(content);
+    Zeroizing::new(encoded).digest()
+}
+
+#[derive(Message, ZeroizeOnDrop)]
+#[prost(skip_debug)]
+struct SavedDevice {
+    #[prost(bytes = "vec", tag = "1")]
+    device_key: Vec<u8>,
+    #[prost(message, optional, tag = "2")]
+    #[zeroize(skip)]
+    keys: Option<SavedKeys>,
+    #[prost(message, repeated, tag = "3")]
+    #[zeroize(skip)]
+    log: Vec<SavedReport>,
+}
+
+#[derive(Message, ZeroizeOnDrop)]
+#[prost(skip_debug)]
+struct SavedKeys {
+    #[prost(uint32, tag = "1")]
+    slot: u32,
+    #[prost(bytes = "vec", tag = "2")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    report_key: Vec<u8>,
+}
+
+/// Accepted, if it is neither pending nor refused.
+#[derive(Message)]
+struct SavedReport {
+    #[prost(bytes = "vec", tag = "1")]
+    task: Vec<u8>,
+    #[prost(string, tag = "2")]
+    round: String,
+    #[prost(bytes = "vec", optional, tag = "3")]
+    pending: Option<Vec<u8>>,
+    #[prost(enumeration = "Reason", optional, tag = "4")]
+    refused: Option<i32>,
+}
+
+impl SavedReport {
+    fn new((id, delivery): (&ReportId, &Delivery)) -> Self {
+        let (pending, refused) = match delivery {
+            Delivery::Pending(sealed) => (Some(sealed.clone()), None),
+            Delivery::Accepted => (None, None),
+            Delivery::Refused(reason) => (None, Some(i32::from(*reason))),
+        };
+        Self { task: id.task.0.into(), round: id.round.to_string(), pending, refused }
+    }
+
+    fn entry(&self) -> Option<(ReportId, Delivery)> {
+        let delivery = match (&self.pending, self.refused) {
+            (Some(sealed), _) => Delivery::Pending(sealed.clone()),
+            (None, Some(_)) => Delivery::Refused(self.refused()),
+            (None, None) => Delivery::Accepted,
+        };
+        Some((
+            ReportId { task: Digest(*self.task.first_chunk()?), round: self.round.parse().ok()? },
+            delivery,
+        ))
+    }
+}

@@ -1,0 +1,39 @@
+//! One device reports to the `app-health` task of a `heli dev` cluster.
+//!
+//! Usage: `report CLIENT_CONFIG USER ROUND`
+
+use std::error::Error;
+use std::{env, fs, io};
+
+use heli_sdk::{Client, Values};
+use tokio::process::Command;
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let [_, config, user, round] = &env::args().collect::<Vec<_>>()[..] else {
+        return Err("usage: report CLIENT_CONFIG USER ROUND".into());
+    };
+
+    let client = Client::open(&fs::read_to_string(config)?, format!("heli-state/{user}")).await?;
+    client.register(|audience| credential(user, audience)).await?;
+    let values = Values::new()
+        .set("crashed", false)
+        .set("search", true)
+        .set("sync", true)
+        .set("offline", false)
+        .set("dark_mode", true)
+        .set("os", "linux")
+        .set("startup_ms", 412);
+    println!("{:?}", client.submit("app-health", round, &values).await?);
+    Ok(())
+}
+
+/// A real app asks its identity provider. This asks the development issuer.
+async fn credential(user: &str, audience: String) -> io::Result<String> {
+    let output =
+        Command::new("heli").args(["credential", user, "--audience", &audience]).output().await?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(io::Error::other(String::from_utf8_lossy(&output.stderr))),
+    }
+}

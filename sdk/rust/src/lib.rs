@@ -1,0 +1,23 @@
+//! Report private measurements to Heli. The app's owner learns statistics over many
+//! devices, and no one learns this device's values.
+//!
+//! ```no_run
+//! # async fn id_token_for(audience: String) -> std::io::Result<String> { Ok(audience) }
+//! # async fn report(config: &str) -> Result<(), heli_sdk::Error> {
+//! use heli_sdk::{Client, Values};
+//!
+//! let client = Client::open(config, "heli-state").await?;
+//! client.register(id_token_for).await?;
+//! let values = Values::new().set("crashed", false).set("os", "linux").set("startup_ms", 412);
+//! client.submit("app-health", "2026-w52", &values).await?;
+//! # Ok(()) }
+//! ```
+#![warn(missing_docs)]
+
+mod client;
+mod retry;
+mod store;
+
+pub use client::Client;
+pub use heli_sdk_core::{Error, Submission};
+pub use heli_task::{Value, ValueError, Values};

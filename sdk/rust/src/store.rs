@@ -1,0 +1,88 @@
+//! A device's state in a folder: one file for each population, and a lock beside it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::panic;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use heli_api::ClientConfig;
+use heli_sdk_core::{Device, Error, RestoreError};
+use rand::rngs::OsRng;
+use zeroize::Zeroizing;
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub(crate) config: Arc<ClientConfig>,
+    pub(crate) folder: PathBuf,
+}
+
+impl Store {
+    /// Runs `change` with every other thread and process locked out, and returns its result only
+    /// once the device is on disk.
+    pub(crate) async fn update<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Device) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let store = self.clone();
+        match tokio::task::spawn_blocking(move || store.update_blocking(change)).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(error)) => Err(Error::State(io::Error::new(
+                error.kind(),
+                format!("{}: {error}", self.folder.display()),
+            ))),
+            Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
+            Err(error) => Err(Error::State(error.into())),
+        }
+    }
+
+    fn update_blocking<T>(&self, change: impl FnOnce(&mut Device) -> T) -> io::Result<T> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let path = self.folder.join(format!("{}.state", self.config.population.id()));
+        let lock = create_private(&path.with_extension("lock"))?;
+        lock.lock()?;
+
+        let before = Zeroizing::new(match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            bytes => bytes?,
+        });
+        let mut device = self.restore(&before)?;
+        let result = change(&mut device);
+        let after = device.save();
+        if after != before {
+            replace(&path, &after)?;
+        }
+        // Also when nothing changed: the last writer may have died between its rename and here.
+        File::open(&self.folder)?.sync_all()?;
+        Ok(result)
+    }
+
+    fn restore(&self, bytes: &[u8]) -> io::Result<Device> {
+        match Device::restore(self.config.clone(), bytes) {
+            Ok(device) => Ok(device),
+            Err(RestoreError::Damaged) => {
+                if !bytes.is_empty() {
+                    tracing::warn!(
+                        "Heli's state is damaged, so this device starts again with a new key"
+                    );
+                }
+                Ok(Device::new(self.config.clone(), &mut OsRng))
+            }
+            Err(newer) => Err(io::Error::new(ErrorKind::InvalidData, newer)),
+        }
+    }
+}
+
+/// The lock is held, so the draft needs no unique name, and a crash leaves at most one behind.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    let mut file = create_private(&draft)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    fs::rename(draft, path)
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+}

@@ -1,0 +1,36 @@
+use heli_api::proto::{EnrollRequest, EnrollResponse};
+use heli_api::{Reason, Refusal, Ticket, fixed, required};
+use heli_service::{Claim, Error, Node, Roster};
+
+/// Gives out a slot's share only to the one client that the slot is bound to. The ticket alone
+/// is not enough: a dishonest decryptor can sign any ticket.
+pub(crate) async fn enroll(
+    node: &Node,
+    roster: &Roster,
+    request: EnrollRequest,
+) -> Result<EnrollResponse, Error> {
+    let applicant = node.admit(request.application).await?;
+    let population = &applicant.population;
+    let ticket = Ticket::verify(&required("ticket", request.ticket)?, &population.descriptor)?;
+    let salt = fixed("identity_salt", &request.identity_salt)?;
+    if ticket.identity_hash != Ticket::hash_identity(&salt, &applicant.subject) {
+        return Err(invalid_ticket("is for another identity than the credential's"));
+    }
+    if ticket.device_key != applicant.device_key {
+        return Err(invalid_ticket("is for another device"));
+    }
+    let theirs =
+        ticket.share_commitment.decode().map_err(|_| invalid_ticket("commits to no share"))?;
+
+    let share = population.secrets.shares.share(ticket.slot);
+    let claim = Claim { slot: ticket.slot, commitment: (theirs + share.commit()).encode() };
+    roster.confirm(&applicant, claim).await?;
+    Ok(EnrollResponse {
+        share: share.encode().to_vec(),
+        report_key: population.secrets.report_key(ticket.slot).0.to_vec(),
+    })
+}
+
+fn invalid_ticket(problem: &str) -> Error {
+    Refusal::new(Reason::InvalidTicket, format!("the ticket {problem}")).into()
+}

@@ -1,0 +1,177 @@
+//! The statements of ingest.
+
+use std::collections::{HashMap, HashSet};
+
+use heli_api::{Reason, Refusal};
+use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedReport};
+use heli_service::Population;
+use sqlx::{FromRow, PgConnection, PgPool, PgTransaction};
+
+use super::batch::Upload;
+use super::verify::{Checked, Turn};
+use crate::rounds::{self, Lock};
+use crate::tasks::StoredTask;
+
+#[derive(Clone, Copy)]
+pub(super) struct Client {
+    pub(super) slot: Slot,
+    pub(super) identity: i64,
+    pub(super) commitment: EncodedCommitment,
+}
+
+pub(super) async fn clients(
+    pool: &PgPool,
+    population: &Population,
+    uploads: &[Upload],
+) -> sqlx::Result<HashMap<Slot, Client>> {
+    let rows: Vec<(i64, i64, [u8; 32])> = sqlx::query_as(
+        "SELECT slot, first_slot, commitment FROM slots WHERE population = $1 AND slot = ANY($2)",
+    )
+    .bind(population.row)
+    .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
+    .fetch_all(pool)
+    .await?;
+    let clients = rows.into_iter().map(|(slot, identity, commitment)| {
+        (
+            slot as Slot,
+            Client { slot: slot as Slot, identity, commitment: EncodedCommitment(commitment) },
+        )
+    });
+    Ok(clients.collect())
+}
+
+/// An identity's committed turn.
+#[derive(FromRow)]
+pub(super) struct Entry {
+    identity: i64,
+    #[sqlx(try_from = "i64")]
+    pub(super) slot: Slot,
+    pub(super) ciphertext: Option<Vec<u8>>,
+}
+
+pub(super) async fn entries(
+    pool: &PgPool,
+    round: i64,
+    identities: &[i64],
+) -> sqlx::Result<HashMap<i64, Entry>> {
+    let entries: Vec<Entry> = sqlx::query_as(
+        "SELECT identity, slot, ciphertext FROM reports WHERE round = $1 AND identity = ANY($2)",
+    )
+    .bind(round)
+    .bind(identities)
+    .fetch_all(pool)
+    .await?;
+    Ok(entries.into_iter().map(|entry| (entry.identity, entry)).collect())
+}
+
+pub(super) struct Appended {
+    /// The entries that this call added, by identity.
+    pub(super) entries: HashMap<i64, Entry>,
+    pub(super) no_room: Option<Refusal>,
+}
+
+/// Stores the turns that are new, and the sum of their reports, in one transaction.
+pub(super) async fn append(
+    pool: &PgPool,
+    task: &StoredTask,
+    round: i64,
+    checked: &Checked,
+) -> sqlx::Result<Appended> {
+    let max_clients = task.task.definition().max_clients();
+    let (mut transaction, mut room) = match begin(pool, round, max_clients).await? {
+        Ok(open) => open,
+        Err(closed) => return Ok(Appended { entries: HashMap::new(), no_room: Some(closed) }),
+    };
+    let mut turns: Vec<_> = checked.turns.iter().collect();
+    // Batches that overlap take their row locks in one order, and so cannot deadlock.
+    turns.sort_unstable_by_key(|turn| turn.identity);
+
+    // One pass, unless the round is nearly full and a turn that got a place proves not to need it.
+    let (mut added, mut waiting) = (Vec::new(), turns.as_slice());
+    while room > 0 && !waiting.is_empty() {
+        let (now, later) = waiting.split_at(waiting.len().min(room as usize));
+        let new = insert(&mut transaction, round, now).await?;
+        room -= new.iter().filter(|turn| turn.report.is_some()).count() as u64;
+        added.extend(new);
+        waiting = later;
+    }
+    let reports: Vec<_> = added.iter().filter_map(|turn| turn.report.as_ref()).collect();
+    insert_sum(&mut transaction, round, &checked.round, &reports).await?;
+    transaction.commit().await?;
+
+    let entry = |turn: &Turn| {
+        let ciphertext = turn.report.as_ref().map(|report| report.ciphertext().to_vec());
+        (turn.identity, Entry { identity: turn.identity, slot: turn.slot, ciphertext })
+    };
+    let full =
+        || Refusal::new(Reason::RoundFull, format!("the round has its {max_clients} clients"));
+    Ok(Appended {
+        entries: added.into_iter().map(entry).collect(),
+        no_room: (room == 0).then(full),
+    })
+}
+
+/// Locks the round if it is open, and says how many more participants it can take.
+///
+/// A round can fill only if the roster is larger than `max_clients`. Only then are participants
+/// counted, which takes the lock exclusively.
+async fn begin(
+    pool: &PgPool,
+    round: i64,
+    max_clients: u64,
+) -> sqlx::Result<Result<(PgTransaction<'static>, u64), Refusal>> {
+    let mut transaction = pool.begin().await?;
+    let mut locked = rounds::lock(&mut transaction, round, Lock::Shared).await?;
+    let mut room = u64::from(Slot::MAX);
+    if locked.roster > max_clients {
+        transaction.rollback().await?;
+        transaction = pool.begin().await?;
+        locked = rounds::lock(&mut transaction, round, Lock::Exclusive).await?;
+        room = max_clients.saturating_sub(rounds::participants(&mut transaction, round).await?);
+    }
+    Ok(locked.state.takes_reports().map(|()| (transaction, room)))
+}
+
+/// Returns the turns that were new.
+async fn insert<'a>(
+    db: &mut PgConnection,
+    round: i64,
+    turns: &[&'a Turn],
+) -> sqlx::Result<Vec<&'a Turn>> {
+    let new: Vec<i64> = sqlx::query_scalar(
+        "INSERT INTO reports (round, identity, slot, ciphertext) SELECT $1, * FROM unnest($2, $3, $4)
+         ON CONFLICT DO NOTHING RETURNING identity",
+    )
+    .bind(round)
+    .bind(Vec::from_iter(turns.iter().map(|turn| turn.identity)))
+    .bind(Vec::from_iter(turns.iter().map(|turn| i64::from(turn.slot))))
+    .bind(Vec::from_iter(turns.iter().map(|turn| turn.report.as_ref().map(VerifiedReport::ciphertext))))
+    .fetch_all(db)
+    .await?;
+    let new = HashSet::<i64>::from_iter(new);
+    Ok(turns.iter().copied().filter(|turn| new.contains(&turn.identity)).collect())
+}
+
+async fn insert_sum(
+    db: &mut PgConnection,
+    id: i64,
+    round: &Round,
+    reports: &[&VerifiedReport],
+) -> sqlx::Result<()> {
+    if reports.is_empty() {
+        return Ok(());
+    }
+    let mut sum = Aggregate::empty(round);
+    reports.iter().for_each(|report| sum.add(report));
+    let slots: SlotSet = reports.iter().map(|report| report.slot()).collect();
+    sqlx::query(
+        "INSERT INTO partial_sums (round, participants, slots, sum) VALUES ($1, $2, $3, $4)",
+    )
+    .bind(id)
+    .bind(reports.len() as i32)
+    .bind(slots.encoded())
+    .bind(sum.encode())
+    .execute(db)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,92 @@
+//! Checks proofs on a bounded pool, off the async threads.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use heli_api::{Reason, Refusal};
+use heli_crypto::{Report, Round, Slot, VerifiedReport, verify_batch};
+use heli_service::Error;
+use heli_task::Name;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+use tokio::sync::oneshot;
+
+use super::batch::Upload;
+use super::store::Client;
+use crate::tasks::StoredTask;
+
+pub(super) struct Candidate {
+    /// Its place in the batch.
+    pub(super) index: usize,
+    pub(super) client: Client,
+}
+
+pub(super) struct Checked {
+    pub(super) round: Round,
+    /// At most one for each identity.
+    pub(super) turns: Vec<Turn>,
+    /// By place in the batch.
+    pub(super) faults: HashMap<usize, Refusal>,
+}
+
+/// An identity's one turn in a round, which an invalid proof also uses up.
+pub(super) struct Turn {
+    pub(super) identity: i64,
+    pub(super) slot: Slot,
+    pub(super) report: Option<VerifiedReport>,
+}
+
+pub(super) struct Verifier(ThreadPool);
+
+impl Verifier {
+    pub(super) fn new(threads: usize) -> Result<Self, ThreadPoolBuildError> {
+        let pool =
+            ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("verify-{i}"));
+        // Without a handler, a panic in one batch would abort the process.
+        pool.panic_handler(drop).build().map(Self)
+    }
+
+    pub(super) async fn check(
+        &self,
+        task: Arc<StoredTask>,
+        round: Name,
+        uploads: Arc<[Upload]>,
+        candidates: Vec<Candidate>,
+    ) -> Result<Checked, Error> {
+        let (reply, checked) = oneshot::channel();
+        self.0
+            .spawn(move || drop(reply.send(check(task.task.round(&round), &uploads, candidates))));
+        checked.await.map_err(|_| Error::Internal("verification panicked".into()))
+    }
+}
+
+fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checked {
+    let (mut reports, mut owners, mut faults) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut identities = HashSet::new();
+    for Candidate { index, client } in candidates {
+        // One report for each identity, so that one client cannot fill a batch with bad proofs.
+        if identities.contains(&client.identity) {
+            continue;
+        }
+        match Report::decode(&round, client.slot, &client.commitment, &uploads[index].body) {
+            Ok(report) => {
+                identities.insert(client.identity);
+                reports.push(report);
+                owners.push((index, client));
+            }
+            Err(error) => {
+                faults.insert(index, Refusal::new(Reason::MalformedReport, error.to_string()));
+            }
+        }
+    }
+
+    let mut turns = Vec::with_capacity(owners.len());
+    for (verdict, (index, client)) in
+        verify_batch(&round, reports, &mut rand::thread_rng()).into_iter().zip(owners)
+    {
+        if let Err(error) = &verdict {
+            faults.insert(index, Refusal::new(Reason::InvalidProof, error.to_string()));
+        }
+        turns.push(Turn { identity: client.identity, slot: client.slot, report: verdict.ok() });
+    }
+    Checked { round, turns, faults }
+}

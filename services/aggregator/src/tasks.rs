@@ -1,0 +1,140 @@
+//! Stored tasks. They never change, so a replica may keep them as long as it likes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heli_api::{Reason, Refusal, proto};
+use heli_crypto::Digest;
+use heli_service::{Error, Node, Population};
+use heli_task::{Definition, Name, Task};
+use moka::sync::Cache;
+
+/// A wire's generators take 320 bytes, so the cache stays near 100 MB.
+const CACHE_WIRES: u64 = 300_000;
+const CACHE_IDLE: Duration = Duration::from_secs(600);
+
+pub(crate) struct StoredTask {
+    pub(crate) row: i32,
+    pub(crate) population: Digest,
+    pub(crate) task: Task,
+}
+
+pub(crate) struct Tasks {
+    node: Arc<Node>,
+    cache: Cache<Digest, Arc<StoredTask>>,
+}
+
+impl Tasks {
+    pub(crate) fn new(node: Arc<Node>) -> Self {
+        let wires = |_: &_, stored: &Arc<StoredTask>| {
+            stored.task.definition().circuit().wire_count() as u32 + 8
+        };
+        let cache =
+            Cache::builder().weigher(wires).max_capacity(CACHE_WIRES).time_to_idle(CACHE_IDLE);
+        Self { node, cache: cache.build() }
+    }
+
+    pub(crate) async fn create(
+        &self,
+        population: &Population,
+        task: &Task,
+    ) -> Result<proto::Task, Error> {
+        sqlx::query(
+            "INSERT INTO tasks (population, name, digest, definition) VALUES ($1, $2, $3, $4)
+             ON CONFLICT DO NOTHING",
+        )
+        .bind(population.row)
+        .bind(task.name().as_str())
+        .bind(task.digest().0)
+        .bind(task.definition().to_toml())
+        .execute(&self.node.pool)
+        .await?;
+        let stored = self.list(population, Some(task.name())).await?.pop();
+        stored.filter(|stored| stored.digest == task.digest().0).ok_or_else(|| {
+            let message = format!(
+                "a different task is named {}; tasks never change, so pick a new name",
+                task.name()
+            );
+            Refusal::new(Reason::NameTaken, message).into()
+        })
+    }
+
+    /// All the population's tasks, or only the one named, which must exist.
+    pub(crate) async fn list(
+        &self,
+        population: &Population,
+        only: Option<&Name>,
+    ) -> Result<Vec<proto::Task>, Error> {
+        let rows: Vec<(String, Vec<u8>, String)> = sqlx::query_as(
+            "SELECT name, digest, definition FROM tasks
+             WHERE population = $1 AND ($2::text IS NULL OR name = $2) ORDER BY name",
+        )
+        .bind(population.row)
+        .bind(only.map(Name::as_str))
+        .fetch_all(&self.node.pool)
+        .await?;
+        if let (Some(name), []) = (only, rows.as_slice()) {
+            return Err(unknown(name).into());
+        }
+        Ok(rows
+            .into_iter()
+            .map(|(name, digest, definition)| proto::Task { name, digest, definition })
+            .collect())
+    }
+
+    pub(crate) async fn by_name(
+        &self,
+        population: &Population,
+        name: &Name,
+    ) -> Result<Arc<StoredTask>, Error> {
+        let digest =
+            sqlx::query_scalar("SELECT digest FROM tasks WHERE population = $1 AND name = $2")
+                .bind(population.row)
+                .bind(name.as_str())
+                .fetch_optional(&self.node.pool)
+                .await?;
+        self.by_digest(Digest(digest.ok_or_else(|| unknown(name))?)).await
+    }
+
+    pub(crate) async fn by_digest(&self, digest: Digest) -> Result<Arc<StoredTask>, Error> {
+        Ok(self.by_digests([digest]).await?.remove(&digest).ok_or_else(|| unknown(&digest))?)
+    }
+
+    /// Those that exist, in at most one query however many do not.
+    pub(crate) async fn by_digests(
+        &self,
+        digests: impl IntoIterator<Item = Digest>,
+    ) -> Result<HashMap<Digest, Arc<StoredTask>>, Error> {
+        let (mut found, mut missing) = (HashMap::new(), Vec::new());
+        for digest in digests {
+            match self.cache.get(&digest) {
+                Some(task) => drop(found.insert(digest, task)),
+                None => missing.push(digest.0),
+            }
+        }
+        if missing.is_empty() {
+            return Ok(found);
+        }
+        let rows: Vec<(i32, [u8; 32], String)> = sqlx::query_as(
+            "SELECT t.id, p.digest, definition FROM tasks t JOIN populations p ON p.id = population
+             WHERE t.digest = ANY($1)",
+        )
+        .bind(missing)
+        .fetch_all(&self.node.pool)
+        .await?;
+        for (row, population, definition) in rows {
+            let definition = Definition::from_toml(&definition).map_err(Error::corrupt("task"))?;
+            let population = Digest(population);
+            let stored =
+                Arc::new(StoredTask { row, population, task: Task::new(&population, definition) });
+            self.cache.insert(stored.task.digest(), stored.clone());
+            found.insert(stored.task.digest(), stored);
+        }
+        Ok(found)
+    }
+}
+
+pub(crate) fn unknown(task: &impl std::fmt::Display) -> Refusal {
+    Refusal::new(Reason::UnknownTask, format!("the aggregator has no task {task}"))
+}
