@@ -1,1 +1,14 @@
+//! An operator's client for Heli's servers, behind the CLI and the tests.
+//!
+//! This crate is internal to Heli and has no stable API.
 
+mod connection;
+mod issuer;
+mod populations;
+mod profile;
+mod tasks;
+
+pub use connection::{Admin, Bearer};
+pub use issuer::TrialIssuer;
+pub use populations::NewPopulation;
+pub use profile::{Profile, ServerAccess, write_private};

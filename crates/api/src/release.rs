@@ -22,8 +22,13 @@ impl ReleaseRequest {
             slots: self.set.encoded().to_vec(),
             signature: Vec::new(),
         };
-        message.signature = aggregator.sign(signed(population, &message).as_ref()).to_vec();
+        Self::sign_message(&mut message, aggregator);
         message
+    }
+
+    pub fn sign_message(message: &mut proto::ReleaseRequest, aggregator: &SigningKey) {
+        message.signature =
+            aggregator.sign(signed(&message.population_id, message).as_ref()).to_vec();
     }
 
     /// Checks the signature first, so that a stranger's task and set are never parsed.
@@ -31,7 +36,7 @@ impl ReleaseRequest {
         message: proto::ReleaseRequest,
         population: &Descriptor,
     ) -> Result<Self, Refusal> {
-        let signed = signed(population.id(), &message);
+        let signed = signed(&population.id().0, &message);
         if !is_signed_by(&population.aggregator.signing_key, &signed, &message.signature) {
             let message = "the request is not signed by this population's aggregator";
             return Err(Refusal::new(Reason::InvalidSignature, message));
@@ -45,7 +50,7 @@ impl ReleaseRequest {
     }
 }
 
-fn signed(population: Digest, message: &proto::ReleaseRequest) -> Canonical {
+fn signed(population: &[u8], message: &proto::ReleaseRequest) -> Canonical {
     Canonical::new("release request")
         .bytes(population)
         .bytes(&message.task_definition)

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::str::FromStr;
 
 use heli_crypto::Canonical;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,14 @@ impl fmt::Display for Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Fraction(u32);
+
+impl FromStr for Fraction {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().unwrap_or(f64::NAN).try_into()
+    }
+}
 
 impl TryFrom<f64> for Fraction {
     type Error = &'static str;

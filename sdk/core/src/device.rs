@@ -7,7 +7,7 @@ use heli_crypto::{Digest, Key, Slot};
 use heli_task::{Name, Values};
 use rand_core::CryptoRngCore;
 
-use crate::Error;
+use crate::{Error, refusal_error};
 
 /// One device's keys and its log of reports. They are saved together, so they are lost together.
 pub struct Device {
@@ -42,17 +42,19 @@ impl Device {
         };
         let witness = task.definition().witness(values)?;
         let Keys { slot, key, report_key } = self.keys.as_ref().ok_or(Error::NotRegistered)?;
-        if self.log.contains_key(&id) {
-            return Ok((id, Submission::Repeat));
+        match self.log.get(&id) {
+            Some(Delivery::Refused(reason)) => {
+                let refusal =
+                    Refusal::new(*reason, "the aggregator has refused this round's report");
+                return Err(refusal_error(refusal, true));
+            }
+            Some(_) => return Ok((id, Submission::Repeat)),
+            None => {}
         }
         let body = task.round(&id.round).encrypt(key, *slot, &witness, rng);
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
         self.log.insert(id.clone(), Delivery::Pending(header.seal(report_key, &body, rng)));
         Ok((id, Submission::First))
-    }
-
-    pub fn delivery(&self, id: &ReportId) -> Option<&Delivery> {
-        self.log.get(id)
     }
 
     /// The sealed reports that still have to be sent.
@@ -63,18 +65,20 @@ impl Device {
         })
     }
 
-    /// Records the aggregator's verdict. Whatever it says, the round stays in the log.
-    pub fn settle(&mut self, id: &ReportId, verdict: &Result<(), Refusal>) {
-        let Some(delivery @ Delivery::Pending(_)) = self.log.get_mut(id) else {
-            return;
+    /// Records the aggregator's verdict, and returns it as the app sees it. Whatever it says, the
+    /// round stays in the log.
+    pub fn settle(&mut self, id: &ReportId, verdict: Result<(), Refusal>) -> Result<(), Error> {
+        let settled = match &verdict {
+            Ok(()) => Some(Delivery::Accepted),
+            Err(refusal) => is_final(refusal.reason).then_some(Delivery::Refused(refusal.reason)),
         };
-        match verdict {
-            Ok(()) => *delivery = Delivery::Accepted,
-            Err(refusal) if is_final(refusal.reason) => {
-                *delivery = Delivery::Refused(refusal.reason)
-            }
-            Err(_) => {}
+        let is_settled = settled.is_some();
+        if let (Some(delivery @ Delivery::Pending(_)), Some(settled)) =
+            (self.log.get_mut(id), settled)
+        {
+            *delivery = settled;
         }
+        verdict.map_err(|refusal| refusal_error(refusal, is_settled))
     }
 }
 
@@ -109,7 +113,7 @@ pub struct ReportId {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Delivery {
+pub(crate) enum Delivery {
     Pending(Vec<u8>),
     Accepted,
     Refused(Reason),

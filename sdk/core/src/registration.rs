@@ -1,9 +1,14 @@
 //! Joining a population: `Register` at the decryptor, then `Enroll` at the aggregator.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use ed25519_dalek::SigningKey;
 use heli_api::proto::{self, EnrollRequest, EnrollResponse, RegisterRequest, RegisterResponse};
-use heli_api::{Application, Audiences, Refusal, ReportKey, Role, Ticket, fixed, required};
+use heli_api::{
+    Application, Audiences, ClientConfig, Refusal, ReportKey, Role, Ticket, fixed, required,
+};
 use heli_crypto::Key;
 use serde::Deserialize;
 use zeroize::Zeroizing;
@@ -19,6 +24,40 @@ pub struct Registration {
 }
 
 impl Device {
+    /// The steps of registration, unless it is complete.
+    pub fn joining(&self) -> Option<Joining> {
+        self.keys
+            .is_none()
+            .then(|| Joining { config: self.config.clone(), device_key: self.device_key.clone() })
+    }
+
+    /// Keeps the keys, unless another process has finished first.
+    pub fn finish_registration(
+        &mut self,
+        registration: &Registration,
+        response: EnrollResponse,
+    ) -> Result<(), Error> {
+        // If the state was lost meanwhile, its log was too, and these keys must not outlive it.
+        if !is_for(&registration.ticket, &self.device_key) {
+            return Err(Error::NotRegistered);
+        }
+        let report_key = Zeroizing::new(response.report_key);
+        self.keys.get_or_insert(Keys {
+            slot: registration.ticket.slot,
+            key: &registration.share + &share(response.share)?,
+            report_key: ReportKey(fixed("report_key", &report_key).map_err(wrong)?.into()),
+        });
+        Ok(())
+    }
+}
+
+/// The steps of registration that change no state, and so need no lock.
+pub struct Joining {
+    config: Arc<ClientConfig>,
+    device_key: SigningKey,
+}
+
+impl Joining {
     pub fn register_request(&self, credential: &str) -> Result<RegisterRequest, Error> {
         Ok(RegisterRequest { application: Some(self.application(Role::Decryptor, credential)?) })
     }
@@ -27,7 +66,8 @@ impl Device {
         let signed_ticket = required("ticket", response.ticket).map_err(wrong)?;
         let ticket = Ticket::verify(&signed_ticket, &self.config.population).map_err(wrong)?;
         let share = share(response.share)?;
-        if !self.owns(&ticket) || ticket.share_commitment != share.commit().encode() {
+        if !is_for(&ticket, &self.device_key) || ticket.share_commitment != share.commit().encode()
+        {
             return Err(Error::Protocol("the ticket is not for this device and its share".into()));
         }
         Ok(Registration { ticket, signed_ticket, identity_salt: response.identity_salt, share })
@@ -45,25 +85,6 @@ impl Device {
         })
     }
 
-    /// Keeps the keys, unless another process has finished first.
-    pub fn finish_registration(
-        &mut self,
-        registration: &Registration,
-        response: EnrollResponse,
-    ) -> Result<(), Error> {
-        // If the state was lost meanwhile, its log was too, and these keys must not outlive it.
-        if !self.owns(&registration.ticket) {
-            return Err(Error::NotRegistered);
-        }
-        let report_key = Zeroizing::new(response.report_key);
-        self.keys.get_or_insert(Keys {
-            slot: registration.ticket.slot,
-            key: &registration.share + &share(response.share)?,
-            report_key: ReportKey(fixed("report_key", &report_key).map_err(wrong)?.into()),
-        });
-        Ok(())
-    }
-
     /// A server that was handed the other's credential could join in this client's name, so the
     /// audience is checked before the credential leaves the device.
     fn application(&self, to: Role, credential: &str) -> Result<proto::Application, Error> {
@@ -75,10 +96,10 @@ impl Device {
             .map_err(|refusal| Error::Credential(refusal.message.into()))?;
         Ok(Application::sign(&self.device_key, to, population.id(), credential))
     }
+}
 
-    fn owns(&self, ticket: &Ticket) -> bool {
-        ticket.device_key == self.device_key.verifying_key().to_bytes()
-    }
+fn is_for(ticket: &Ticket, device: &SigningKey) -> bool {
+    ticket.device_key == device.verifying_key().to_bytes()
 }
 
 fn audiences(jwt: &str) -> Option<Audiences> {

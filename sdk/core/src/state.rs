@@ -10,7 +10,8 @@ use prost::Message;
 use thiserror::Error;
 use zeroize::{ZeroizeOnDrop, Zeroizing};
 
-use crate::{Delivery, Device, Keys, ReportId};
+use crate::device::Delivery;
+use crate::{Device, Keys, ReportId};
 
 const VERSION: u8 = 1;
 

@@ -8,7 +8,7 @@ use heli_api::proto::SubmitReportsRequest;
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::{ClientConfig, Refusal, Role};
-use heli_sdk_core::{Delivery, Error, ReportId, Submission, refusal_error};
+use heli_sdk_core::{Device, Error, ReportId, Submission, refusal_error};
 use heli_task::Values;
 use rand::rngs::OsRng;
 use tonic::transport::Channel;
@@ -71,26 +71,21 @@ impl Client {
         F: Future<Output = Result<String, E>>,
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        if self.store.update(|device| Ok(device.keys().is_some())).await? {
+        let Some(joining) = self.store.update(|device| Ok(device.joining())).await? else {
             return Ok(());
-        }
+        };
         let credential_for =
             |role| credential(self.store.config.population.holder(role).audience.clone());
-        let for_decryptor = credential_for(Role::Decryptor).await.map_err(credential_error)?;
-        let for_aggregator = credential_for(Role::Aggregator).await.map_err(credential_error)?;
-
-        let request =
-            self.store.update(move |device| device.register_request(&for_decryptor)).await?;
+        let request = joining
+            .register_request(&credential_for(Role::Decryptor).await.map_err(credential_error)?)?;
         let register =
             || async { Ok(self.decryptor.clone().register(request.clone()).await?.into_inner()) };
         let response = retry(self.patience, register).await.map_err(registration_error)?;
 
-        let (request, registration) = (self.store)
-            .update(move |device| {
-                let registration = device.check_registration(response)?;
-                Ok((device.enroll_request(&registration, &for_aggregator)?, registration))
-            })
-            .await?;
+        let registration = joining.check_registration(response)?;
+
+        let credential = credential_for(Role::Aggregator).await.map_err(credential_error)?;
+        let request = joining.enroll_request(&registration, &credential)?;
         let enroll =
             || async { Ok(self.aggregator.clone().enroll(request.clone()).await?.into_inner()) };
         let response = retry(self.patience, enroll).await.map_err(registration_error)?;
@@ -108,48 +103,33 @@ impl Client {
         values: &Values,
     ) -> Result<Submission, Error> {
         let (task, round, values) = (task.to_owned(), round.to_owned(), values.clone());
-        let (id, submission, mut outbox) = (self.store)
+        let ((id, submission), mut outbox) = (self.store)
             .update(move |device| {
-                let (id, submission) = device.report(&task, &round, &values, &mut OsRng)?;
-                let outbox = match device.delivery(&id) {
-                    Some(Delivery::Pending(_)) => outbox(device.pending()),
-                    _ => Vec::new(),
-                };
-                Ok((id, submission, outbox))
+                Ok((device.report(&task, &round, &values, &mut OsRng)?, outbox(device)))
             })
             .await?;
-
         outbox.sort_by_key(|(pending, _)| *pending != id);
-        let refusal = match calls(&outbox).next() {
-            Some(reports) => self.send(reports).await?.err(),
-            None => None,
-        };
-        let delivery = self.store.update(move |device| Ok(device.delivery(&id).cloned())).await?;
-        match (delivery, refusal) {
-            (Some(Delivery::Accepted), _) => Ok(submission),
-            (Some(Delivery::Refused(reason)), refusal) => {
-                let earlier =
-                    || Refusal::new(reason, "the aggregator has refused this round's report");
-                Err(refusal_error(refusal.unwrap_or_else(earlier), true))
-            }
-            (Some(Delivery::Pending(_)), Some(refusal)) => Err(refusal_error(refusal, false)),
-            _ => Err(Error::NotRegistered),
+        if let Some(reports) = calls(&outbox).next().filter(|reports| reports[0].0 == id) {
+            self.send(reports).await?;
         }
+        Ok(submission)
     }
 
     /// Sends every saved report that has no verdict yet, such as those from before a restart.
     /// Returns how many still have none.
     pub async fn flush(&self) -> Result<usize, Error> {
-        let outbox = self.store.update(|device| Ok(outbox(device.pending()))).await?;
+        let outbox = self.store.update(|device| Ok(outbox(device))).await?;
         for reports in calls(&outbox) {
-            // The log has every verdict, and the count below comes from there.
-            let _ = self.send(reports).await?;
+            match self.send(reports).await {
+                Ok(()) | Err(Error::Refused { .. } | Error::Deferred { .. }) => {}
+                Err(error) => return Err(error),
+            }
         }
         self.store.update(|device| Ok(device.pending().count())).await
     }
 
     /// Sends `reports` in one call, logs their verdicts, and returns that of the first.
-    async fn send(&self, reports: &[Outgoing]) -> Result<Result<(), Refusal>, Error> {
+    async fn send(&self, reports: &[Outgoing]) -> Result<(), Error> {
         let request = SubmitReportsRequest {
             reports: reports.iter().map(|(_, sealed)| sealed.clone()).collect(),
         };
@@ -163,22 +143,19 @@ impl Client {
                 _ => Ok(verdicts),
             }
         };
-        let verdicts = match retry(self.patience, attempt).await {
-            Ok(verdicts) if verdicts.len() == reports.len() => verdicts,
-            Ok(_) => {
-                return Err(Error::Protocol("it does not have one verdict for each report".into()));
-            }
-            Err(refusal) => return Ok(Err(refusal)),
+        let verdicts =
+            retry(self.patience, attempt).await.map_err(|refusal| refusal_error(refusal, false))?;
+        if verdicts.len() != reports.len() {
+            return Err(Error::Protocol("it does not have one verdict for each report".into()));
+        }
+        let ids: Vec<_> = reports.iter().map(|(id, _)| id.clone()).collect();
+        let settle = move |device: &mut Device| {
+            let mut outcomes = Vec::from_iter(
+                iter::zip(ids, verdicts).map(|(id, verdict)| device.settle(&id, verdict)),
+            );
+            outcomes.swap_remove(0)
         };
-
-        let (ids, first): (Vec<_>, _) =
-            (reports.iter().map(|(id, _)| id.clone()).collect(), verdicts[0].clone());
-        self.store
-            .update(move |device| {
-                iter::zip(ids, verdicts).for_each(|(id, verdict)| device.settle(&id, &verdict));
-                Ok(first)
-            })
-            .await
+        self.store.update(settle).await
     }
 }
 
@@ -190,8 +167,8 @@ impl fmt::Debug for Client {
 
 type Outgoing = (ReportId, Vec<u8>);
 
-fn outbox<'a>(pending: impl Iterator<Item = (&'a ReportId, &'a [u8])>) -> Vec<Outgoing> {
-    pending.map(|(id, sealed)| (id.clone(), sealed.to_vec())).collect()
+fn outbox(device: &Device) -> Vec<Outgoing> {
+    device.pending().map(|(id, sealed)| (id.clone(), sealed.to_vec())).collect()
 }
 
 /// Splits `outbox` into calls that stay well within the aggregator's limits.

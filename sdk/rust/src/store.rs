@@ -1,6 +1,6 @@
 //! A device's state in a folder: one file for each population, and a lock beside it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic;
@@ -40,7 +40,7 @@ impl Store {
     fn update_blocking<T>(&self, change: impl FnOnce(&mut Device) -> T) -> io::Result<T> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let path = self.folder.join(format!("{}.state", self.config.population.id()));
-        let lock = create_private(&path.with_extension("lock"))?;
+        let lock = private().truncate(false).open(path.with_extension("lock"))?;
         lock.lock()?;
 
         let before = Zeroizing::new(match fs::read(&path) {
@@ -77,12 +77,14 @@ impl Store {
 /// The lock is held, so the draft needs no unique name, and a crash leaves at most one behind.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("draft");
-    let mut file = create_private(&draft)?;
+    let mut file = private().truncate(true).open(&draft)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(draft, path)
 }
 
-fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+fn private() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true).create(true).mode(0o600);
+    options
 }

@@ -1,0 +1,116 @@
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use heli_api::Role::Aggregator;
+use heli_api::proto::{
+    CloseRoundRequest, CreateTaskRequest, GetResultRequest, ListRoundsRequest, ListTasksRequest,
+    Round, RoundState,
+};
+use heli_task::{Definition, Name, RoundResult};
+
+use crate::Admin;
+
+const POLL: Duration = Duration::from_millis(50);
+
+impl Admin {
+    pub async fn create_task(&self, definition: &Definition) -> anyhow::Result<()> {
+        let request = CreateTaskRequest {
+            population: self.population()?.to_string(),
+            definition: definition.to_toml(),
+        };
+        self.answer(Aggregator, self.task_service().create_task(request).await).map(drop)
+    }
+
+    pub async fn tasks(&self, only: Option<&Name>) -> anyhow::Result<Vec<Definition>> {
+        let request =
+            ListTasksRequest { population: self.population()?.to_string(), task: text(only) };
+        let tasks = self.answer(Aggregator, self.task_service().list_tasks(request).await)?.tasks;
+        tasks.iter().map(|task| Ok(Definition::from_toml(&task.definition)?)).collect()
+    }
+
+    pub async fn task(&self, name: &Name) -> anyhow::Result<Definition> {
+        self.tasks(Some(name)).await?.pop().context("the aggregator sent no task")
+    }
+
+    /// Every round of the task, newest first.
+    pub async fn rounds(&self, task: &Name) -> anyhow::Result<Vec<Round>> {
+        let mut rounds = Vec::<Round>::new();
+        loop {
+            let before = rounds.last().map(|round| round.name.clone()).unwrap_or_default();
+            match self.list_rounds(task, None, before).await? {
+                page if page.is_empty() => return Ok(rounds),
+                page => rounds.extend(page),
+            }
+        }
+    }
+
+    pub async fn round(&self, task: &Name, round: &Name) -> anyhow::Result<Round> {
+        self.list_rounds(task, Some(round), String::new())
+            .await?
+            .pop()
+            .context("the aggregator sent no round")
+    }
+
+    async fn list_rounds(
+        &self,
+        task: &Name,
+        only: Option<&Name>,
+        before: String,
+    ) -> anyhow::Result<Vec<Round>> {
+        let (population, task) = (self.population()?.to_string(), task.to_string());
+        let request = ListRoundsRequest { population, task, round: text(only), before };
+        Ok(self.answer(Aggregator, self.task_service().list_rounds(request).await)?.rounds)
+    }
+
+    /// Freezes the round. The aggregator goes on from there by itself.
+    pub async fn close_round(&self, task: &Name, round: &Name) -> anyhow::Result<()> {
+        let (population, task, round) =
+            (self.population()?.to_string(), task.to_string(), round.to_string());
+        self.answer(
+            Aggregator,
+            self.task_service().close_round(CloseRoundRequest { population, task, round }).await,
+        )
+        .map(drop)
+    }
+
+    /// Waits for a closing round to be published, showing each state of it to `watch`.
+    pub async fn await_published(
+        &self,
+        task: &Name,
+        round: &Name,
+        mut watch: impl FnMut(&Round),
+    ) -> anyhow::Result<()> {
+        let mut pause = POLL;
+        loop {
+            let status = self.round(task, round).await?;
+            match status.state() {
+                RoundState::Published => return Ok(()),
+                RoundState::Open => bail!("round {round} is open again: {}", status.last_error),
+                _ => watch(&status),
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause + POLL).min(20 * POLL);
+        }
+    }
+
+    /// The result of the round named, or of the newest that has one.
+    pub async fn result(&self, task: &Name, round: Option<&Name>) -> anyhow::Result<RoundResult> {
+        let request = GetResultRequest {
+            population: self.population()?.to_string(),
+            task: task.to_string(),
+            round: text(round),
+        };
+        let result = self.answer(Aggregator, self.task_service().get_result(request).await)?;
+        Ok(RoundResult {
+            task: task.clone(),
+            round: result.round.parse()?,
+            participants: result.participants,
+            dropouts: result.dropouts,
+            metrics: self.task(task).await?.statistics(&result.totals, result.participants)?,
+        })
+    }
+}
+
+fn text(name: Option<&Name>) -> String {
+    name.map(Name::to_string).unwrap_or_default()
+}

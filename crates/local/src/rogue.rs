@@ -1,0 +1,83 @@
+use std::sync::Arc;
+
+use anyhow::Context;
+use curve25519_dalek::Scalar;
+use curve25519_dalek::ristretto::CompressedRistretto;
+use heli_admin::TrialIssuer;
+use heli_api::proto::SubmitReportsRequest;
+use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
+use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::{ClientConfig, Header, Refusal};
+use heli_sdk_core::{Device, Keys};
+use heli_task::{Name, Task};
+use rand::thread_rng;
+use tonic::transport::Channel;
+
+/// A client that has joined properly, and then does what the SDK never would.
+pub struct Rogue {
+    pub keys: Keys,
+    aggregator: AggregatorServiceClient<Channel>,
+}
+
+impl Rogue {
+    pub async fn join(
+        config: &ClientConfig,
+        issuer: &TrialIssuer,
+        subject: &str,
+    ) -> anyhow::Result<Self> {
+        let (population, mut aggregator) =
+            (&config.population, AggregatorServiceClient::new(config.aggregator.channel()?));
+        let mut device = Device::new(Arc::new(config.clone()), &mut thread_rng());
+
+        let joining = device.joining().context("a new device has keys")?;
+        let request = joining
+            .register_request(&issuer.credential(subject, &population.decryptor.audience))?;
+        let response =
+            DecryptorServiceClient::new(config.decryptor.channel()?).register(request).await;
+        let registration =
+            joining.check_registration(response.map_err(Refusal::from)?.into_inner())?;
+        let request = joining.enroll_request(
+            &registration,
+            &issuer.credential(subject, &population.aggregator.audience),
+        )?;
+        let response = aggregator.enroll(request).await.map_err(Refusal::from)?;
+        device.finish_registration(&registration, response.into_inner())?;
+        Ok(Self { keys: device.keys().context("registration left no keys")?.clone(), aggregator })
+    }
+
+    /// An honest ciphertext and proof, as often as it is asked for one.
+    pub fn body(&self, task: &Task, round: &Name, inputs: &[u64]) -> Vec<u8> {
+        let witness = task.definition().circuit().assign(inputs).expect("inputs in range");
+        task.round(round).encrypt(&self.keys.key, self.keys.slot, &witness, &mut thread_rng())
+    }
+
+    /// A report whose first value is 2^60, under the proof of an honest one.
+    pub fn stuffed_body(&self, task: &Task, round: &Name) -> Vec<u8> {
+        let mut inputs = vec![0; task.definition().columns().len()];
+        let mut body = self.body(task, round, &inputs);
+        inputs[0] = 1;
+        let [zero, one] = [&body, &self.body(task, round, &inputs)].map(|body| {
+            CompressedRistretto(body.as_chunks().0[0]).decompress().expect("an honest element")
+        });
+        let stuffed = zero + Scalar::from(1u64 << 60) * (one - zero);
+        body[..32].copy_from_slice(stuffed.compress().as_bytes());
+        body
+    }
+
+    pub fn seal(&self, task: &Task, round: &Name, body: &[u8]) -> Vec<u8> {
+        let header = Header { task: task.digest(), slot: self.keys.slot, round: round.clone() };
+        header.seal(&self.keys.report_key, body, &mut thread_rng())
+    }
+
+    /// Sends any bytes at all, in one call.
+    pub async fn send(&self, reports: Vec<Vec<u8>>) -> Result<Vec<Result<(), Refusal>>, Refusal> {
+        let response =
+            self.aggregator.clone().submit_reports(SubmitReportsRequest { reports }).await?;
+        Ok(response
+            .into_inner()
+            .verdicts
+            .into_iter()
+            .map(|verdict| verdict.into_result())
+            .collect())
+    }
+}
