@@ -1,0 +1,124 @@
+//! Many real SDK clients in one process, each with its own identity, keys and state folder.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::future::ready;
+use std::path::PathBuf;
+
+use futures::{Stream, StreamExt, stream};
+use heli_admin::TrialIssuer;
+use heli_api::ClientConfig;
+use heli_sdk::{Client, Error, Submission};
+use heli_task::{Name, Values};
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::output::progress_bar;
+
+/// Enough to fill the servers' batches, and few enough for the usual limit on open files.
+const CLIENTS_AT_ONCE: usize = 100;
+
+#[derive(Clone)]
+pub(crate) struct Fleet {
+    client: Client,
+    issuer: TrialIssuer,
+    folder: PathBuf,
+}
+
+impl Fleet {
+    pub(crate) async fn new(
+        config: &ClientConfig,
+        issuer: &TrialIssuer,
+        folder: PathBuf,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            client: Client::open(&config.to_json(), &folder).await?,
+            issuer: issuer.clone(),
+            folder,
+        })
+    }
+
+    /// Registers clients `1..=count`. Those that have registered before stay as they are.
+    pub(crate) async fn register(&self, count: usize) -> anyhow::Result<()> {
+        let bar = progress_bar("Registering", count);
+        let mut registrations = concurrently((1..=count).map(|number| {
+            let (client, issuer) = (self.client(number), self.issuer.clone());
+            async move {
+                let credential = |audience: String| {
+                    ready(Ok::<_, Infallible>(issuer.credential(&subject(number), &audience)))
+                };
+                client.register(credential).await
+            }
+        }));
+        while let Some(registration) = registrations.next().await {
+            registration??;
+            bar.inc(1);
+        }
+        Ok(())
+    }
+
+    /// Has client `n` submit row `n`. It stops at a failure that is not the aggregator's final word.
+    pub(crate) async fn submit(
+        &self,
+        task: &Name,
+        round: &Name,
+        rows: Vec<Values>,
+    ) -> anyhow::Result<Tally> {
+        let bar = progress_bar("Reporting", rows.len());
+        let mut submissions = concurrently((1..).zip(rows).map(|(number, values)| {
+            let (client, task, round) = (self.client(number), task.clone(), round.clone());
+            async move { client.submit(task.as_str(), round.as_str(), &values).await }
+        }));
+        let mut tally = Tally::default();
+        while let Some(submission) = submissions.next().await {
+            match submission? {
+                Ok(Submission::First) => tally.accepted += 1,
+                Ok(_) => tally.repeated += 1,
+                Err(Error::Refused { reason, .. }) => {
+                    *tally.refused.entry(reason).or_default() += 1
+                }
+                Err(error) => return Err(error.into()),
+            }
+            bar.inc(1);
+        }
+        Ok(tally)
+    }
+
+    fn client(&self, number: usize) -> Client {
+        self.client.other_device(self.folder.join(subject(number)))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) accepted: u64,
+    /// Clients whose earlier report for the round stands.
+    pub(crate) repeated: u64,
+    /// By reason.
+    refused: BTreeMap<String, u64>,
+}
+
+impl Tally {
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        let reasons: Vec<_> =
+            self.refused.iter().map(|(reason, count)| format!("{count} as {reason}")).collect();
+        anyhow::ensure!(
+            reasons.is_empty(),
+            "the aggregator refused reports: {}",
+            reasons.join(", ")
+        );
+        Ok(())
+    }
+}
+
+fn subject(number: usize) -> String {
+    format!("client-{number}")
+}
+
+fn concurrently<T: Send + 'static>(
+    work: impl Iterator<Item = impl Future<Output = T> + Send + 'static>,
+) -> impl Stream<Item = Result<T, JoinError>> {
+    stream::iter(work)
+        .map(|work| AbortOnDropHandle::new(tokio::spawn(work)))
+        .buffer_unordered(CLIENTS_AT_ONCE)
+}

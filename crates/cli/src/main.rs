@@ -1,0 +1,79 @@
+//! `heli`: run, administer and query private aggregation.
+
+mod commands;
+mod fleet;
+mod input;
+mod output;
+mod settings;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{credential, demo, dev, population, result, round, serve, submit, task};
+use crate::settings::Settings;
+
+/// Statistics over many devices, while no one learns a device's own data
+#[derive(Parser)]
+#[command(name = "heli", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one whole round on a throwaway cluster
+    Demo(demo::Demo),
+    /// Run a lasting local cluster, and write the config for the other commands
+    Dev(dev::Dev),
+    /// Manage populations: rosters of clients, and the issuer that admits them
+    #[command(subcommand)]
+    Population(population::Command),
+    /// Check and manage tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// Submit each row of a CSV file as one real client, for trials and imports
+    Submit(submit::Submit),
+    /// Inspect and close a task's rounds
+    #[command(subcommand)]
+    Round(round::Command),
+    /// Show a round's result
+    Result(result::Show),
+    /// Print a client's credential from the trial issuer
+    Credential(credential::Credential),
+    /// Run a service, as `demo` and `dev` do
+    #[command(subcommand, hide = true)]
+    Serve(serve::Command),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Arguments { command, settings } = Arguments::parse();
+    let outcome = match command {
+        Command::Demo(command) => command.run().await,
+        Command::Dev(command) => command.run().await,
+        Command::Population(command) => command.run(&settings).await,
+        Command::Task(command) => command.run(&settings).await,
+        Command::Submit(command) => command.run(&settings).await,
+        Command::Round(command) => command.run(&settings).await,
+        Command::Result(command) => command.run(&settings).await,
+        Command::Credential(command) => command.run(&settings),
+        Command::Serve(command) => command.run().await,
+    };
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// As after `heli result | head -1`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,100 @@
+use serde_json::json;
+
+use crate::{Desk, stdout};
+
+#[test]
+fn the_built_in_example_gives_the_plain_totals_despite_dropouts_and_cheaters() {
+    let rows: Vec<Vec<_>> = include_str!("../../demo/app-health.csv")
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').collect())
+        .collect();
+    let sum =
+        |column: usize| rows.iter().map(|row| row[column].parse::<u64>().unwrap()).sum::<u64>();
+
+    let desk = Desk::new();
+    let result = desk.json("demo --json");
+    assert_eq!((&result["participants"], &result["dropouts"]), (&json!(rows.len()), &json!(105)));
+    let metrics = &result["metrics"];
+    assert_eq!(metrics["crashed"]["count"], sum(0));
+    assert_eq!(
+        metrics["features"]["counts"],
+        json!({ "search": sum(1), "sync": sum(2), "offline": sum(3), "dark_mode": sum(4) })
+    );
+    assert_eq!(
+        metrics["os"]["counts"]["linux"],
+        rows.iter().filter(|row| row[5] == "linux").count()
+    );
+    assert_eq!(metrics["startup_ms"]["sum"], sum(6));
+    assert_eq!(desk.path().join("tmp").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_result_is_a_table_with_bars() {
+    assert_eq!(
+        Desk::new().succeeds("demo --task task.toml --input rows.csv --dropouts 1 --cheaters 1"),
+        "poll, round demo: 4 participants, 2 dropouts\n\n\
+         metric        value  share\n\
+         yes               3  75.0%  ██████████████████████▌\n\
+         age     sum     140\n        \
+                 mean  35.00\n"
+    );
+}
+
+#[test]
+fn bad_input_is_named_before_anything_starts() {
+    let desk = Desk::new();
+    desk.write("bad.csv", "yes,age\n1,20\n0,17\n");
+    desk.write("few.csv", "yes,age\n1,20\n");
+    desk.write("bad.toml", "name = 'poll'\nshedule = 'manual'");
+    desk.fails(
+        "demo --task task.toml --input bad.csv",
+        "line 3: column \"age\" must be a whole number from 18 to 99",
+    );
+    desk.fails("demo --task task.toml --input few.csv", "needs 3");
+    desk.fails("demo --task task.toml --input missing.csv", "cannot read missing.csv");
+    desk.fails("task check bad.toml", "unknown field `shedule`");
+    desk.fails("task list", "there is no config at cluster/heli.toml");
+    assert!(desk.succeeds("task check task.toml").contains("A report is 556 bytes"));
+}
+
+#[tokio::test]
+async fn it_uses_a_given_server_and_leaves_no_database_there() {
+    let desk = Desk::new();
+    let postgres = heli_local::Postgres::start(&desk.path().join("given")).await.unwrap();
+    let mut demo = desk.heli("demo --task task.toml --input rows.csv");
+    assert!(
+        stdout(demo.env("DATABASE_URL", postgres.url()).output().unwrap())
+            .contains("4 participants")
+    );
+
+    let pool = sqlx::PgPool::connect(&postgres.url()).await.unwrap();
+    let left =
+        sqlx::query("SELECT FROM pg_database WHERE datname LIKE 'heli%'").fetch_all(&pool).await;
+    assert!(left.unwrap().is_empty());
+    drop(postgres);
+    assert!(
+        String::from_utf8_lossy(&demo.output().unwrap().stderr)
+            .contains("cannot connect to PostgreSQL")
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_leaves_nothing_running_however_it_ends() {
+    use nix::sys::signal::Signal;
+    for ending in [Signal::SIGINT, Signal::SIGKILL] {
+        let desk = Desk::new();
+        let mut demo = desk.heli("demo --dropouts 60000 --task task.toml --input rows.csv");
+        desk.write("task.toml", &crate::TASK.replace("0.5", "1"));
+        let mut demo = demo.stderr(std::process::Stdio::null()).spawn().unwrap();
+        let folders = || desk.path().join("tmp").read_dir().unwrap().flatten();
+        crate::wait_until(|| folders().any(|folder| folder.path().join("clients").exists()));
+        assert!(desk.running() > 3);
+
+        crate::signal(&demo, ending);
+        assert!(!demo.wait().unwrap().success());
+        crate::wait_until(|| desk.running() == 0);
+        assert_eq!(folders().count(), usize::from(ending == Signal::SIGKILL));
+    }
+}

@@ -1,0 +1,96 @@
+//! The `heli` binary, as a user runs it.
+
+mod demo;
+mod dev;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Output};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+const TASK: &str = "name = 'poll'\nschedule = 'manual'\nmax_clients = 100\n\
+    privacy = { min_participants = 3, max_dropout = 0.5 }\n\
+    metrics = [{ name = 'yes', type = 'count' }, { name = 'age', type = 'number', min = 18, max = 99 }]";
+const ROWS: &str = "yes,age\n1,20\n0,30\n1,40\n1,50\n";
+
+/// A folder to work in, with `task.toml` and `rows.csv`. Temporary files go to its `tmp`.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        let desk = Self(TempDir::new().unwrap());
+        fs::create_dir(desk.path().join("tmp")).unwrap();
+        desk.write("task.toml", TASK);
+        desk.write("rows.csv", ROWS);
+        desk
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn write(&self, file: &str, text: &str) {
+        fs::write(self.path().join(file), text).unwrap();
+    }
+
+    fn heli(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_heli"));
+        command.args(arguments.split(' ')).current_dir(self.path());
+        command.env("TMPDIR", self.path().join("tmp")).env("HELI_CONFIG", "cluster/heli.toml");
+        command.env_remove("DATABASE_URL").env_remove("HELI_POPULATION");
+        command
+    }
+
+    #[track_caller]
+    fn succeeds(&self, arguments: &str) -> String {
+        stdout(self.heli(arguments).output().unwrap())
+    }
+
+    #[track_caller]
+    fn json(&self, arguments: &str) -> serde_json::Value {
+        serde_json::from_str(&self.succeeds(arguments)).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, arguments: &str, message: &str) {
+        let output = self.heli(arguments).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && stderr.contains(message), "{arguments}: {stderr}");
+    }
+
+    /// How many processes that were started from this desk still run.
+    #[cfg(target_os = "linux")]
+    fn running(&self) -> usize {
+        let marker = format!("TMPDIR={}", self.path().display());
+        let environments = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .flat_map(|process| fs::read(process.path().join("environ")));
+        environments
+            .filter(|environment| String::from_utf8_lossy(environment).contains(&marker))
+            .count()
+    }
+}
+
+#[track_caller]
+fn stdout(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+#[cfg(target_os = "linux")]
+fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(90), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
