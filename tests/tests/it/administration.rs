@@ -1,0 +1,137 @@
+//! Populations, tasks, and what every server offers.
+
+use futures::{StreamExt, stream};
+use heli_admin::Admin;
+use heli_api::Reason::*;
+use heli_api::Role::{Aggregator, Decryptor};
+use heli_api::proto::*;
+use heli_task::Definition;
+use tonic_health::pb::health_client::HealthClient;
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus};
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+
+use crate::harness::{TASK, World, name, reason, refusal};
+
+#[tokio::test]
+async fn every_administrative_call_needs_its_own_servers_token() {
+    let world = World::new().await;
+    let (aggregators, decryptors) =
+        (world.aggregator.access().token, world.decryptor.access().token);
+    for tokens in [(None, None), (decryptors, aggregators)] {
+        let mut profile = world.admin.profile.clone();
+        (profile.aggregator.token, profile.decryptor.token) = tokens;
+        let stranger = Admin::new(profile).unwrap();
+        for role in [Aggregator, Decryptor] {
+            let mut service = stranger.population_service(role);
+            assert_eq!(
+                reason(service.get_signing_key(GetSigningKeyRequest {}).await),
+                InvalidToken
+            );
+            assert_eq!(
+                reason(service.put_population(PutPopulationRequest::default()).await),
+                InvalidToken
+            );
+            assert_eq!(
+                reason(service.list_populations(ListPopulationsRequest::default()).await),
+                InvalidToken
+            );
+        }
+        let mut service = stranger.task_service();
+        assert_eq!(reason(service.create_task(CreateTaskRequest::default()).await), InvalidToken);
+        assert_eq!(reason(service.list_tasks(ListTasksRequest::default()).await), InvalidToken);
+        assert_eq!(reason(service.list_rounds(ListRoundsRequest::default()).await), InvalidToken);
+        assert_eq!(reason(service.close_round(CloseRoundRequest::default()).await), InvalidToken);
+        assert_eq!(reason(service.get_result(GetResultRequest::default()).await), InvalidToken);
+    }
+}
+
+#[tokio::test]
+async fn a_task_never_changes() {
+    let world = World::new().await;
+    let create =
+        async |file: &str| world.admin.create_task(&Definition::from_toml(file).unwrap()).await;
+    assert!(create(TASK).await.is_ok());
+    assert_eq!(refusal(create(&TASK.replace("max = 100", "max = 99")).await).reason, NameTaken);
+    assert_eq!(world.admin.client_config(&[]).await.unwrap().to_json(), world.config.to_json());
+}
+
+#[tokio::test]
+async fn the_aggregator_checks_a_task_itself() {
+    let world = World::new().await;
+    for (definition, expected) in [
+        (TASK.replace("= 3", "= 2"), BelowFloor),
+        (TASK.replace("max = 100", "max = 4503599627371"), InvalidTask),
+        (TASK.replace("privacy", "secrecy"), InvalidTask),
+        ("#".repeat(300_000), InvalidTask),
+    ] {
+        let request = CreateTaskRequest { population: "app".into(), definition };
+        assert_eq!(reason(world.admin.task_service().create_task(request).await), expected);
+    }
+}
+
+#[tokio::test]
+async fn an_unsafe_or_foreign_population_is_refused() {
+    let world = World::new().await;
+    let (good, keys) = (&world.config.population, world.issuer.jwks());
+    let mut changed = [good.clone(), good.clone(), good.clone()];
+    changed[0].decryptor.audience = good.aggregator.audience.clone();
+    (changed[1].aggregator, changed[1].decryptor) =
+        (good.decryptor.clone(), good.aggregator.clone());
+    changed[2].floor.min_participants = 2;
+    let shared_secret = r#"{"keys": [{"kty": "oct", "alg": "HS256", "k": "c2VjcmV0"}]}"#;
+
+    for role in [Aggregator, Decryptor] {
+        let put = async |descriptor, keys| {
+            refusal(world.admin.put_population(role, &name("app"), descriptor, keys).await).reason
+        };
+        assert_eq!(put(&changed[0], &keys).await, InvalidRequest);
+        assert_eq!(put(&changed[1], &keys).await, InvalidRequest);
+        assert_eq!(put(&changed[2], &keys).await, NameTaken);
+        assert_eq!(put(good, shared_secret).await, InvalidRequest);
+    }
+}
+
+#[tokio::test]
+async fn a_result_is_json_over_grpc_too() {
+    let world = World::new().await;
+    world.submit_all(&world.join_many(5).await[..4], "r", 3).await;
+    world.close("r").await.unwrap();
+    let request =
+        GetResultRequest { population: "app".into(), task: "survey".into(), round: "r".into() };
+    assert_eq!(
+        world.admin.task_service().get_result(request).await.unwrap().into_inner().json,
+        r#"{"task":"survey","round":"r","participants":4,"dropouts":1,"metrics":{"yes":{"count":4,"rate":1.0},"score":{"sum":12,"mean":3.0}}}"#
+    );
+}
+
+#[tokio::test]
+async fn both_servers_answer_health_and_reflection() {
+    let world = World::new().await;
+    for (service, expected) in [
+        (&world.aggregator, "heli.v1.AggregatorService"),
+        (&world.decryptor, "heli.v1.DecryptorService"),
+    ] {
+        let health =
+            HealthClient::new(service.channel()).check(HealthCheckRequest::default()).await;
+        assert_eq!(health.unwrap().into_inner().status(), ServingStatus::Serving);
+
+        let list = ServerReflectionRequest {
+            host: String::new(),
+            message_request: Some(MessageRequest::ListServices(String::new())),
+        };
+        let answers = ServerReflectionClient::new(service.channel())
+            .server_reflection_info(stream::iter([list]))
+            .await;
+        assert!(format!("{:?}", answers.unwrap().into_inner().next().await).contains(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_service_refuses_the_other_services_database() {
+    let mut world = World::new().await;
+    world.decryptor.stop().await;
+    world.decryptor.config.database_url = world.aggregator.config.database_url.clone();
+    assert!(world.decryptor.start().await.unwrap_err().to_string().contains("the other service"));
+}

@@ -1,0 +1,142 @@
+//! The aggregator's way from an open round to a result.
+
+use heli_api::Reason::*;
+use heli_api::Role;
+use heli_api::proto::{Round, RoundState};
+
+use crate::harness::{Fault, Relay, World, eventually, name, reason, refusal};
+
+/// From now on the aggregator reaches the decryptor through the relay.
+async fn relayed(world: &World, fault: Fault) -> Relay {
+    let (relay, mut admin) = (Relay::start(world, fault), world.admin.clone());
+    admin.profile.decryptor.url = relay.url.clone();
+    admin
+        .put_population(
+            Role::Aggregator,
+            &name("app"),
+            &world.config.population,
+            &world.issuer.jwks(),
+        )
+        .await
+        .unwrap();
+    relay
+}
+
+async fn freeze_until_error(world: &World) -> Round {
+    world.admin.close_round(&name("survey"), &name("r")).await.unwrap();
+    eventually(async || Some(world.status("r").await).filter(|round| !round.last_error.is_empty()))
+        .await
+}
+
+#[tokio::test]
+async fn rounds_sum_their_own_reports_while_clients_come_and_go() {
+    let world = World::new().await;
+    let clients = world.join_many(6).await;
+    world.submit_all(&clients[..4], "a", 100).await;
+    world.submit_all(&clients[2..], "b", 0).await;
+    let newcomer = world.join("newcomer").await;
+    world.submit(&newcomer, "b", 5).await.unwrap();
+
+    assert_eq!(world.totals("b").await, (5, 5));
+    assert_eq!(world.totals("a").await, (4, 400));
+    let newest = world.admin.result(&name("survey"), None).await.unwrap();
+    assert_eq!((newest.round, newest.dropouts), (name("b"), 2));
+}
+
+#[tokio::test]
+async fn a_round_across_blocks_of_slots_is_exact() {
+    let world = World::new().await;
+    let mut clients = world.join_many(2).await;
+    sqlx::query("UPDATE rosters SET next_slot = 65535")
+        .execute(&world.decryptor.database().await)
+        .await
+        .unwrap();
+    clients.extend([world.join("last").await, world.join("first").await]);
+    assert_eq!(clients[3].keys.slot, 65_536);
+    world.submit_all(&clients, "r", 3).await;
+    assert_eq!(world.totals("r").await, (4, 12));
+}
+
+#[tokio::test]
+async fn a_round_that_is_too_small_says_how_many_more_it_needs() {
+    let world = World::new().await;
+    let clients = world.join_many(10).await;
+    assert_eq!(refusal(world.close("r").await).reason, UnknownRound);
+    world.submit_all(&clients[..3], "r", 1).await;
+
+    let too_few = refusal(world.close("r").await);
+    assert_eq!(
+        (too_few.reason, too_few.needed, world.status("r").await.needed),
+        (TooFewParticipants, Some(2), 2)
+    );
+    assert_eq!(
+        refusal(world.admin.result(&name("survey"), Some(&name("r"))).await).reason,
+        NotPublished
+    );
+    world.submit_all(&clients[3..5], "r", 1).await;
+    assert_eq!(world.totals("r").await, (5, 5));
+}
+
+#[tokio::test]
+async fn the_decryptors_refusal_by_policy_reopens_the_round() {
+    let world = World::new().await;
+    let clients = world.join_many(4).await;
+    // These never enrol, so only the decryptor counts them as dropouts.
+    for device in 0..3 {
+        world.registered(&format!("half-joined-{device}"), device).await;
+    }
+    world.submit_all(&clients[..3], "r", 1).await;
+    let error = world.close("r").await.unwrap_err().to_string();
+    assert!(error.contains("open again") && error.contains("needs 1 more"), "{error}");
+
+    world.submit_all(&clients[3..], "r", 1).await;
+    assert_eq!(world.totals("r").await, (4, 4));
+}
+
+#[tokio::test]
+async fn a_close_outlasts_an_outage_and_a_restart() {
+    let mut world = World::new().await;
+    let clients = world.join_many(4).await;
+    world.submit_all(&clients[..3], "r", 2).await;
+    world.decryptor.stop().await;
+
+    let round = freeze_until_error(&world).await;
+    assert!(
+        round.state() == RoundState::Frozen && round.last_error.contains("UNAVAILABLE"),
+        "{round:?}"
+    );
+    assert_eq!(reason(world.submit(&clients[3], "r", 2).await), RoundClosing);
+
+    world.aggregator.restart().await;
+    world.decryptor.start().await.unwrap();
+    assert_eq!(world.published("r").await.unwrap().participants, 3);
+}
+
+#[tokio::test]
+async fn after_a_lost_release_the_same_set_is_asked_for_again() {
+    let world = World::new().await;
+    let relay = relayed(&world, Fault::LoseAnswer).await;
+    world.submit_all(&world.join_many(3).await, "r", 2).await;
+    assert_eq!(freeze_until_error(&world).await.state(), RoundState::Frozen);
+
+    world.join_many(12).await;
+    relay.set(Fault::None);
+    assert_eq!(world.totals("r").await, (3, 6));
+    let sets = relay.seen();
+    assert!(sets.len() >= 2 && sets.iter().all(|set| *set == sets[0]));
+}
+
+#[tokio::test]
+async fn a_wrong_release_is_never_published() {
+    let world = World::new().await;
+    let relay = relayed(&world, Fault::Lie).await;
+    world.submit_all(&world.join_many(3).await, "r", 2).await;
+
+    let round = freeze_until_error(&world).await;
+    assert!(
+        round.state() == RoundState::Frozen && round.last_error.contains("release is wrong"),
+        "{round:?}"
+    );
+    relay.set(Fault::None);
+    assert_eq!(world.totals("r").await, (3, 6));
+}

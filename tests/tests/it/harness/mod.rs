@@ -1,0 +1,48 @@
+mod by_hand;
+mod relay;
+mod world;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use heli_api::{Reason, Refusal};
+use heli_task::Name;
+
+pub(crate) use self::relay::{Fault, Relay};
+pub(crate) use self::world::{Service, World};
+
+pub(crate) const TASK: &str = "
+name = 'survey'
+schedule = 'manual'
+max_clients = 1000
+privacy = { min_participants = 3, max_dropout = 0.5 }
+metrics = [{ name = 'yes', type = 'count' }, { name = 'score', type = 'number', min = 0, max = 100 }]
+";
+
+pub(crate) fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+/// The reason of a call that must fail.
+#[track_caller]
+pub(crate) fn reason<T: Debug>(outcome: Result<T, impl Into<Refusal>>) -> Reason {
+    outcome.map_err(Into::into).unwrap_err().reason
+}
+
+/// The refusal behind an `Admin` call that must fail.
+#[track_caller]
+pub(crate) fn refusal<T: Debug>(outcome: anyhow::Result<T>) -> Refusal {
+    outcome.unwrap_err().downcast().unwrap()
+}
+
+/// Waits for `probe` to give something. The deadline only keeps a broken test from hanging.
+pub(crate) async fn eventually<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(90), "it never happened");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,139 @@
+//! The decryptor, against a dishonest aggregator.
+
+use ed25519_dalek::SigningKey;
+use heli_api::Reason::*;
+use heli_api::ReleaseRequest;
+use heli_task::{Definition, Task};
+
+use crate::harness::{TASK, World, name, reason};
+
+/// Slots `0..count`, of as many identities.
+async fn world_with(count: u8) -> World {
+    let world = World::new().await;
+    register(&world, 0..count).await;
+    world
+}
+
+async fn register(world: &World, users: std::ops::Range<u8>) {
+    for user in users {
+        world.registered(&format!("user-{user}"), user).await;
+    }
+}
+
+#[tokio::test]
+async fn a_round_is_released_once_ever() {
+    let mut world = world_with(5).await;
+    let release = world.release("r", 0..5).await.unwrap();
+    assert_eq!(reason(world.release("r", 0..4).await), AlreadyReleased);
+
+    // The first set would no longer meet the policy, and still gets its answer.
+    world.decryptor.restart().await;
+    register(&world, 5..12).await;
+    assert_eq!(world.release("r", 0..5).await, Ok(release));
+    assert_eq!(reason(world.release("r", 0..12).await), AlreadyReleased);
+    assert!(world.release("next", 0..12).await.is_ok());
+}
+
+#[tokio::test]
+async fn retyping_the_task_does_not_buy_a_second_release() {
+    let world = world_with(5).await;
+    world.release("r", 0..5).await.unwrap();
+    let mut request = world.release_request("r", 0..4).await;
+    request.task_definition = format!("# The same task.\n{}", TASK.replace("1000", "1_000"));
+    ReleaseRequest::sign_message(&mut request, &world.aggregator.signing_key().await);
+    assert_eq!(reason(world.decryptor.release(request).await), AlreadyReleased);
+}
+
+#[tokio::test]
+async fn a_set_below_the_policy_is_refused_without_using_up_the_round() {
+    let world = world_with(3).await;
+    let needed = async |slots| {
+        world.release("r", slots).await.map_err(|refusal| (refusal.reason, refusal.needed)).err()
+    };
+    assert_eq!(needed(0..0).await, Some((TooFewParticipants, Some(3))));
+    assert_eq!(needed(0..2).await, Some((TooFewParticipants, Some(1))));
+
+    register(&world, 3..9).await;
+    assert_eq!(
+        needed(0..4).await,
+        Some((TooFewParticipants, Some(1))),
+        "over half have dropped out"
+    );
+    assert_eq!(needed(0..5).await, None);
+}
+
+#[tokio::test]
+async fn a_set_cannot_be_padded_with_foreign_slots() {
+    let mut world = world_with(3).await;
+    // A larger population on the same decryptor has assigned these numbers.
+    let larger = world.neighbour("larger").await.1;
+    let own = std::mem::replace(&mut world.config, larger);
+    world.join_many(6).await;
+    world.config = own;
+    for padding in [[3, 4], [1, u32::MAX]] {
+        assert_eq!(
+            reason(world.release("r", [0].into_iter().chain(padding)).await),
+            UnassignedSlot
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_set_cannot_be_padded_with_one_identitys_devices() {
+    let world = world_with(3).await;
+    for device in [10, 11] {
+        world.registered("user-2", device).await;
+    }
+    for slots in [[0, 2, 3], [0, 3, 4]] {
+        assert_eq!(reason(world.release("r", slots).await), RepeatedIdentity);
+    }
+    assert!(world.release("r", [0, 1, 4]).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_task_below_the_floor_is_refused() {
+    let world = world_with(3).await;
+    let (population, key) = (world.config.population.id(), world.aggregator.signing_key().await);
+    for lax in [TASK.replace("= 3", "= 2"), TASK.replace("0.5", "0.95")] {
+        let task = Task::new(&population, Definition::from_toml(&lax).unwrap());
+        let request = ReleaseRequest { task, round: name("r"), set: (0..3).collect() };
+        assert_eq!(
+            reason(world.decryptor.release(request.sign(&key, population)).await),
+            BelowFloor
+        );
+    }
+}
+
+#[tokio::test]
+async fn only_the_populations_aggregator_can_use_up_a_round() {
+    let world = world_with(4).await;
+    let genuine = world.release_request("r", 0..4).await;
+    let (other, neighbour) =
+        (world.release_request("s", 0..3).await, world.neighbour("other").await.1);
+    let mut forgeries = vec![genuine.clone(); 5];
+    ReleaseRequest::sign_message(&mut forgeries[0], &SigningKey::from_bytes(&[66; 32]));
+    forgeries[1].slots = other.slots;
+    forgeries[2].round = other.round;
+    forgeries[3].task_definition = TASK.replace("survey", "clone");
+    forgeries[4].population_id = neighbour.population.id().0.into();
+
+    for forgery in forgeries {
+        assert_eq!(reason(world.decryptor.release(forgery).await), InvalidSignature);
+    }
+    assert!(world.decryptor.release(genuine).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_signed_but_malformed_request_is_refused() {
+    let world = world_with(3).await;
+    let mut requests = vec![world.release_request("r", 0..3).await; 3];
+    requests[0].slots.push(0);
+    requests[1].round = "r\0".into();
+    requests[2].task_definition = "x".repeat(100_000);
+    for (mut request, expected) in
+        requests.into_iter().zip([InvalidRequest, InvalidRequest, InvalidTask])
+    {
+        ReleaseRequest::sign_message(&mut request, &world.aggregator.signing_key().await);
+        assert_eq!(reason(world.decryptor.release(request).await), expected);
+    }
+}

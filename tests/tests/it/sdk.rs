@@ -1,0 +1,258 @@
+//! The Rust SDK.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::future::ready;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs};
+
+use heli_api::Role;
+use heli_sdk::{Client, Error, Submission, Values};
+use heli_task::Definition;
+use tempfile::TempDir;
+
+use crate::harness::{Fault, Relay, TASK, World, eventually};
+
+fn score(score: u64) -> Values {
+    Values::new().set("yes", true).set("score", score)
+}
+
+/// Ann's device, which reaches both servers through a relay.
+struct Ann {
+    world: World,
+    relay: Relay,
+    config: String,
+    folder: TempDir,
+}
+
+impl Ann {
+    async fn new() -> Self {
+        let world = World::new().await;
+        let (relay, mut config) = (Relay::start(&world, Fault::None), world.config.clone());
+        (config.aggregator.url, config.decryptor.url) = (relay.url.clone(), relay.url.clone());
+        Self { world, relay, config: config.to_json(), folder: TempDir::new().unwrap() }
+    }
+
+    async fn registered() -> Self {
+        let ann = Self::new().await;
+        ann.register().await.unwrap();
+        ann
+    }
+
+    /// A fresh start of the app, which gives up at the first failure.
+    async fn app(&self) -> Client {
+        Client::open(&self.config, self.state()).await.unwrap().retry_for(Duration::ZERO)
+    }
+
+    async fn register(&self) -> Result<(), Error> {
+        let credential = |audience: String| {
+            ready(Ok::<_, Infallible>(self.world.issuer.credential("ann", &audience)))
+        };
+        self.app().await.register(credential).await
+    }
+
+    async fn submit(&self, round: &str, value: u64) -> Result<Submission, Error> {
+        self.app().await.submit("survey", round, &score(value)).await
+    }
+
+    fn state(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    fn state_file(&self) -> PathBuf {
+        self.state().join(format!("{}.state", self.world.config.population.id()))
+    }
+
+    /// Ann's score in the round, by way of two more clients who report zero.
+    async fn counted(&self, round: &str) -> u64 {
+        self.world.submit_all(&self.world.join_many(2).await, round, 0).await;
+        let (participants, score) = self.world.totals(round).await;
+        assert_eq!(participants, 3);
+        score
+    }
+
+    fn distinct_reports_sent(&self) -> usize {
+        HashSet::<Vec<u8>>::from_iter(self.relay.seen()).len()
+    }
+}
+
+#[tokio::test]
+async fn a_device_registers_once_and_encrypts_once() {
+    let ann = Ann::new().await;
+    assert!(matches!(ann.submit("r", 1).await, Err(Error::NotRegistered)));
+    ann.register().await.unwrap();
+    ann.app()
+        .await
+        .register(|_| ready(Err::<String, _>("no credential is needed again")))
+        .await
+        .unwrap();
+
+    assert!(matches!(ann.submit("r", 101).await, Err(Error::Values(_))));
+    assert!(matches!(ann.submit("no spaces", 1).await, Err(Error::InvalidRound)));
+    assert_eq!(ann.submit("r", 42).await.unwrap(), Submission::First);
+    assert_eq!(ann.submit("r", 43).await.unwrap(), Submission::Repeat);
+    assert_eq!((ann.relay.seen().len(), ann.counted("r").await), (1, 42));
+}
+
+#[tokio::test]
+async fn its_state_is_for_its_owner_alone() {
+    let ann = Ann::registered().await;
+    ann.submit("r", 1).await.unwrap();
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(&ann.state()), 0o700);
+    assert_eq!(
+        Vec::from_iter(fs::read_dir(ann.state()).unwrap().map(|file| mode(&file.unwrap().path()))),
+        [0o600; 2]
+    );
+}
+
+#[tokio::test]
+async fn it_retries_the_same_bytes_until_they_are_acknowledged() {
+    let ann = Ann::registered().await;
+    ann.relay.set(Fault::LoseAnswer);
+    let app = ann.app().await.retry_for(Duration::from_secs(90));
+    // Spawning also shows that the SDK's futures are `Send`.
+    let submission = tokio::spawn(async move { app.submit("survey", "r", &score(9)).await });
+    eventually(async || (ann.relay.seen().len() >= 3).then_some(())).await;
+    ann.relay.set(Fault::None);
+
+    assert_eq!(submission.await.unwrap().unwrap(), Submission::First);
+    assert_eq!((ann.distinct_reports_sent(), ann.counted("r").await), (1, 9));
+}
+
+#[tokio::test]
+async fn saved_reports_are_sent_after_a_restart() {
+    let mut ann = Ann::registered().await;
+    ann.world.aggregator.stop().await;
+    for (round, value) in [("a", 1), ("a", 99), ("b", 2)] {
+        assert!(matches!(ann.submit(round, value).await, Err(Error::Deferred { .. })));
+    }
+    assert_eq!(ann.app().await.flush().await.unwrap(), 2);
+
+    ann.world.aggregator.start().await.unwrap();
+    ann.app()
+        .await
+        .retry_for(Duration::from_secs(90))
+        .submit("survey", "c", &score(3))
+        .await
+        .unwrap();
+    assert_eq!([ann.counted("a").await, ann.counted("b").await, ann.counted("c").await], [1, 2, 3]);
+    assert_eq!((ann.app().await.flush().await.unwrap(), ann.distinct_reports_sent()), (0, 3));
+}
+
+#[tokio::test]
+async fn a_refusal_does_not_buy_a_second_ciphertext() {
+    let ann = Ann::registered().await;
+    ann.world.submit_all(&ann.world.join_many(3).await, "r", 0).await;
+    ann.world.close("r").await.unwrap();
+    for value in [1, 2] {
+        assert!(
+            matches!(ann.submit("r", value).await, Err(Error::Refused { reason, .. }) if reason == "ROUND_CLOSED")
+        );
+    }
+    assert_eq!(ann.relay.seen().len(), 1);
+}
+
+#[tokio::test]
+async fn racing_processes_encrypt_once_for_each_round() {
+    const ROUNDS: usize = 12;
+    const CHILD: &str = "HELI_TEST_RACER";
+    if let Ok(task) = env::var(CHILD) {
+        let (value, config, state) = serde_json::from_str::<(u64, String, PathBuf)>(&task).unwrap();
+        let client = Client::open(&config, state).await.unwrap();
+        for round in 0..ROUNDS {
+            client.submit("survey", &round.to_string(), &score(value)).await.unwrap();
+        }
+        return;
+    }
+
+    let ann = Ann::registered().await;
+    let racers = [1, 2, 3, 4].map(|value| {
+        let mut racer = Command::new(env::current_exe().unwrap());
+        racer.arg("racing_processes_encrypt_once").stdout(Stdio::null());
+        racer.env(CHILD, serde_json::to_string(&(value, &ann.config, ann.state())).unwrap());
+        tokio::process::Command::from(racer).spawn().unwrap()
+    });
+    for mut racer in racers {
+        assert!(racer.wait().await.unwrap().success());
+    }
+    assert_eq!(ann.distinct_reports_sent(), ROUNDS);
+}
+
+#[tokio::test]
+async fn nothing_is_sent_that_could_not_be_saved() {
+    let ann = Ann::registered().await;
+    let obstacle = ann.state_file().with_extension("draft");
+    fs::create_dir(&obstacle).unwrap();
+    assert!(matches!(ann.submit("r", 1).await, Err(Error::State(_))));
+    assert!(ann.relay.seen().is_empty());
+
+    fs::remove_dir(obstacle).unwrap();
+    assert_eq!(ann.submit("r", 2).await.unwrap(), Submission::First);
+}
+
+#[tokio::test]
+async fn a_damaged_log_takes_the_key_with_it() {
+    let ann = Ann::registered().await;
+    ann.submit("r", 5).await.unwrap();
+    let state = fs::read(ann.state_file()).unwrap();
+    fs::write(ann.state_file(), &state[..state.len() - 40]).unwrap();
+
+    assert!(matches!(ann.submit("r", 6).await, Err(Error::NotRegistered)));
+    ann.register().await.unwrap();
+    assert!(
+        matches!(ann.submit("r", 6).await, Err(Error::Refused { reason, .. }) if reason == "DUPLICATE_REPORT")
+    );
+    let slots = ann
+        .relay
+        .seen()
+        .into_iter()
+        .map(|report| heli_api::SealedReport::decode(&report).unwrap().header.slot);
+    assert_eq!(Vec::from_iter(slots), [0, 1]);
+}
+
+#[tokio::test]
+async fn an_interrupted_registration_keeps_its_slot() {
+    let ann = Ann::new().await;
+    ann.relay.set(Fault::LoseAnswer);
+    assert!(matches!(ann.register().await, Err(Error::Deferred { .. })));
+    ann.relay.set(Fault::None);
+    ann.register().await.unwrap();
+    assert_eq!(ann.world.join("bob").await.keys.slot, 1);
+}
+
+#[tokio::test]
+async fn it_reports_only_to_tasks_that_it_has_pinned() {
+    let ann = Ann::registered().await;
+    let clone = Definition::from_toml(&TASK.replace("survey", "clone")).unwrap();
+    ann.world.admin.create_task(&clone).await.unwrap();
+    assert!(matches!(
+        ann.app().await.submit("clone", "r", &score(1)).await,
+        Err(Error::UnknownTask(_))
+    ));
+
+    let edited = ann.config.replace("\"max\": 100", "\"max\": 99");
+    assert!(matches!(Client::open(&edited, ann.state()).await, Err(Error::Config(_))));
+}
+
+#[tokio::test]
+async fn it_never_shows_a_server_the_others_credential() {
+    let ann = Ann::new().await;
+    let wrong = |_| ready(Ok::<_, Infallible>(ann.world.credential("ann", Role::Aggregator)));
+    assert!(matches!(ann.app().await.register(wrong).await, Err(Error::Credential(_))));
+}
+
+#[tokio::test]
+async fn it_notices_a_lying_server() {
+    let ann = Ann::new().await;
+    ann.relay.set(Fault::Lie);
+    assert!(matches!(ann.register().await, Err(Error::Protocol(_))));
+
+    ann.relay.set(Fault::None);
+    ann.register().await.unwrap();
+    ann.relay.set(Fault::Lie);
+    assert!(matches!(ann.submit("r", 1).await, Err(Error::Protocol(_))));
+}

@@ -1,0 +1,149 @@
+//! Frozen bytes of everything that is hashed, signed, sent or kept on a device. A difference from
+//! `vectors/v1.json` breaks clients in the field.
+
+use std::sync::Arc;
+
+use ed25519_dalek::SigningKey;
+use heli_api::proto::{EnrollResponse, RegisterResponse};
+use heli_api::{ClientConfig, ReleaseRequest, SealedReport, Ticket};
+use heli_crypto::{Aggregate, Mask, Report, SlotSet, verify_batch};
+use heli_sdk_core::{Device, RestoreError, Submission};
+use heli_service::Secrets;
+use heli_task::Values;
+use prost::Message;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use crate::harness::name;
+
+const SLOT: u32 = 70_000;
+/// Its claims are `{"aud":"d"}`.
+const CREDENTIAL: &str = "e30.eyJhdWQiOiJkIn0.";
+
+fn config() -> Arc<ClientConfig> {
+    Arc::new(ClientConfig::from_json(include_str!("../../vectors/client-config-v1.json")).unwrap())
+}
+
+fn frozen() -> Value {
+    serde_json::from_str(include_str!("../../vectors/v1.json")).unwrap()
+}
+
+fn frozen_bytes(field: &str) -> Vec<u8> {
+    hex::decode(frozen()[field].as_str().unwrap()).unwrap()
+}
+
+fn values() -> Values {
+    Values::new()
+        .set("crashed", true)
+        .set("a", false)
+        .set("b", true)
+        .set("os", "linux")
+        .set("hours", -3)
+}
+
+/// The aggregator's secret and signing key are all ones, and the decryptor's all twos.
+fn server(byte: u8) -> (Secrets, SigningKey) {
+    (Secrets::new(&[byte; 32]), SigningKey::from_bytes(&[byte; 32]))
+}
+
+#[test]
+fn every_party_writes_the_frozen_bytes() {
+    let (config, rng) = (config(), &mut ChaCha8Rng::seed_from_u64(0));
+    let ((aggregator, aggregator_key), (decryptor, decryptor_key)) = (server(1), server(2));
+    let (population, task) = (config.population.id(), &config.tasks[0]);
+    let mut device = Device::new(config.clone(), rng);
+    let joining = device.joining().unwrap();
+
+    let register = joining.register_request(CREDENTIAL).unwrap();
+    let (share, salt) = (decryptor.shares.share(SLOT), decryptor.identity_salt(SLOT));
+    let ticket = Ticket {
+        slot: SLOT,
+        identity_hash: Ticket::hash_identity(&salt, "ann"),
+        device_key: register.application.clone().unwrap().device_key.try_into().unwrap(),
+        share_commitment: share.commit().encode(),
+    };
+    let ticket = Some(ticket.sign(&decryptor_key, population));
+    let registered =
+        RegisterResponse { ticket, identity_salt: salt.into(), share: share.encode().to_vec() };
+    let enrolled = EnrollResponse {
+        share: aggregator.shares.share(SLOT).encode().to_vec(),
+        report_key: aggregator.report_key(SLOT).0.to_vec(),
+    };
+    device
+        .finish_registration(
+            &joining.check_registration(registered.clone()).unwrap(),
+            enrolled.clone(),
+        )
+        .unwrap();
+    device.report("vectors", "r1", &values(), rng).unwrap();
+
+    let request =
+        ReleaseRequest { task: task.clone(), round: name("r1"), set: SlotSet::from_iter([SLOT]) };
+    let written = json!({
+        "population_id": population.to_string(),
+        "task_digest": task.digest().to_string(),
+        "register_request": hex::encode(register.encode_to_vec()),
+        "register_response": hex::encode(registered.encode_to_vec()),
+        "enroll_response": hex::encode(enrolled.encode_to_vec()),
+        "report": hex::encode(device.pending().next().unwrap().1),
+        "device_state": hex::encode(device.save()),
+        "release_request": hex::encode(request.sign(&aggregator_key, population).encode_to_vec()),
+        "release": hex::encode(task.round(&request.round).release(&share, &request.set, rng)),
+    });
+    assert!(written == frozen(), "now written:\n{written:#}");
+    assert_eq!(config.to_json(), include_str!("../../vectors/client-config-v1.json"));
+}
+
+#[test]
+fn the_frozen_report_and_release_open_to_their_values() {
+    let (config, rng) = (config(), &mut rand::thread_rng());
+    let (aggregator, decryptor) = (server(1).0, server(2).0);
+    let request = Message::decode(&*frozen_bytes("release_request")).unwrap();
+    let ReleaseRequest { task, round, set } =
+        ReleaseRequest::verify(request, &config.population).unwrap();
+    let (round, own, theirs) =
+        (task.round(&round), aggregator.shares.share(SLOT), decryptor.shares.share(SLOT).commit());
+
+    let body = SealedReport::decode(&frozen_bytes("report"))
+        .unwrap()
+        .open(&task, &aggregator.report_key(SLOT))
+        .unwrap();
+    let report = Report::decode(&round, SLOT, &(own.commit() + theirs).encode(), &body).unwrap();
+    let mut sum = Aggregate::empty(&round);
+    sum.add(&verify_batch(&round, vec![report], rng).remove(0).unwrap());
+    let masks = [
+        Mask::own(&round, &own),
+        Mask::verify(&round, &theirs, &set, &frozen_bytes("release"), rng).unwrap(),
+    ];
+    assert_eq!(sum.open(&round, &masks, 1), Ok(vec![1, 0, 1, 0, 0, 1, 9]));
+}
+
+#[test]
+fn the_frozen_state_opens_whole_and_no_damaged_one_does() {
+    let state = frozen_bytes("device_state");
+    let mut device = Device::restore(config(), &state).unwrap();
+    assert_eq!(
+        device.report("vectors", "r1", &values(), &mut rand::thread_rng()).unwrap().1,
+        Submission::Repeat
+    );
+    assert_eq!(device.pending().next().unwrap().1, frozen_bytes("report"));
+
+    for at in 0..state.len() {
+        let mut flipped = state.clone();
+        flipped[at] ^= 1;
+        for damaged in [&flipped, &state[..at]] {
+            assert_eq!(Device::restore(config(), damaged).err(), Some(RestoreError::Damaged));
+        }
+    }
+}
+
+#[test]
+fn a_newer_state_is_not_taken_for_a_damaged_one() {
+    let checksum = heli_crypto::Canonical::new("device state")
+        .bytes(config().population.id())
+        .bytes([2])
+        .digest();
+    let newer = [&[2][..], &checksum.0].concat();
+    assert_eq!(Device::restore(config(), &newer).err(), Some(RestoreError::Version(2)));
+}
