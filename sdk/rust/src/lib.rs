@@ -8,7 +8,8 @@
 //!
 //! let client = Client::open(config, "heli-state").await?;
 //! client.register(id_token_for).await?;
-//! let values = Values::new().set("crashed", false).set("os", "linux").set("startup_ms", 412);
+//! let flags = [("search", true), ("sync", true), ("offline", false), ("dark_mode", true)];
+//! let values = Values::from_iter(flags).set("crashed", false).set("os", "linux").set("startup_ms", 412);
 //! client.submit("app-health", "2026-w52", &values).await?;
 //! # Ok(()) }
 //! ```
