@@ -6,14 +6,21 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["aggregator", "decryptor", "population", "reason", "task"];
+    let files = ["aggregator", "decryptor", "population", "reason", "task", "token"];
     let descriptors =
         protox::compile(files.map(|file| format!("heli/v1/{file}.proto")), ["proto"])?;
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
     // These messages hold secrets, so they get no `Debug` that could print them.
-    let secret = ["Application", "RegisterResponse", "EnrollResponse"];
+    let secret = [
+        "Application",
+        "RegisterResponse",
+        "EnrollResponse",
+        "PutPopulationRequest",
+        "CreateTokenResponse",
+        "RotateTokenResponse",
+    ];
     tonic_prost_build::configure()
         .skip_debug(secret.map(|message| format!(".heli.v1.{message}")))
         .compile_fds(descriptors)?;

@@ -1,13 +1,12 @@
 use anyhow::Context;
 use heli_api::proto::population_service_client::PopulationServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
-use heli_api::{Reason, Refusal, Role};
+use heli_api::proto::token_service_client::TokenServiceClient;
+use heli_api::{Bearer, Endpoint, Reason, Refusal, Role};
 use heli_task::Name;
-use tonic::metadata::AsciiMetadataValue;
-use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
-use tonic::{Request, Response, Status};
+use tonic::{Response, Status};
 
 use crate::{Profile, ServerAccess};
 
@@ -15,8 +14,8 @@ use crate::{Profile, ServerAccess};
 #[derive(Clone)]
 pub struct Admin {
     pub profile: Profile,
-    aggregator: Authorized,
-    decryptor: Authorized,
+    aggregator: Option<Channel>,
+    decryptor: Option<Channel>,
 }
 
 type Authorized = InterceptedService<Channel, Bearer>;
@@ -24,29 +23,55 @@ type Authorized = InterceptedService<Channel, Bearer>;
 impl Admin {
     /// Connects to a server when it is first called.
     pub fn new(profile: Profile) -> anyhow::Result<Self> {
-        let authorized = |server: &ServerAccess| {
-            anyhow::Ok(InterceptedService::new(
-                server.endpoint().channel()?,
-                Bearer::new(server.token.as_deref())?,
-            ))
+        let channel = |server: &ServerAccess| {
+            let endpoint = Endpoint { url: server.admin_url().to_owned(), ..server.endpoint()? };
+            anyhow::Ok((!endpoint.url.is_empty()).then(|| endpoint.channel()).transpose()?)
         };
         Ok(Self {
-            aggregator: authorized(&profile.aggregator)?,
-            decryptor: authorized(&profile.decryptor)?,
+            aggregator: channel(&profile.aggregator)?,
+            decryptor: channel(&profile.decryptor)?,
             profile,
         })
     }
 
-    pub fn population_service(&self, role: Role) -> PopulationServiceClient<Authorized> {
-        PopulationServiceClient::new(match role {
-            Role::Aggregator => self.aggregator.clone(),
-            Role::Decryptor => self.decryptor.clone(),
-        })
+    pub fn population_service(
+        &self,
+        role: Role,
+    ) -> anyhow::Result<PopulationServiceClient<Authorized>> {
+        // A list of many populations or of large tasks can pass the default limit.
+        Ok(PopulationServiceClient::new(self.as_admin(role)?).max_decoding_message_size(usize::MAX))
     }
 
-    pub fn task_service(&self) -> TaskServiceClient<Authorized> {
-        // A list of large tasks can pass the default limit.
-        TaskServiceClient::new(self.aggregator.clone()).max_decoding_message_size(usize::MAX)
+    pub fn token_service(&self, role: Role) -> anyhow::Result<TokenServiceClient<Authorized>> {
+        self.as_admin(role).map(TokenServiceClient::new)
+    }
+
+    pub fn task_service(&self) -> anyhow::Result<TaskServiceClient<Authorized>> {
+        Ok(TaskServiceClient::new(self.as_admin(Role::Aggregator)?)
+            .max_decoding_message_size(usize::MAX))
+    }
+
+    pub fn result_service(&self) -> anyhow::Result<TaskServiceClient<Authorized>> {
+        self.authorized(
+            Role::Aggregator,
+            "results_token",
+            self.profile.aggregator.results_token.as_deref(),
+        )
+        .map(TaskServiceClient::new)
+    }
+
+    fn as_admin(&self, role: Role) -> anyhow::Result<Authorized> {
+        self.authorized(role, "token", self.profile.server(role).token.as_deref())
+    }
+
+    fn authorized(&self, role: Role, key: &str, token: Option<&str>) -> anyhow::Result<Authorized> {
+        let channel = match role {
+            Role::Aggregator => &self.aggregator,
+            Role::Decryptor => &self.decryptor,
+        };
+        let missing = |key| format!("the config has no `{key}` under [{role}]");
+        let channel = channel.clone().with_context(|| missing("url"))?;
+        Ok(InterceptedService::new(channel, Bearer::new(token.with_context(|| missing(key))?)?))
     }
 
     pub fn population(&self) -> anyhow::Result<&Name> {
@@ -57,44 +82,23 @@ impl Admin {
     }
 
     /// Unwraps a response. The error is a [`Refusal`], which says where to look if nobody answered.
-    pub(crate) fn answer<T>(
+    pub fn answer<T>(
         &self,
         from: Role,
         response: Result<Response<T>, Status>,
     ) -> anyhow::Result<T> {
-        let refusal = match response {
+        let (code, refusal) = match response {
             Ok(response) => return Ok(response.into_inner()),
-            Err(status) => Refusal::from(status),
+            Err(status) => (status.code(), Refusal::from(status)),
         };
-        let url = &self.profile.server(from).url;
+        let url = self.profile.server(from).admin_url();
         let context = match refusal.reason {
-            Reason::Unavailable => format!("the {from} at {url} is not available; is it running?"),
+            Reason::Unavailable => format!("cannot use the {from}; check that it runs at {url}"),
+            _ if code == tonic::Code::Unimplemented => {
+                format!("{url} is not the {from}'s administration; set `admin_url`")
+            }
             _ => format!("the {from} refused"),
         };
         Err(anyhow::Error::new(refusal).context(context))
-    }
-}
-
-/// Puts a token on every call.
-#[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
-
-impl Bearer {
-    fn new(token: Option<&str>) -> anyhow::Result<Self> {
-        let header =
-            token.map(|token| AsciiMetadataValue::try_from(format!("Bearer {}", token.trim())));
-        let mut header =
-            header.transpose().context("a token holds a character that no token has")?;
-        header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(Self(header))
-    }
-}
-
-impl Interceptor for Bearer {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(header) = &self.0 {
-            request.metadata_mut().insert("authorization", header.clone());
-        }
-        Ok(request)
     }
 }

@@ -8,7 +8,7 @@ mod populations;
 mod profile;
 mod tasks;
 
-pub use connection::{Admin, Bearer};
+pub use connection::Admin;
 pub use issuer::TrialIssuer;
 pub use populations::NewPopulation;
 pub use profile::{Profile, ServerAccess, write_private};

@@ -1,10 +1,7 @@
 use anyhow::Context;
-use heli_api::proto::{
-    GetSigningKeyRequest, ListPopulationsRequest, Population, PopulationSettings,
-    PutPopulationRequest,
-};
-use heli_api::{ClientConfig, Descriptor, KeyHolder, Role, fixed};
-use heli_task::{Name, Policy};
+use heli_api::proto::*;
+use heli_api::{ClientConfig, Descriptor, KeyHolder, Reason, Refusal, Role, fixed};
+use heli_task::{Definition, Name, Policy};
 
 use crate::Admin;
 
@@ -26,103 +23,162 @@ impl NewPopulation {
             decryptor_audience: audience(Role::Decryptor),
         }
     }
+
+    pub fn describe(
+        self,
+        aggregator_key: [u8; 32],
+        decryptor_key: [u8; 32],
+    ) -> Result<Descriptor, Refusal> {
+        let descriptor = Descriptor {
+            nonce: rand::random(),
+            issuer: self.issuer,
+            floor: self.floor,
+            aggregator: KeyHolder {
+                signing_key: aggregator_key,
+                audience: self.aggregator_audience,
+            },
+            decryptor: KeyHolder { signing_key: decryptor_key, audience: self.decryptor_audience },
+        };
+        descriptor.check().map(|()| descriptor)
+    }
 }
 
 impl Admin {
-    /// Has both servers serve the population. Running it again finishes a creation that was cut
-    /// short, and replaces the settings of one that was not.
+    /// For one operator of both servers. Running it again finishes a creation that was cut short,
+    /// and otherwise only applies `change`.
     pub async fn create_population(
         &self,
         name: &Name,
         new: NewPopulation,
-        issuer_keys: &str,
+        change: impl Fn(&mut PopulationSettings),
     ) -> anyhow::Result<Descriptor> {
-        let mut descriptor = self.describe(new).await?;
-        if let Some(begun) = self
-            .populations(Role::Decryptor)
-            .await?
-            .into_iter()
-            .find(|begun| begun.name == name.as_str())
-        {
-            descriptor.nonce = descriptor_of(begun)?.nonce;
+        let mut descriptor = new.describe(
+            self.signing_key(Role::Aggregator).await?,
+            self.signing_key(Role::Decryptor).await?,
+        )?;
+        if let Some(begun) = self.find_population(Role::Decryptor, name).await? {
+            descriptor.nonce = descriptor_of(&begun)?.nonce;
         }
-        for role in [Role::Decryptor, Role::Aggregator] {
-            self.put_population(role, name, &descriptor, issuer_keys).await?;
-        }
+        self.put_population(Role::Decryptor, name, Some(&descriptor), None, &change).await?;
+        let release_token = match self.find_population(Role::Aggregator, name).await? {
+            Some(_) => None,
+            None => Some(self.create_token(name, Scope::Release).await?.secret),
+        };
+        self.put_population(Role::Aggregator, name, Some(&descriptor), release_token, &change)
+            .await?;
         Ok(descriptor)
     }
 
-    async fn describe(&self, new: NewPopulation) -> anyhow::Result<Descriptor> {
-        let holder = async |role, audience| {
-            let response =
-                self.population_service(role).get_signing_key(GetSigningKeyRequest {}).await;
-            let signing_key = fixed("signing_key", &self.answer(role, response)?.signing_key)?;
-            anyhow::Ok(KeyHolder { signing_key, audience })
-        };
-        Ok(Descriptor {
-            nonce: rand::random(),
-            issuer: new.issuer,
-            floor: new.floor,
-            aggregator: holder(Role::Aggregator, new.aggregator_audience).await?,
-            decryptor: holder(Role::Decryptor, new.decryptor_audience).await?,
-        })
-    }
-
+    /// Applies `change` to one server's settings. A population that is new there needs its descriptor.
+    /// An aggregator is also told where this profile has the decryptor.
     pub async fn put_population(
         &self,
         role: Role,
         name: &Name,
-        descriptor: &Descriptor,
-        issuer_keys: &str,
+        descriptor: Option<&Descriptor>,
+        release_token: Option<String>,
+        change: impl FnOnce(&mut PopulationSettings),
     ) -> anyhow::Result<()> {
+        let known = self.find_population(role, name).await?.unwrap_or_default();
+        let descriptor =
+            descriptor.map(|descriptor| descriptor.clone().into()).or(known.population_descriptor);
+        let descriptor = descriptor.with_context(|| {
+            format!("the {role} has no population {name}, so give its descriptor")
+        })?;
+        let mut settings = known.settings.unwrap_or_default();
+        if role == Role::Aggregator && !self.profile.decryptor.url.is_empty() {
+            let decryptor = self.profile.decryptor.endpoint()?;
+            (settings.decryptor_url, settings.decryptor_tls_roots) =
+                (decryptor.url, decryptor.tls_roots.unwrap_or_default());
+        }
+        change(&mut settings);
         let request = PutPopulationRequest {
             name: name.to_string(),
-            population_descriptor: Some(descriptor.clone().into()),
-            settings: Some(PopulationSettings {
-                issuer_keys: issuer_keys.to_owned(),
-                decryptor_url: self.profile.decryptor.url.clone(),
-            }),
+            population_descriptor: Some(descriptor),
+            settings: Some(settings),
+            release_token: release_token.unwrap_or_default(),
         };
-        self.answer(role, self.population_service(role).put_population(request).await).map(drop)
+        self.answer(role, self.population_service(role)?.put_population(request).await).map(drop)
     }
 
-    pub async fn populations(&self, role: Role) -> anyhow::Result<Vec<Population>> {
+    pub async fn signing_key(&self, role: Role) -> anyhow::Result<[u8; 32]> {
         let response =
-            self.population_service(role).list_populations(ListPopulationsRequest::default()).await;
-        Ok(self.answer(role, response)?.populations)
+            self.population_service(role)?.get_signing_key(GetSigningKeyRequest {}).await;
+        Ok(fixed("signing_key", &self.answer(role, response)?.signing_key)?)
     }
 
-    /// The chosen population's descriptor, from the aggregator.
-    pub async fn descriptor(&self) -> anyhow::Result<Descriptor> {
-        let request = ListPopulationsRequest { name: self.population()?.to_string() };
-        let response = self.population_service(Role::Aggregator).list_populations(request).await;
-        descriptor_of(
-            self.answer(Role::Aggregator, response)?.populations.pop().unwrap_or_default(),
-        )
+    /// All that the server has, or only the one named, which must exist.
+    pub async fn populations(
+        &self,
+        role: Role,
+        only: Option<&Name>,
+    ) -> anyhow::Result<Vec<Population>> {
+        let request =
+            ListPopulationsRequest { name: only.map(Name::to_string).unwrap_or_default() };
+        Ok(self
+            .answer(role, self.population_service(role)?.list_populations(request).await)?
+            .populations)
     }
 
-    /// What an app ships, with the tasks named, or all of them.
-    pub async fn client_config(&self, only: &[Name]) -> anyhow::Result<ClientConfig> {
-        let population = self.descriptor().await?;
-        let mut definitions = Vec::new();
-        for name in only {
-            definitions.push(self.task(name).await?);
+    async fn find_population(&self, role: Role, name: &Name) -> anyhow::Result<Option<Population>> {
+        match self.populations(role, Some(name)).await {
+            Err(error)
+                if error.downcast_ref().is_some_and(|refusal: &Refusal| {
+                    refusal.reason == Reason::UnknownPopulation
+                }) =>
+            {
+                Ok(None)
+            }
+            found => Ok(found?.pop()),
         }
-        if only.is_empty() {
-            definitions = self.tasks(None).await?;
-        }
-        Ok(ClientConfig {
-            aggregator: self.profile.aggregator.endpoint(),
-            decryptor: self.profile.decryptor.endpoint(),
-            tasks: definitions
-                .into_iter()
-                .map(|task| population.task(task))
-                .collect::<Result<_, _>>()?,
+    }
+
+    /// Returns whether the identity had joined at that server.
+    pub async fn revoke_client(&self, role: Role, subject: &str) -> anyhow::Result<bool> {
+        let request = RevokeClientRequest {
+            population: self.population()?.to_string(),
+            subject: subject.to_owned(),
+        };
+        Ok(self
+            .answer(role, self.population_service(role)?.revoke_client(request).await)?
+            .had_joined)
+    }
+
+    /// The scope says which server it is for.
+    pub async fn create_token(
+        &self,
+        population: &Name,
+        scope: Scope,
+    ) -> anyhow::Result<CreateTokenResponse> {
+        let role = if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator };
+        let request =
+            CreateTokenRequest { population: population.to_string(), scope: scope.into() };
+        self.answer(role, self.token_service(role)?.create_token(request).await)
+    }
+
+    /// What an app ships, with these tasks pinned.
+    pub async fn client_config(&self, tasks: Vec<Definition>) -> anyhow::Result<ClientConfig> {
+        let known = self
+            .populations(Role::Aggregator, Some(self.population()?))
+            .await?
+            .pop()
+            .unwrap_or_default();
+        let population = descriptor_of(&known)?;
+        let config = ClientConfig {
+            aggregator: self.profile.aggregator.endpoint()?,
+            decryptor: self.profile.decryptor.endpoint()?,
+            tasks: tasks.into_iter().map(|task| population.task(task)).collect::<Result<_, _>>()?,
             population,
-        })
+        };
+        // What an app could not load must not be handed out.
+        Ok(ClientConfig::from_json(&config.to_json())?)
     }
 }
 
-fn descriptor_of(population: Population) -> anyhow::Result<Descriptor> {
-    Ok(population.population_descriptor.context("the server sent no descriptor")?.try_into()?)
+fn descriptor_of(population: &Population) -> anyhow::Result<Descriptor> {
+    Ok(population
+        .population_descriptor
+        .clone()
+        .context("the server sent no descriptor")?
+        .try_into()?)
 }

@@ -1,6 +1,6 @@
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use heli_api::{Endpoint, Role};
@@ -19,7 +19,9 @@ pub struct Profile {
     version: u32,
     /// The population that commands work on unless they name another.
     pub population: Option<Name>,
+    #[serde(default)]
     pub aggregator: ServerAccess,
+    #[serde(default)]
     pub decryptor: ServerAccess,
     pub trial_issuer: Option<TrialIssuer>,
 }
@@ -43,7 +45,7 @@ impl Profile {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let text = fs::read_to_string(path)?;
         // The parser's own message quotes the line, which may hold a token.
-        let profile: Self = toml::from_str(&text).map_err(|error| {
+        let mut profile: Self = toml::from_str(&text).map_err(|error| {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
             anyhow::anyhow!("line {line}: {}", error.message())
         })?;
@@ -52,6 +54,12 @@ impl Profile {
             "it has version {}, and this release reads {VERSION}",
             profile.version
         );
+        for roots in [&mut profile.aggregator.tls_roots, &mut profile.decryptor.tls_roots]
+            .into_iter()
+            .flatten()
+        {
+            *roots = path.parent().unwrap_or(path).join(&roots);
+        }
         Ok(profile)
     }
 
@@ -60,16 +68,36 @@ impl Profile {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServerAccess {
+    /// Where clients reach it.
     pub url: String,
+    /// Where its administration is, if not at `url`.
+    pub admin_url: Option<String>,
+    /// A file of PEM certificates to trust, in place of the system's.
+    pub tls_roots: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
+    /// The operator's token, or a population's admin token.
     pub token: Option<String>,
+    pub results_token: Option<String>,
 }
 
 impl ServerAccess {
-    pub fn endpoint(&self) -> Endpoint {
-        Endpoint { url: self.url.clone() }
+    pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        let read = |path: &PathBuf| {
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        Ok(Endpoint {
+            url: self.url.clone(),
+            tls_roots: self.tls_roots.as_ref().map(read).transpose()?,
+            plaintext: self.plaintext,
+        })
+    }
+
+    pub(crate) fn admin_url(&self) -> &str {
+        self.admin_url.as_ref().unwrap_or(&self.url)
     }
 }
 

@@ -3,8 +3,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use heli_api::Role::Aggregator;
 use heli_api::proto::{
-    CloseRoundRequest, CreateTaskRequest, GetResultRequest, ListRoundsRequest, ListTasksRequest,
-    Round, RoundState,
+    AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndTaskRequest, GetResultRequest,
+    ListRoundsRequest, ListTasksRequest, Round, RoundState,
 };
 use heli_task::{Definition, Name, RoundResult};
 
@@ -18,18 +18,37 @@ impl Admin {
             population: self.population()?.to_string(),
             definition: definition.to_toml(),
         };
-        self.answer(Aggregator, self.task_service().create_task(request).await).map(drop)
+        self.answer(Aggregator, self.task_service()?.create_task(request).await).map(drop)
     }
 
-    pub async fn tasks(&self, only: Option<&Name>) -> anyhow::Result<Vec<Definition>> {
+    /// Each definition, and whether its task has ended.
+    pub async fn tasks(&self, only: Option<&Name>) -> anyhow::Result<Vec<(Definition, bool)>> {
         let request =
             ListTasksRequest { population: self.population()?.to_string(), task: text(only) };
-        let tasks = self.answer(Aggregator, self.task_service().list_tasks(request).await)?.tasks;
-        tasks.iter().map(|task| Ok(Definition::from_toml(&task.definition)?)).collect()
+        let tasks = self.answer(Aggregator, self.task_service()?.list_tasks(request).await)?.tasks;
+        tasks
+            .iter()
+            .map(|task| Ok((Definition::from_toml(&task.definition)?, task.ended)))
+            .collect()
+    }
+
+    pub async fn live_tasks(&self) -> anyhow::Result<Vec<Definition>> {
+        Ok(self
+            .tasks(None)
+            .await?
+            .into_iter()
+            .filter_map(|(task, has_ended)| (!has_ended).then_some(task))
+            .collect())
     }
 
     pub async fn task(&self, name: &Name) -> anyhow::Result<Definition> {
-        self.tasks(Some(name)).await?.pop().context("the aggregator sent no task")
+        Ok(self.tasks(Some(name)).await?.pop().context("the aggregator sent no task")?.0)
+    }
+
+    pub async fn end_task(&self, task: &Name) -> anyhow::Result<()> {
+        let request =
+            EndTaskRequest { population: self.population()?.to_string(), task: task.to_string() };
+        self.answer(Aggregator, self.task_service()?.end_task(request).await).map(drop)
     }
 
     /// Every round of the task, newest first.
@@ -59,7 +78,7 @@ impl Admin {
     ) -> anyhow::Result<Vec<Round>> {
         let (population, task) = (self.population()?.to_string(), task.to_string());
         let request = ListRoundsRequest { population, task, round: text(only), before };
-        Ok(self.answer(Aggregator, self.task_service().list_rounds(request).await)?.rounds)
+        Ok(self.answer(Aggregator, self.task_service()?.list_rounds(request).await)?.rounds)
     }
 
     /// Freezes the round. The aggregator goes on from there by itself.
@@ -68,9 +87,18 @@ impl Admin {
             (self.population()?.to_string(), task.to_string(), round.to_string());
         self.answer(
             Aggregator,
-            self.task_service().close_round(CloseRoundRequest { population, task, round }).await,
+            self.task_service()?.close_round(CloseRoundRequest { population, task, round }).await,
         )
         .map(drop)
+    }
+
+    pub async fn abandon_round(&self, task: &Name, round: &Name) -> anyhow::Result<()> {
+        let request = AbandonRoundRequest {
+            population: self.population()?.to_string(),
+            task: task.to_string(),
+            round: round.to_string(),
+        };
+        self.answer(Aggregator, self.task_service()?.abandon_round(request).await).map(drop)
     }
 
     /// Waits for a closing round to be published, showing each state of it to `watch`.
@@ -86,6 +114,7 @@ impl Admin {
             match status.state() {
                 RoundState::Published => return Ok(()),
                 RoundState::Open => bail!("round {round} is open again: {}", status.last_error),
+                RoundState::Abandoned => bail!("round {round} is abandoned: {}", status.last_error),
                 _ => watch(&status),
             }
             tokio::time::sleep(pause).await;
@@ -100,13 +129,14 @@ impl Admin {
             task: task.to_string(),
             round: text(round),
         };
-        let result = self.answer(Aggregator, self.task_service().get_result(request).await)?;
+        let result = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
         Ok(RoundResult {
             task: task.clone(),
             round: result.round.parse()?,
             participants: result.participants,
             dropouts: result.dropouts,
-            metrics: self.task(task).await?.statistics(&result.totals, result.participants)?,
+            metrics: Definition::from_toml(&result.definition)?
+                .statistics(&result.totals, result.participants)?,
         })
     }
 }

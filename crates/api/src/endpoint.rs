@@ -2,37 +2,81 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
-use tonic::transport::{self, Channel};
+use tonic::transport::{self, Certificate, Channel, ClientTlsConfig, Identity};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Finds a connection that has died without a word, so that a retry gets a new one.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 /// How to reach a server.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
     pub url: String,
+    /// The PEM certificates to trust, in place of the system's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls_roots: Option<String>,
+    /// Allows an `http` URL.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
 }
 
 impl Endpoint {
     /// A channel that connects on first use, and again after a failure. It needs a Tokio runtime.
     pub fn channel(&self) -> Result<Channel, EndpointError> {
-        Ok(self.transport()?.connect_lazy())
+        self.channel_as(None)
+    }
+
+    /// With a client certificate, for mutual TLS.
+    pub fn channel_as(&self, identity: Option<Identity>) -> Result<Channel, EndpointError> {
+        let mut endpoint = self.parse()?;
+        if endpoint.uri().scheme_str() == Some("https") {
+            let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
+            let tls = match &self.tls_roots {
+                Some(roots) => tls.ca_certificate(Certificate::from_pem(roots)),
+                None => tls.with_native_roots(),
+            };
+            endpoint =
+                endpoint.tls_config(identity.into_iter().fold(tls, ClientTlsConfig::identity))?;
+        }
+        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
+        Ok(endpoint.http2_keep_alive_interval(KEEP_ALIVE).connect_lazy())
     }
 
     pub fn check(&self) -> Result<(), EndpointError> {
-        self.transport().map(drop)
+        self.parse().map(drop)
     }
 
-    fn transport(&self) -> Result<transport::Endpoint, EndpointError> {
-        let endpoint = transport::Endpoint::from_shared(self.url.clone()).ok();
-        let endpoint = endpoint
-            .filter(|endpoint| endpoint.uri().scheme_str() == Some("http"))
-            .ok_or_else(|| EndpointError(self.url.clone()))?;
-        Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT))
+    fn parse(&self) -> Result<transport::Endpoint, EndpointError> {
+        self.tls_roots.as_deref().map_or(Ok(()), check_roots)?;
+        let not_a_url = || EndpointError::Url(self.url.clone());
+        let endpoint =
+            transport::Endpoint::from_shared(self.url.clone()).map_err(|_| not_a_url())?;
+        match endpoint.uri().scheme_str() {
+            Some("https") => Ok(endpoint),
+            Some("http") if self.plaintext => Ok(endpoint),
+            Some("http") => Err(EndpointError::Plaintext(self.url.clone())),
+            _ => Err(not_a_url()),
+        }
     }
 }
 
+/// Roots are copied into client configs, so a file that also holds a key must not pass.
+pub fn check_roots(pem: &str) -> Result<(), EndpointError> {
+    let is_certificates =
+        pem.contains("-----BEGIN CERTIFICATE-----") && !pem.contains("PRIVATE KEY");
+    is_certificates.then_some(()).ok_or(EndpointError::Roots)
+}
+
 #[derive(Debug, Error)]
-#[error("{0:.200} is not a server's URL, such as http://127.0.0.1:7400")]
-pub struct EndpointError(String);
+pub enum EndpointError {
+    #[error("{0:.200} is not a server's URL, such as https://heli.example.org")]
+    Url(String),
+    #[error("{0:.200} is plain text, which has to be allowed explicitly; use https")]
+    Plaintext(String),
+    #[error("TLS roots must be PEM certificates, with no private key")]
+    Roots,
+    #[error("cannot set up TLS: {}", std::error::Error::source(.0).map_or(String::new(), ToString::to_string))]
+    Tls(#[from] transport::Error),
+}

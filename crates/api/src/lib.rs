@@ -3,6 +3,7 @@
 //! This crate is internal to Heli and has no stable API. The `.proto` files are the contract.
 
 mod application;
+mod bearer;
 mod client_config;
 mod descriptor;
 mod endpoint;
@@ -15,9 +16,10 @@ mod sealed;
 mod ticket;
 
 pub use application::Application;
+pub use bearer::Bearer;
 pub use client_config::{ClientConfig, ConfigError};
 pub use descriptor::{Audiences, Descriptor, KeyHolder, Role};
-pub use endpoint::{Endpoint, EndpointError};
+pub use endpoint::{Endpoint, EndpointError, check_roots};
 pub use field::{fixed, name, optional_name, required};
 pub use proto::Reason;
 pub use refusal::Refusal;

@@ -1,6 +1,6 @@
 //! Limits that both ends of a call know.
 
-/// Any gRPC message but a release request.
+/// Any gRPC message that has no limit of its own.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 /// A release request. Its set takes at most a bit for each slot, so this admits 250 million slots.
@@ -9,5 +9,5 @@ pub const MAX_RELEASE_BYTES: usize = 32 << 20;
 /// The reports in one `SubmitReports` call.
 pub const MAX_REPORTS_PER_CALL: usize = 1024;
 
-/// A client's JWT.
+/// A client's JWT. `Register` and `Enroll` may be twice this.
 pub const MAX_CREDENTIAL_BYTES: usize = 16 << 10;

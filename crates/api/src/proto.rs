@@ -17,4 +17,25 @@ macro_rules! redact {
     )+};
 }
 
-redact!(Application, RegisterResponse, EnrollResponse);
+redact!(
+    Application,
+    RegisterResponse,
+    EnrollResponse,
+    PutPopulationRequest,
+    CreateTokenResponse,
+    RotateTokenResponse
+);
+
+impl Scope {
+    /// Such as `results`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("SCOPE_").to_lowercase()
+    }
+}
+
+impl RoundState {
+    /// Such as `open`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("ROUND_STATE_").to_lowercase()
+    }
+}

@@ -49,7 +49,8 @@ impl Refusal {
 
     /// Whether the same request may succeed in a moment.
     pub fn is_transient(&self) -> bool {
-        matches!(self.reason, Reason::Overloaded | Reason::Unavailable | Reason::Internal)
+        use Reason::*;
+        matches!(self.reason, Overloaded | RateLimited | Unavailable | NeedsRecovery | Internal)
     }
 }
 
@@ -147,17 +148,21 @@ impl Reason {
         use Reason::*;
         match self {
             Unspecified | Internal => Code::Internal,
-            Unavailable => Code::Unavailable,
+            Unavailable | NeedsRecovery => Code::Unavailable,
+            Forbidden | ClientRevoked => Code::PermissionDenied,
             InvalidRequest | TooLarge | InvalidTicket | MalformedReport | InvalidProof
             | InvalidTask | UnassignedSlot | RepeatedIdentity => Code::InvalidArgument,
-            Overloaded | QuotaExceeded | RoundFull | TooManyRounds => Code::ResourceExhausted,
-            InvalidToken | InvalidCredential | WrongAudience | InvalidSignature | InvalidSeal => {
-                Code::Unauthenticated
+            Overloaded | RateLimited | QuotaExceeded | RoundFull | TooManyRounds => {
+                Code::ResourceExhausted
             }
-            UnknownPopulation | UnknownTask | UnknownRound => Code::NotFound,
+            InvalidToken | CertificateRequired | InvalidCredential | WrongAudience
+            | InvalidSignature | InvalidSeal => Code::Unauthenticated,
+            UnknownPopulation | UnknownToken | UnknownTask | UnknownRound => Code::NotFound,
             NameTaken | SlotTaken | DuplicateReport | AlreadyReleased => Code::AlreadyExists,
-            NotEnrolled | Excluded | RoundClosing | RoundClosed | BelowFloor
-            | TooFewParticipants | NotPublished => Code::FailedPrecondition,
+            RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
+            | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished => {
+                Code::FailedPrecondition
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ pub struct ReleaseRequest {
     pub task: Task,
     pub round: Name,
     pub set: SlotSet,
+    pub attempt: u32,
 }
 
 impl ReleaseRequest {
@@ -20,6 +21,7 @@ impl ReleaseRequest {
             task_definition: self.task.definition().to_toml(),
             round: self.round.to_string(),
             slots: self.set.encoded().to_vec(),
+            attempt: self.attempt,
             signature: Vec::new(),
         };
         Self::sign_message(&mut message, aggregator);
@@ -43,6 +45,7 @@ impl ReleaseRequest {
         }
         Ok(Self {
             task: population.task_from_toml(&message.task_definition)?,
+            attempt: message.attempt,
             round: name("round", &message.round)?,
             set: SlotSet::decode(message.slots)
                 .map_err(|error| Refusal::invalid(error.to_string()))?,
@@ -56,4 +59,5 @@ fn signed(population: &[u8], message: &proto::ReleaseRequest) -> Canonical {
         .bytes(&message.task_definition)
         .bytes(&message.round)
         .bytes(SlotSet::digest_of(&message.slots))
+        .number(message.attempt.into())
 }

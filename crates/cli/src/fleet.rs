@@ -57,17 +57,23 @@ impl Fleet {
         Ok(())
     }
 
-    /// Has client `n` submit row `n`. It stops at a failure that is not the aggregator's final word.
+    /// Has client `n` submit row `n`, to the current round if none is named.
+    /// It stops at a failure that is not the aggregator's final word.
     pub(crate) async fn submit(
         &self,
         task: &Name,
-        round: &Name,
+        round: Option<&Name>,
         rows: Vec<Values>,
     ) -> anyhow::Result<Tally> {
         let bar = progress_bar("Reporting", rows.len());
         let mut submissions = concurrently((1..).zip(rows).map(|(number, values)| {
-            let (client, task, round) = (self.client(number), task.clone(), round.clone());
-            async move { client.submit(task.as_str(), round.as_str(), &values).await }
+            let (client, task, round) = (self.client(number), task.clone(), round.cloned());
+            async move {
+                match round {
+                    Some(round) => client.submit(task.as_str(), round.as_str(), &values).await,
+                    None => client.submit_scheduled(task.as_str(), &values).await,
+                }
+            }
         }));
         let mut tally = Tally::default();
         while let Some(submission) = submissions.next().await {

@@ -11,7 +11,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{credential, demo, dev, population, result, round, serve, submit, task};
+use crate::commands::{
+    credential, demo, dev, population, result, round, serve, submit, task, token,
+};
 use crate::settings::Settings;
 
 /// Statistics over many devices, while no one learns a device's own data
@@ -43,6 +45,9 @@ enum Command {
     Round(round::Command),
     /// Show a round's result
     Result(result::Show),
+    /// Manage a population's tokens, as a server's operator
+    #[command(subcommand)]
+    Token(token::Command),
     /// Print a client's credential from the trial issuer
     Credential(credential::Credential),
     /// Run a service, as `demo` and `dev` do
@@ -61,6 +66,7 @@ async fn main() -> ExitCode {
         Command::Submit(command) => command.run(&settings).await,
         Command::Round(command) => command.run(&settings).await,
         Command::Result(command) => command.run(&settings).await,
+        Command::Token(command) => command.run(&settings).await,
         Command::Credential(command) => command.run(&settings),
         Command::Serve(command) => command.run().await,
     };

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use heli_admin::{Admin, Profile, TrialIssuer};
+use heli_api::Role;
 use heli_task::Name;
 
 /// Where the commands that talk to a cluster find it.
@@ -21,6 +22,16 @@ pub(crate) struct Settings {
     /// The population to work on, in place of the config's
     #[arg(long, global = true, env = "HELI_POPULATION", value_name = "NAME")]
     population: Option<Name>,
+
+    /// The token for reading results, in place of the config's
+    #[arg(
+        long,
+        global = true,
+        env = "HELI_RESULTS_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
+    results_token: Option<String>,
 }
 
 impl Settings {
@@ -37,11 +48,31 @@ impl Settings {
         let mut profile =
             Profile::load(&self.config).with_context(|| format!("cannot read {path}"))?;
         profile.population = self.population.clone().or(profile.population);
+        profile.aggregator.results_token =
+            self.results_token.clone().or(profile.aggregator.results_token);
         Ok(profile)
     }
 
     pub(crate) fn folder(&self) -> &Path {
         self.config.parent().unwrap_or(&self.config)
+    }
+}
+
+/// For the commands that either server's operator runs.
+#[derive(clap::Args)]
+pub(crate) struct ServerChoice {
+    /// Which server [default: the aggregator if the config has its token, else the decryptor]
+    #[arg(long, value_parser = ["aggregator", "decryptor"])]
+    server: Option<String>,
+}
+
+impl ServerChoice {
+    pub(crate) fn role(&self, profile: &Profile) -> Role {
+        let is_aggregator = self
+            .server
+            .as_ref()
+            .map_or(profile.aggregator.token.is_some(), |server| server == "aggregator");
+        if is_aggregator { Role::Aggregator } else { Role::Decryptor }
     }
 }
 

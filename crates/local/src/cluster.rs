@@ -1,33 +1,31 @@
 //! Both services as processes of their own, each on its own database.
 
 use std::env;
-use std::fs::{DirBuilder, File};
-use std::io::{BufRead, BufReader};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::fs::{self, DirBuilder, File};
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use heli_admin::{Admin, NewPopulation, Profile, ServerAccess, TrialIssuer};
 use heli_api::Role;
+use heli_api::proto::Scope;
+use heli_crypto::Canonical;
 use heli_task::{Name, Policy};
 
-use crate::{Databases, Postgres, Process, log_tail, random_token};
+use crate::{Databases, Postgres, Replica, Site, log_tail};
 
-const ROLES: [Role; 2] = [Role::Aggregator, Role::Decryptor];
 const POPULATION: &str = "dev";
 
 /// A cluster whose files are all in one folder. Starting it there again finds everything as it was.
 ///
 /// Dropping it stops its processes, in the order of these fields.
 pub struct Cluster {
-    services: Vec<(Role, Process)>,
+    replicas: Vec<(Replica, SocketAddr)>,
     postgres: Option<Postgres>,
     databases: Databases,
-    profile: Profile,
-    folder: PathBuf,
+    pub site: Site,
     _lock: File,
 }
 
@@ -35,14 +33,19 @@ impl Cluster {
     /// Starts the database server: the one at `DATABASE_URL`, or else a private one.
     pub async fn open(folder: &Path) -> anyhow::Result<Self> {
         let create = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        let folder = create
-            .and_then(|()| folder.canonicalize())
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        let lock = File::create(folder.join("lock"))?;
+        let lock = create
+            .and_then(|()| File::create(folder.join("lock")))
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
         lock.try_lock()
             .ok()
             .with_context(|| format!("a cluster is already running in {}", folder.display()))?;
-        let profile = load_or_create_profile(&folder.join("heli.toml"))?;
+        let is_foreign = folder.join("heli.toml").exists() && !folder.join("roots.crt").exists();
+        anyhow::ensure!(
+            !is_foreign,
+            "{} has a heli.toml that `heli dev` did not write; pick another folder",
+            folder.display()
+        );
+        let site = Site::open(folder)?;
 
         let (postgres, url) = match env::var("DATABASE_URL") {
             Ok(url) if !url.is_empty() => (None, url),
@@ -53,54 +56,69 @@ impl Cluster {
             }
         };
         Ok(Self {
-            services: Vec::new(),
+            replicas: Vec::new(),
             postgres,
             databases: Databases::at(&url)?,
-            profile,
-            folder,
+            site,
             _lock: lock,
         })
     }
 
-    /// Starts both services as `heli serve ROLE`, with one population that the trial issuer admits.
-    pub async fn start(&mut self, heli: &Path) -> anyhow::Result<Admin> {
-        self.profile.aggregator.url = self.serve(heli, Role::Aggregator).await?;
-        self.profile.decryptor.url = self.serve(heli, Role::Decryptor).await?;
-        self.profile.save(&self.profile_path())?;
+    /// Starts both services as `PROGRAM serve ROLE`, with one population that a trial issuer admits.
+    pub async fn start(&mut self, program: &Path) -> anyhow::Result<Admin> {
+        let path = self.profile_path();
+        let last = path
+            .exists()
+            .then(|| Profile::load(&path))
+            .transpose()
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        let (last_issuer, results_token) =
+            last.map_or((None, None), |last| (last.trial_issuer, last.aggregator.results_token));
+        let (name, issuer) =
+            (POPULATION.parse::<Name>()?, last_issuer.unwrap_or_else(TrialIssuer::generate));
 
-        let (admin, issuer, name) =
-            (Admin::new(self.profile.clone())?, self.issuer()?, POPULATION.parse::<Name>()?);
+        let mut profile = Profile::new(
+            self.serve(program, Role::Aggregator).await?,
+            self.serve(program, Role::Decryptor).await?,
+        );
+        (profile.population, profile.trial_issuer) = (Some(name.clone()), Some(issuer.clone()));
+        let mut admin = Admin::new(profile)?;
         let floor = Policy {
             min_participants: 2,
             max_dropout: 1.0.try_into().map_err(anyhow::Error::msg)?,
         };
+        let new = NewPopulation::new(&name, issuer.name.clone(), floor);
         admin
-            .create_population(
-                &name,
-                NewPopulation::new(&name, issuer.name.clone(), floor),
-                &issuer.jwks(),
-            )
+            .create_population(&name, new, |settings| settings.issuer_keys = issuer.jwks())
             .await?;
+        admin.profile.aggregator.results_token = Some(match results_token {
+            Some(token) => token,
+            None => admin.create_token(&name, Scope::Results).await?.secret,
+        });
+        admin.profile.save(&path)?;
         Ok(admin)
     }
 
     pub fn profile_path(&self) -> PathBuf {
-        self.folder.join("heli.toml")
+        self.site.0.join("heli.toml")
     }
 
-    pub fn cpu_time(&self, role: Role) -> Option<Duration> {
-        self.services.iter().find(|(running, _)| *running == role)?.1.cpu_time()
+    /// A running service, and the address of its metrics.
+    pub fn service(&self, role: Role) -> Option<&(Replica, SocketAddr)> {
+        self.replicas.iter().find(|(replica, _)| replica.role == role)
     }
 
     /// Returns when a service has died, with the end of its log.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
-            if let Some(role) = self
-                .services
-                .iter_mut()
-                .find_map(|(role, process)| (!process.is_running()).then_some(*role))
-            {
-                return anyhow::anyhow!("the {role} has stopped:\n{}", log_tail(&self.log(role)));
+            for (replica, _) in &mut self.replicas {
+                if !replica.process.is_running() {
+                    return anyhow::anyhow!(
+                        "the {} has stopped:\n{}",
+                        replica.role,
+                        log_tail(&replica.log())
+                    );
+                }
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
@@ -108,77 +126,44 @@ impl Cluster {
 
     /// Stops the cluster, and drops what it made on a server that is not its own.
     pub async fn destroy(mut self) -> anyhow::Result<()> {
-        self.services.clear();
+        self.replicas.clear();
         if self.postgres.is_none() {
-            for role in ROLES {
+            for role in [Role::Aggregator, Role::Decryptor] {
                 self.databases.remove(&self.database(role)?).await?;
             }
         }
         Ok(())
     }
 
-    /// Returns the service's URL.
-    async fn serve(&mut self, heli: &Path, role: Role) -> anyhow::Result<String> {
-        let ServerAccess { url, token } = self.profile.server(role);
-        let mut command = Process::command(heli);
-        command
-            .args(["serve", role.as_str()])
-            .env("HELI_LISTEN", free_address(url).to_string())
-            .env("HELI_DATABASE_URL", self.databases.ensure(&self.database(role)?).await?)
-            .env("HELI_OPERATOR_TOKEN", token.as_deref().unwrap_or_default())
-            .stdout(Stdio::piped())
-            .stderr(File::options().create(true).append(true).open(self.log(role))?);
-        let mut process = Process::spawn(&mut command)?;
-        let stdout = process.take_stdout().context("the service has no standard output")?;
-        self.services.push((role, process));
+    async fn serve(&mut self, program: &Path, role: Role) -> anyhow::Result<ServerAccess> {
+        let last: toml::Table = fs::read_to_string(self.site.file(role, "toml"))
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default();
+        // The last run's addresses if they are still free, so that client configs stay good.
+        let reserve = |key| {
+            let again = last.get(key).and_then(|address| TcpListener::bind(address.as_str()?).ok());
+            again.map_or_else(|| TcpListener::bind("127.0.0.1:0"), Ok)
+        };
+        let mut settings =
+            self.site.settings(role, &self.databases.ensure(&self.database(role)?).await?);
+        let reserved = [reserve("listen")?, reserve("metrics_listen")?];
+        let (listen, metrics) = (reserved[0].local_addr()?, reserved[1].local_addr()?);
+        settings.extend(
+            [("listen", listen), ("metrics_listen", metrics)]
+                .map(|(key, address)| (key.into(), address.to_string().into())),
+        );
+        drop(reserved);
 
-        let line = tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next())
-            .await?
-            .transpose()?;
-        match line.as_deref().and_then(|line| line.strip_prefix("listening on ")) {
-            Some(address) => Ok(format!("http://{address}")),
-            None => bail!("the {role} did not start:\n{}", log_tail(&self.log(role))),
-        }
+        let replica =
+            Replica::start(program, role, &settings, &self.site.0.join(role.as_str())).await?;
+        self.replicas.push((replica, metrics));
+        self.site.access(role, listen)
     }
 
-    /// Clusters can share a server, so the name is tied to this one's issuer.
+    /// Clusters can share a server, so the name is tied to this one's certificate.
     fn database(&self, role: Role) -> anyhow::Result<String> {
-        let cluster =
-            heli_crypto::Canonical::new("local cluster").bytes(self.issuer()?.jwks()).digest();
+        let cluster = Canonical::new("local cluster").bytes(fs::read(self.site.roots())?).digest();
         Ok(format!("heli_{role}_{}", hex::encode(&cluster.0[..6])))
     }
-
-    fn issuer(&self) -> anyhow::Result<&TrialIssuer> {
-        let issuer = self.profile.trial_issuer.as_ref();
-        issuer.with_context(|| {
-            format!(
-                "{} was not written by `heli dev`; pick another folder",
-                self.profile_path().display()
-            )
-        })
-    }
-
-    fn log(&self, role: Role) -> PathBuf {
-        self.folder.join(format!("{role}.log"))
-    }
-}
-
-fn load_or_create_profile(path: &Path) -> anyhow::Result<Profile> {
-    if path.exists() {
-        return Profile::load(path).with_context(|| format!("cannot read {}", path.display()));
-    }
-    let [aggregator, decryptor] =
-        ROLES.map(|_| ServerAccess { url: String::new(), token: Some(random_token()) });
-    let mut profile = Profile::new(aggregator, decryptor);
-    (profile.population, profile.trial_issuer) =
-        (Some(POPULATION.parse()?), Some(TrialIssuer::generate()));
-    profile.save(path)?;
-    Ok(profile)
-}
-
-/// The address of the last run if it is still free, so that client configs stay good.
-fn free_address(last_url: &str) -> SocketAddr {
-    let last = last_url.rsplit(':').next().and_then(|port| port.parse().ok());
-    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
-    (Ipv4Addr::LOCALHOST, last.filter(is_free).unwrap_or(0)).into()
 }

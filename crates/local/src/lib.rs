@@ -2,17 +2,36 @@
 //!
 //! This crate is internal to Heli and has no stable API.
 
+mod authority;
 mod cluster;
 mod databases;
 mod postgres;
 mod process;
+mod replica;
 mod rogue;
+mod site;
 
+use std::ffi::OsString;
+
+use heli_service::Invocation;
+
+pub use authority::Authority;
 pub use cluster::Cluster;
 pub use databases::Databases;
 pub use postgres::Postgres;
 pub use process::Process;
+pub use replica::Replica;
 pub use rogue::Rogue;
+pub use site::Site;
+
+/// What a program that starts a [`Replica`] must do with the arguments after `serve`.
+pub async fn serve(arguments: Vec<OsString>) -> anyhow::Result<()> {
+    match arguments.first().and_then(|role| role.to_str()) {
+        Some("aggregator") => Invocation::<heli_aggregator::Settings>::main(arguments).await,
+        Some("decryptor") => Invocation::<heli_decryptor::Settings>::main(arguments).await,
+        _ => anyhow::bail!("a service is `aggregator` or `decryptor`"),
+    }
+}
 
 /// 256 random bits, in hex.
 pub fn random_token() -> String {

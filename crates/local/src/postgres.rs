@@ -181,9 +181,10 @@ fn find_programs() -> anyhow::Result<PathBuf> {
         .map(|entry| entry.path().join("bin"))
         .collect();
     installed.sort_by(|a, b| b.cmp(a));
-    let has_server =
-        |folder: &PathBuf| folder.join("initdb").is_file() && folder.join("postgres").is_file();
-    on_path.into_iter().chain(installed).find(has_server).context(
+    // A folder on the PATH may hold links to only some of the programs.
+    let real_folder =
+        |folder: PathBuf| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned());
+    on_path.into_iter().chain(installed).filter_map(real_folder).find(|folder| folder.join("postgres").is_file()).context(
         "PostgreSQL is not installed. Install it (`apt-get install postgresql`, `brew install postgresql`), \
          put its `initdb` on the PATH, or set DATABASE_URL to a server on which you can create databases",
     )

@@ -1,20 +1,27 @@
 //! Gathers work from all connections into batches, so that it shares one verification or one commit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::{Reason, Refusal};
+use prometheus::{Gauge, Histogram, IntGauge};
 use rand::Rng;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{sleep, timeout};
 
-use crate::{Background, Error};
+use crate::{Background, Error, Metrics};
+
+/// Frees a worker whose database connection has died without a word.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub trait BatchHandler: Send + Sync + 'static {
-    /// Only items with the same key share a batch.
-    type Key: Hash + Eq + Send;
+    /// The queue's label in metrics.
+    const NAME: &str;
+
+    /// Only items with the same key share a batch. Keys take turns.
+    type Key: Clone + Hash + Eq + Send;
     type Item: Send;
     type Output: Send;
 
@@ -29,7 +36,7 @@ pub trait BatchHandler: Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub struct BatchLimits {
     pub items: usize,
-    /// How long a batch that is not full waits for more items.
+    /// How long the first item in an empty queue waits for company.
     pub linger: Duration,
     /// Batches in progress at once.
     pub workers: usize,
@@ -39,88 +46,167 @@ pub struct BatchLimits {
 
 pub struct Batcher<H: BatchHandler> {
     queue: mpsc::UnboundedSender<(H::Key, Job<H>)>,
-    /// Bounds the queue.
-    room: Arc<Semaphore>,
+    room: Arc<Room>,
 }
 
 impl<H: BatchHandler> Batcher<H> {
     /// The batcher works until it is dropped and has answered everything.
-    pub fn spawn(handler: H, limits: BatchLimits, background: &Background) -> Self {
+    pub fn spawn(
+        handler: H,
+        limits: BatchLimits,
+        metrics: &Metrics,
+        background: &Background,
+    ) -> Self {
         let (queue, jobs) = mpsc::unbounded_channel();
-        background.spawn(dispatch(Arc::new(handler), jobs, limits, background.clone()));
-        Self { queue, room: Arc::new(Semaphore::new(limits.capacity)) }
+        let sizes = metrics.batch_size.with_label_values(&[H::NAME]);
+        background.spawn(dispatch(Arc::new(handler), jobs, limits, sizes, background.clone()));
+        let room = Room {
+            free: Arc::new(Semaphore::new(limits.capacity)),
+            capacity: limits.capacity,
+            depth: metrics.queue_depth.with_label_values(&[H::NAME]),
+            fill: metrics.queue_fill.with_label_values(&[H::NAME]),
+        };
+        Self { queue, room: Arc::new(room) }
     }
 
-    /// Queues `item` now, or sheds it if the queue is full. The future gives its answer.
+    /// Takes a place in the queue, or sheds the load at once.
+    pub fn reserve(&self, weight: u32) -> Result<Place, Refusal> {
+        let permit =
+            self.room.free.clone().try_acquire_many_owned(weight).map_err(|_| overloaded())?;
+        let place = Place { permit, room: self.room.clone() };
+        place.count(1);
+        Ok(place)
+    }
+
+    /// Queues `item` now. The future gives its answer.
     pub fn submit(
         &self,
+        place: Place,
         key: H::Key,
         item: H::Item,
-        weight: u32,
     ) -> impl Future<Output = Result<H::Output, Refusal>> + use<H> {
-        let queued = self.room.clone().try_acquire_many_owned(weight).ok().and_then(|room| {
-            let (reply, answer) = oneshot::channel();
-            self.queue.send((key, Job { item, reply, room })).ok().map(|()| answer)
-        });
-        async move {
-            let answer = queued.ok_or_else(overloaded)?.await;
-            answer.map_err(|_| Error::Internal("a batch ended without an answer".into()))?
+        let (reply, answer) = oneshot::channel();
+        // If the dispatcher has gone, so has `reply`.
+        let _ = self.queue.send((key, Job { item, reply, place }));
+        async {
+            answer.await.map_err(|_| Error::Internal("a batch ended without an answer".into()))?
         }
     }
 }
 
 /// The delay varies, so that those who were shed together do not return together.
-fn overloaded() -> Refusal {
+pub fn overloaded() -> Refusal {
     let delay = Duration::from_millis(rand::thread_rng().gen_range(500..1500));
     Refusal::new(Reason::Overloaded, "the server's queue is full").retry_after(delay)
+}
+
+struct Room {
+    free: Arc<Semaphore>,
+    capacity: usize,
+    depth: IntGauge,
+    fill: Gauge,
+}
+
+/// A place in a queue, given back when it is dropped.
+pub struct Place {
+    permit: OwnedSemaphorePermit,
+    room: Arc<Room>,
+}
+
+impl Place {
+    fn count(&self, change: i64) {
+        let Room { free, capacity, depth, fill } = &*self.room;
+        let free =
+            free.available_permits() + if change < 0 { self.permit.num_permits() } else { 0 };
+        depth.add(change);
+        fill.set(1.0 - free as f64 / *capacity as f64);
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.count(-1);
+    }
 }
 
 struct Job<H: BatchHandler> {
     item: H::Item,
     reply: oneshot::Sender<Result<H::Output, Refusal>>,
-    room: OwnedSemaphorePermit,
+    place: Place,
 }
 
 async fn dispatch<H: BatchHandler>(
     handler: Arc<H>,
     mut queue: mpsc::UnboundedReceiver<(H::Key, Job<H>)>,
     limits: BatchLimits,
+    sizes: Histogram,
     background: Background,
 ) {
     let workers = Arc::new(Semaphore::new(limits.workers));
+    let mut waiting = Waiting { turns: VecDeque::new(), jobs: HashMap::new() };
     // Waiting for a worker first lets batches grow under load.
     while let Ok(worker) = workers.clone().acquire_owned().await {
-        let mut jobs = Vec::new();
-        if queue.recv_many(&mut jobs, limits.items).await == 0 {
-            return;
-        }
-        let deadline = Instant::now() + limits.linger;
-        while let room @ 1.. = limits.items - jobs.len()
-            && let Ok(1..) = timeout_at(deadline, queue.recv_many(&mut jobs, room)).await
-        {}
-
-        let mut batches = HashMap::<_, Vec<_>>::new();
-        for (key, job) in jobs.into_iter().filter(|(_, job)| !job.reply.is_closed()) {
-            batches.entry(key).or_default().push(job);
-        }
-        let handler = handler.clone();
-        background.spawn(async move {
-            for (key, jobs) in batches {
-                run(&*handler, key, jobs).await;
+        if waiting.turns.is_empty() {
+            let Some(first) = queue.recv().await else { return };
+            waiting.push(first);
+            if queue.len() + 1 < limits.items {
+                sleep(limits.linger).await;
             }
-            drop(worker);
-        });
+        }
+        while let Ok(job) = queue.try_recv() {
+            waiting.push(job);
+        }
+        if let Some((key, jobs)) = waiting.next_batch(limits.items) {
+            sizes.observe(jobs.len() as f64);
+            let handler = handler.clone();
+            background.spawn(async move {
+                run(&*handler, key, jobs).await;
+                drop(worker);
+            });
+        }
+    }
+}
+
+/// Jobs by key, and the keys in the order of their turns.
+struct Waiting<H: BatchHandler> {
+    turns: VecDeque<H::Key>,
+    jobs: HashMap<H::Key, VecDeque<Job<H>>>,
+}
+
+impl<H: BatchHandler> Waiting<H> {
+    fn push(&mut self, (key, job): (H::Key, Job<H>)) {
+        let new_turn = |key: &H::Key| {
+            self.turns.push_back(key.clone());
+            VecDeque::new()
+        };
+        self.jobs.entry(key).or_insert_with_key(new_turn).push_back(job);
+    }
+
+    /// Leaves out the jobs whose callers have gone.
+    fn next_batch(&mut self, items: usize) -> Option<(H::Key, Vec<Job<H>>)> {
+        let key = self.turns.pop_front()?;
+        let mut jobs = self.jobs.remove(&key)?;
+        let batch: Vec<_> =
+            jobs.drain(..items.min(jobs.len())).filter(|job| !job.reply.is_closed()).collect();
+        if !jobs.is_empty() {
+            self.turns.push_back(key.clone());
+            self.jobs.insert(key.clone(), jobs);
+        }
+        (!batch.is_empty()).then_some((key, batch))
     }
 }
 
 async fn run<H: BatchHandler>(handler: &H, key: H::Key, jobs: Vec<Job<H>>) {
     let (items, replies): (Vec<_>, Vec<_>) =
-        jobs.into_iter().map(|job| (job.item, (job.reply, job.room))).unzip();
-    let answers = handler.handle(key, items).await.unwrap_or_else(|error| {
-        let refusal = Refusal::from(error);
-        replies.iter().map(|_| Err(refusal.clone())).collect()
-    });
-    for ((reply, _room), answer) in replies.into_iter().zip(answers) {
+        jobs.into_iter().map(|job| (job.item, (job.reply, job.place))).unzip();
+    let answers = timeout(BATCH_TIMEOUT, handler.handle(key, items)).await;
+    let answers = answers
+        .unwrap_or_else(|_| Err(Error::Internal("a batch timed out".into())))
+        .unwrap_or_else(|error| {
+            let refusal = Refusal::from(error);
+            replies.iter().map(|_| Err(refusal.clone())).collect()
+        });
+    for ((reply, _place), answer) in replies.into_iter().zip(answers) {
         // A caller that has left will ask again.
         let _ = reply.send(answer);
     }

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+/// How far apart, in seconds, the clocks of servers, issuers and clients may be.
+pub const CLOCK_SKEW: u64 = 60;
+
 /// The wall clock, which tests replace.
 #[derive(Clone)]
 pub struct Clock(Arc<dyn Fn() -> SystemTime + Send + Sync>);

@@ -1,18 +1,152 @@
-use std::net::SocketAddr;
+//! The settings that both services have. Each comes from a flag, else the environment, else the file.
 
-/// The settings of either service.
+use std::fs;
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+use heli_task::Span;
+use zeroize::Zeroizing;
+
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Config {
     /// The address to serve gRPC on. Port 0 picks a free one
-    #[arg(long, env = "HELI_LISTEN", value_name = "ADDRESS")]
+    #[arg(long, env = "HELI_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7400")]
     pub listen: SocketAddr,
 
-    /// This service's own PostgreSQL database
-    #[arg(long, env = "HELI_DATABASE_URL", value_name = "URL", hide_env_values = true)]
-    pub database_url: String,
+    /// Serve administration and results here, and not on --listen
+    #[arg(long, env = "HELI_ADMIN_LISTEN", value_name = "ADDRESS")]
+    pub admin_listen: Option<SocketAddr>,
 
-    /// The bearer token of this service's operator, of at least 32 characters
-    #[arg(long, env = "HELI_OPERATOR_TOKEN", value_name = "TOKEN", hide_env_values = true)]
-    pub operator_token: String,
+    /// Serve /metrics, /healthz and /readyz here
+    #[arg(long, env = "HELI_METRICS_LISTEN", value_name = "ADDRESS")]
+    pub metrics_listen: Option<SocketAddr>,
+
+    /// The server's PEM certificate chain. It is read again when it changes
+    #[arg(long, env = "HELI_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of --tls-cert
+    #[arg(long, env = "HELI_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+
+    /// The links that may go without TLS, separated by commas
+    #[arg(long, env = "HELI_PLAINTEXT", value_name = "LINKS", value_delimiter = ',')]
+    pub plaintext: Vec<Link>,
+
+    /// This service's own PostgreSQL database
+    #[arg(long, env = "HELI_DATABASE_URL", value_name = "URL")]
+    pub database_url: Option<String>,
+
+    /// The most connections to the database
+    #[arg(long, env = "HELI_DATABASE_CONNECTIONS", value_name = "N", default_value = "20")]
+    #[arg(value_parser = clap::value_parser!(u32).range(4..))]
+    pub database_connections: u32,
+
+    /// The key for the secrets in the database, as 64 hex digits. Of several, separated by commas,
+    /// the first seals and all open
+    #[arg(long, env = "HELI_SECRET_KEY", value_name = "KEYS")]
+    pub secret_key: Option<String>,
+
+    /// A file that holds --secret-key
+    #[arg(long, env = "HELI_SECRET_KEY_FILE", value_name = "FILE")]
+    pub secret_key_file: Option<PathBuf>,
+
+    /// The bearer token of this service's operator, of at least 32 characters. Several, separated
+    /// by commas, all work
+    #[arg(long, env = "HELI_OPERATOR_TOKEN", value_name = "TOKENS")]
+    pub operator_token: Option<String>,
+
+    /// A file that holds --operator-token
+    #[arg(long, env = "HELI_OPERATOR_TOKEN_FILE", value_name = "FILE")]
+    pub operator_token_file: Option<PathBuf>,
+
+    /// The most open connections on each address
+    #[arg(long, env = "HELI_MAX_CONNECTIONS", value_name = "N", default_value = "10000")]
+    pub max_connections: NonZeroU32,
+
+    /// The most calls a second from one IP address. Behind a proxy, all clients share the proxy's
+    #[arg(long, env = "HELI_MAX_CALLS_PER_SECOND", value_name = "N", default_value = "5000")]
+    pub max_calls_per_second: NonZeroU32,
+
+    /// How long to go on serving after SIGTERM while not ready, so that load balancers notice
+    #[arg(long, env = "HELI_SHUTDOWN_DELAY", value_name = "SPAN", default_value = "0s")]
+    pub shutdown_delay: Span,
+
+    /// Which events to log, such as `warn` or `info,heli_aggregator=debug`
+    #[arg(long, env = "HELI_LOG", value_name = "FILTER", default_value = "info")]
+    pub log: String,
+
+    /// How to write them to standard error
+    #[arg(long, env = "HELI_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
+    pub log_format: LogFormat,
+}
+
+impl Config {
+    /// The settings whose values must never be shown.
+    pub(crate) const SECRET: [&str; 3] = ["database_url", "secret_key", "operator_token"];
+
+    pub fn allows_plaintext(&self, link: Link) -> bool {
+        self.plaintext.contains(&link) || self.plaintext.contains(&Link::All)
+    }
+
+    pub(crate) fn secret_keys(&self) -> anyhow::Result<Vec<Zeroizing<String>>> {
+        secrets("secret-key", self.secret_key.as_deref(), self.secret_key_file.as_deref())
+    }
+
+    pub(crate) fn operator_tokens(&self) -> anyhow::Result<Vec<Zeroizing<String>>> {
+        secrets(
+            "operator-token",
+            self.operator_token.as_deref(),
+            self.operator_token_file.as_deref(),
+        )
+    }
+}
+
+fn secrets(
+    flag: &str,
+    value: Option<&str>,
+    file: Option<&Path>,
+) -> anyhow::Result<Vec<Zeroizing<String>>> {
+    let text = Zeroizing::new(match (value, file) {
+        (Some(_), Some(_)) => bail!("set --{flag} or --{flag}-file, not both"),
+        (None, Some(file)) => {
+            fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?
+        }
+        (value, None) => value.unwrap_or_default().to_owned(),
+    });
+    let words = text.split(|c: char| c == ',' || c == '\u{feff}' || c.is_whitespace());
+    match Vec::from_iter(
+        words.filter(|word| !word.is_empty()).map(|word| Zeroizing::new(word.to_owned())),
+    ) {
+        secrets if secrets.is_empty() => {
+            bail!("set --{flag} or --{flag}-file; `openssl rand -hex 32` makes one")
+        }
+        secrets => Ok(secrets),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Link {
+    /// This server's gRPC, as behind a proxy that ends TLS
+    Grpc,
+    /// This server's metrics and probes
+    Metrics,
+    /// To PostgreSQL
+    Database,
+    /// To identity issuers
+    Issuer,
+    /// From an aggregator to decryptors
+    Decryptor,
+    /// Every link, for trials
+    All,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
 }

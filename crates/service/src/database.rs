@@ -1,13 +1,14 @@
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
 use sqlx::{Connection, Executor, PgConnection, PgPool};
+
+use crate::{Config, Link};
 
 static SHARED_MIGRATIONS: Migrator = sqlx::migrate!();
 
-const CONNECTIONS: u32 = 16;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What the services rely on, whatever the database's defaults are.
@@ -24,10 +25,13 @@ const SESSION: &str = "
 ";
 
 /// Connects, and brings the schema up to date with the shared migrations and `own`.
-pub(crate) async fn open(url: &str, own: &Migrator) -> anyhow::Result<PgPool> {
-    let options: PgConnectOptions = url.parse().context("the database URL is not valid")?;
+pub(crate) async fn open(config: &Config, own: &Migrator) -> anyhow::Result<PgPool> {
+    let options = connect_options(config)?;
     let mut connection =
-        PgConnection::connect_with(&options).await.context("cannot connect to the database")?;
+        PgConnection::connect_with(&options).await.map_err(|error| match error {
+    sqlx::Error::Tls(_) => anyhow!("cannot reach the database over TLS: {error}; give its URL an sslrootcert, or pass --plaintext database"),
+    _ => anyhow!("cannot connect to the database: {error}"),
+})?;
     let migrations = SHARED_MIGRATIONS.iter().chain(own.iter()).cloned().collect();
     match Migrator::with_migrations(migrations).run_direct(None, &mut connection, false).await {
         Err(MigrateError::VersionMissing(version)) => anyhow::bail!(
@@ -39,10 +43,27 @@ pub(crate) async fn open(url: &str, own: &Migrator) -> anyhow::Result<PgPool> {
     connection.close().await?;
 
     Ok(PgPoolOptions::new()
-        .max_connections(CONNECTIONS)
+        .max_connections(config.database_connections)
         .acquire_timeout(ACQUIRE_TIMEOUT)
         .after_connect(|connection, _| {
             Box::pin(async { connection.execute(SESSION).await.map(drop) })
         })
         .connect_lazy_with(options))
+}
+
+/// PostgreSQL's own default would fall back to plain text, and checks no certificate.
+fn connect_options(config: &Config) -> anyhow::Result<PgConnectOptions> {
+    let url = config.database_url.as_ref().context("set --database-url")?;
+    // The parser's error can quote the URL, and so its password.
+    let options: PgConnectOptions =
+        url.parse().ok().context("--database-url is not a PostgreSQL URL")?;
+    let is_local_socket = options.get_socket().is_some() || options.get_host().starts_with('/');
+    match options.get_ssl_mode() {
+        _ if is_local_socket || config.allows_plaintext(Link::Database) => Ok(options),
+        PgSslMode::VerifyCa | PgSslMode::VerifyFull => Ok(options),
+        PgSslMode::Prefer => Ok(options.ssl_mode(PgSslMode::VerifyFull)),
+        _ => Err(anyhow!(
+            "the database's sslmode must be verify-full or verify-ca, unless --plaintext database is given"
+        )),
+    }
 }

@@ -1,28 +1,39 @@
-//! What the aggregator and the decryptor share: populations, credentials, rosters, and running as
-//! a gRPC server on PostgreSQL.
+//! What the aggregator and the decryptor share: populations, credentials, rosters, tokens, secrets,
+//! and running as a gRPC server on PostgreSQL.
 //!
 //! This crate is internal to Heli and has no stable API.
 
 mod access;
 mod admin;
+mod background;
 mod batcher;
 mod clock;
 mod config;
 mod database;
 mod error;
-mod issuer;
+mod identity;
+mod metrics;
 mod node;
 mod population;
+mod program;
+mod recovery;
 mod roster;
 mod secrets;
-mod server;
+mod serving;
+mod vault;
 
-pub use batcher::{BatchHandler, BatchLimits, Batcher};
-pub use clock::Clock;
-pub use config::Config;
+pub use access::Caller;
+pub use background::Background;
+pub use batcher::{BatchHandler, BatchLimits, Batcher, overloaded};
+pub use clock::{CLOCK_SKEW, Clock};
+pub use config::{Config, Link};
 pub use error::Error;
+pub use identity::Applicant;
+pub use metrics::Metrics;
 pub use node::Node;
-pub use population::Population;
-pub use roster::{Applicant, Claim, Roster};
+pub use population::{Population, Quotas};
+pub use program::{Invocation, Service};
+pub use recovery::{check_not_barred, check_not_restored, check_releasable};
+pub use roster::{Bound, Claim, Roster};
 pub use secrets::Secrets;
-pub use server::{Background, Server};
+pub use serving::{Peer, Server, Services};

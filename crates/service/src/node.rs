@@ -1,64 +1,57 @@
 use std::sync::Arc;
 
+use anyhow::Context;
 use ed25519_dalek::SigningKey;
-use heli_api::{Application, Refusal, Role, proto};
+use heli_api::Role;
+use heli_crypto::Digest;
 use rand::Rng;
 use rand::rngs::OsRng;
 use sqlx::PgPool;
-use sqlx::migrate::Migrator;
-use tonic::Request;
 
-use crate::access::Access;
 use crate::population::Populations;
-use crate::{Applicant, Clock, Config, Error, database};
+use crate::vault::{Vault, signing_key_place};
+use crate::{Clock, Config, Metrics, Service, access, database};
 
 /// One replica's hold on its service. All lasting state is in the database.
 pub struct Node {
     pub role: Role,
+    pub config: Config,
     pub pool: PgPool,
     pub clock: Clock,
+    pub metrics: Metrics,
     pub signing_key: SigningKey,
     pub populations: Populations,
-    access: Access,
+    pub(crate) vault: Arc<Vault>,
+    pub(crate) operator_tokens: Vec<Digest>,
 }
 
 impl Node {
-    pub async fn open(
-        role: Role,
-        config: &Config,
-        migrations: &Migrator,
-        clock: Clock,
-    ) -> anyhow::Result<Arc<Self>> {
-        let access = Access::new(&config.operator_token)?;
-        let pool = database::open(&config.database_url, migrations).await?;
-        sqlx::query("INSERT INTO server (signing_key) VALUES ($1) ON CONFLICT DO NOTHING")
-            .bind(OsRng.r#gen::<[u8; 32]>())
+    pub async fn open<S: Service>(settings: &S, clock: Clock) -> anyhow::Result<Arc<Self>> {
+        let config = settings.common().clone();
+        let (vault, operator_tokens) =
+            (Arc::new(Vault::from_config(&config)?), access::operator_tokens(&config)?);
+        let pool = database::open(&config, S::migrations()).await?;
+
+        sqlx::query("INSERT INTO server (signing_key, home) VALUES ($1, database_home()) ON CONFLICT DO NOTHING")
+            .bind(vault.seal(&signing_key_place(), &OsRng.r#gen::<[u8; 32]>()))
             .execute(&pool)
             .await?;
-        let seed = sqlx::query_scalar("SELECT signing_key FROM server").fetch_one(&pool).await?;
-        let populations = Populations::new(pool.clone());
+        let sealed: Vec<u8> =
+            sqlx::query_scalar("SELECT signing_key FROM server").fetch_one(&pool).await?;
+        let seed = vault
+            .open_key(&signing_key_place(), &sealed)
+            .context("this is not the database's secret key")?;
+
         Ok(Arc::new(Self {
-            role,
+            role: S::ROLE,
+            populations: Populations::new(pool.clone(), vault.clone()),
+            signing_key: SigningKey::from_bytes(&seed),
+            metrics: Metrics::new(),
+            config,
             pool,
             clock,
-            signing_key: SigningKey::from_bytes(&seed),
-            populations,
-            access,
+            vault,
+            operator_tokens,
         }))
-    }
-
-    /// Checks a client's signature and credential.
-    pub async fn admit(&self, application: Option<proto::Application>) -> Result<Applicant, Error> {
-        let Application { population, credential, device_key } =
-            Application::verify(application, self.role)?;
-        let population = self.populations.by_id(population).await?;
-        let now = self.clock.unix_seconds();
-        let subject =
-            population.issuer_keys.verify(&credential, &population.descriptor, self.role, now)?;
-        Ok(Applicant::new(population, subject, device_key))
-    }
-
-    pub fn require_operator<T>(&self, request: &Request<T>) -> Result<(), Refusal> {
-        self.access.require_operator(request)
     }
 }

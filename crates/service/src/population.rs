@@ -1,21 +1,27 @@
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use heli_api::proto::{self, PopulationSettings};
-use heli_api::{Descriptor, Reason, Refusal};
-use heli_crypto::Digest;
-use heli_task::Name;
+use heli_api::{Descriptor, Endpoint, Reason, Refusal};
+use heli_crypto::{Canonical, Digest};
+use heli_task::{MAX_WIRES, Name, Task};
 use moka::sync::Cache;
 use prost::Message;
 use sqlx::{FromRow, PgPool};
+use tokio::sync::Semaphore;
 use zeroize::Zeroizing;
 
-use crate::issuer::IssuerKeys;
+use crate::identity::IssuerKeys;
+use crate::identity::discovery::Refresh;
+use crate::vault::{Vault, population_place};
 use crate::{Error, Secrets};
 
 /// How long a replica may go on with settings that were changed through another.
 const CACHE_TIME: Duration = Duration::from_secs(5);
 const CACHE_ENTRIES: u64 = 1024;
+/// One population's share of the queue of joining clients.
+const JOINING_AT_ONCE: usize = 1024;
 
 /// A population as this server serves it.
 pub struct Population {
@@ -25,20 +31,90 @@ pub struct Population {
     pub id: Digest,
     pub descriptor: Descriptor,
     pub settings: PopulationSettings,
+    pub quotas: Quotas,
     pub secrets: Secrets,
-    pub(crate) issuer_keys: IssuerKeys,
+    /// As it was a moment ago. What depends on it checks again under a lock.
+    pub recovered_at: u64,
+    /// Taken before a database connection, so that one tenant's releases cannot hold them all.
+    pub release_turn: Semaphore,
+    release_token: Option<Vec<u8>>,
+    pub(crate) joining: Semaphore,
+    pub(crate) issuer_keys: Option<IssuerKeys>,
+    /// `None` if the operator has pinned the keys.
+    pub(crate) keys_found_at: Option<u64>,
+    pub(crate) refresh: OnceLock<Refresh>,
 }
 
-/// Loads populations on demand, and keeps those in use for a few seconds.
+impl Population {
+    pub fn check_task_size(&self, task: &Task) -> Result<(), Refusal> {
+        let (wires, quota) = (task.definition().circuit().wire_count(), self.quotas.task_wires);
+        let message =
+            || format!("the task has {wires} wires, and the population's quota is {quota}");
+        (wires <= quota as usize)
+            .then_some(())
+            .ok_or_else(|| Refusal::new(Reason::QuotaExceeded, message()))
+    }
+
+    /// At an aggregator, what its decryptor gave it.
+    pub fn release_token(&self) -> Result<Zeroizing<String>, Error> {
+        let missing = || {
+            Refusal::new(
+                Reason::InvalidToken,
+                "the aggregator has no release token for this population",
+            )
+        };
+        let token = self
+            .secrets
+            .open(&release_token_place(), self.release_token.as_ref().ok_or_else(missing)?)?;
+        Ok(Zeroizing::new(String::from_utf8_lossy(&token).into()))
+    }
+}
+
+pub(crate) fn release_token_place() -> Canonical {
+    Canonical::new("release token")
+}
+
+impl crate::Node {
+    /// At an aggregator, where a population's decryptor is.
+    pub fn decryptor(&self, settings: &PopulationSettings) -> Endpoint {
+        Endpoint {
+            url: settings.decryptor_url.clone(),
+            tls_roots: Some(settings.decryptor_tls_roots.clone()).filter(|roots| !roots.is_empty()),
+            plaintext: self.config.allows_plaintext(crate::Link::Decryptor),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Quotas {
+    pub registrations: u32,
+    pub releases_per_day: u32,
+    pub task_wires: u32,
+}
+
+impl From<&PopulationSettings> for Quotas {
+    fn from(settings: &PopulationSettings) -> Self {
+        let or = |quota, default| NonZero::new(quota).map_or(default, NonZero::get);
+        Self {
+            registrations: or(settings.max_registrations, 20_000_000),
+            releases_per_day: or(settings.max_releases_per_day, 1000),
+            task_wires: or(settings.max_task_wires, MAX_WIRES as u32),
+        }
+    }
+}
+
+/// Loads populations on demand, and keeps one for a few seconds, so an idle one takes no memory.
 pub struct Populations {
     pool: PgPool,
+    vault: Arc<Vault>,
     cache: Cache<Digest, Arc<Population>>,
 }
 
 impl Populations {
-    pub(crate) fn new(pool: PgPool) -> Self {
+    pub(crate) fn new(pool: PgPool, vault: Arc<Vault>) -> Self {
         Self {
             pool,
+            vault,
             cache: Cache::builder().max_capacity(CACHE_ENTRIES).time_to_live(CACHE_TIME).build(),
         }
     }
@@ -47,13 +123,14 @@ impl Populations {
         if let Some(population) = self.cache.get(&id) {
             return Ok(population);
         }
-        let row: Option<Row> = sqlx::query_as("SELECT * FROM populations WHERE digest = $1")
-            .bind(id.0)
-            .fetch_optional(&self.pool)
-            .await?;
-        let population = Arc::new(row.ok_or_else(|| unknown(&id))?.open()?);
-        self.cache.insert(id, population.clone());
-        Ok(population)
+        let row: Option<Row> =
+            sqlx::query_as("SELECT p.*, recovered_at FROM populations p JOIN rosters ON population = id WHERE digest = $1")
+                .bind(id.0)
+                .fetch_optional(&self.pool)
+                .await?;
+        let population = Arc::new(row.ok_or_else(|| unknown(&id))?.open(&self.vault)?);
+        // Of requests that loaded it at once, all must share one set of semaphores.
+        Ok(self.cache.get_with(id, || population))
     }
 
     pub async fn by_name(&self, name: &Name) -> Result<Arc<Population>, Error> {
@@ -66,6 +143,12 @@ impl Populations {
 
     pub(crate) fn forget(&self, id: Digest) {
         self.cache.invalidate(&id);
+    }
+
+    /// The cache frees what has expired only when it is used, or told to. Returns what is left.
+    pub(crate) fn free_idle(&self) -> u64 {
+        self.cache.run_pending_tasks();
+        self.cache.entry_count()
     }
 }
 
@@ -80,23 +163,41 @@ struct Row {
     digest: [u8; 32],
     descriptor: Vec<u8>,
     settings: Vec<u8>,
-    secret: [u8; 32],
+    secret: Vec<u8>,
+    release_token: Option<Vec<u8>>,
+    found_keys: Option<String>,
+    keys_found_at: i64,
+    recovered_at: i64,
 }
 
 impl Row {
-    fn open(self) -> Result<Population, Error> {
+    fn open(self, vault: &Vault) -> Result<Population, Error> {
+        let id = Digest(self.digest);
         let descriptor =
             proto::Descriptor::decode(&*self.descriptor).map_err(Error::corrupt("descriptor"))?;
         let settings =
             PopulationSettings::decode(&*self.settings).map_err(Error::corrupt("setting"))?;
+        let (jwks, keys_found_at) = match settings.issuer_keys.as_str() {
+            "" => (self.found_keys.as_deref(), Some(self.keys_found_at as u64)),
+            pinned => (Some(pinned), None),
+        };
         Ok(Population {
             row: self.id,
             name: self.name,
-            id: Digest(self.digest),
+            id,
             descriptor: descriptor.try_into().map_err(Error::corrupt("descriptor"))?,
-            secrets: Secrets::new(&Zeroizing::new(self.secret)),
-            issuer_keys: IssuerKeys::from_jwks(&settings.issuer_keys)
+            quotas: Quotas::from(&settings),
+            secrets: Secrets::new(&*vault.open_key(&population_place(id), &self.secret)?),
+            recovered_at: self.recovered_at as u64,
+            release_turn: Semaphore::new(1),
+            release_token: self.release_token,
+            joining: Semaphore::new(JOINING_AT_ONCE),
+            issuer_keys: jwks
+                .map(IssuerKeys::from_jwks)
+                .transpose()
                 .map_err(Error::corrupt("key set"))?,
+            keys_found_at,
+            refresh: OnceLock::new(),
             settings,
         })
     }

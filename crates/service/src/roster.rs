@@ -8,64 +8,86 @@ use heli_api::{Reason, Refusal};
 use heli_crypto::{EncodedCommitment, Slot};
 use sqlx::{FromRow, PgConnection, PgPool};
 
-use crate::{Background, BatchHandler, BatchLimits, Batcher, Error, Population};
+use crate::{
+    Applicant, Background, BatchHandler, BatchLimits, Batcher, Error, Node, Population,
+    check_not_restored, overloaded,
+};
 
-/// Without a limit, one identity could use up a population's slots.
+/// Without a limit, one identity could use up a population's quota.
 const MAX_DEVICES_PER_IDENTITY: usize = 100;
 
 /// Batches for one population queue for its roster's row, so more workers would add little.
 const LIMITS: BatchLimits =
-    BatchLimits { items: 512, linger: Duration::from_millis(2), workers: 2, capacity: 8192 };
+    BatchLimits { items: 512, linger: Duration::from_millis(2), workers: 3, capacity: 8192 };
 
-/// A client whose credential and device signature hold. Only [`Node::admit`](crate::Node::admit)
-/// makes one.
-#[non_exhaustive]
-pub struct Applicant {
-    pub population: Arc<Population>,
-    pub subject: String,
-    pub device_key: [u8; 32],
-}
-
-impl Applicant {
-    pub(crate) fn new(population: Arc<Population>, subject: String, device_key: [u8; 32]) -> Self {
-        Self { population, subject, device_key }
-    }
-}
-
-/// The slot that a ticket names, and the commitment to the key that goes with it.
+/// The slot that a ticket names, and the commitment to the key that it would have in `epoch`.
 #[derive(Clone, Copy)]
 pub struct Claim {
     pub slot: Slot,
+    pub epoch: u64,
     pub commitment: EncodedCommitment,
 }
 
-/// Adds clients to rosters. A binding is committed before it is returned.
+/// A committed binding.
+#[derive(Clone, FromRow)]
+pub struct Bound {
+    #[sqlx(try_from = "i64")]
+    pub slot: Slot,
+    #[sqlx(try_from = "i64")]
+    pub epoch: u64,
+    pub commitment: Option<[u8; 32]>,
+    #[sqlx(try_from = "i64")]
+    first_slot: Slot,
+    identity: Identity,
+    device_key: [u8; 32],
+}
+
 pub struct Roster(Batcher<Binder>);
 
 impl Roster {
-    pub fn spawn(pool: PgPool, background: &Background) -> Self {
-        Self(Batcher::spawn(Binder(pool), LIMITS, background))
+    pub fn spawn(node: &Arc<Node>, background: &Background) -> Self {
+        Self(Batcher::spawn(Binder(node.clone()), LIMITS, &node.metrics, background))
     }
 
-    /// At the decryptor: the applicant's slot, which is the next free one if it has none.
-    pub async fn assign(&self, applicant: &Applicant) -> Result<Slot, Refusal> {
-        self.bind(applicant, None).await
-    }
-
-    /// At the aggregator: records the decryptor's choice, unless it contradicts an earlier one.
-    pub async fn confirm(&self, applicant: &Applicant, claim: Claim) -> Result<(), Refusal> {
-        self.bind(applicant, Some(claim)).await.map(drop)
-    }
-
-    async fn bind(&self, applicant: &Applicant, claim: Option<Claim>) -> Result<Slot, Refusal> {
+    /// The applicant's binding. If it has none, it gets the slot that it claims, as at the
+    /// aggregator, or else the next free one. A claim that contradicts a binding is refused.
+    pub async fn bind(
+        &self,
+        applicant: &Applicant,
+        claim: Option<Claim>,
+    ) -> Result<Bound, Refusal> {
         let Applicant { population, subject, device_key } = applicant;
-        let request = Request {
-            identity: population.secrets.identity(subject),
-            device_key: *device_key,
-            claim,
-        };
-        self.0.submit(population.row, request, 1).await
+        let _share_of_queue = population.joining.try_acquire().map_err(|_| overloaded())?;
+        let (identity, quota) =
+            (population.secrets.identity(subject), population.quotas.registrations);
+        self.0
+            .submit(
+                self.0.reserve(1)?,
+                population.row,
+                Request { identity, device_key: *device_key, claim, quota },
+            )
+            .await
     }
+}
+
+/// Returns whether the identity had joined.
+pub(crate) async fn revoke(
+    pool: &PgPool,
+    population: &Population,
+    subject: &str,
+) -> Result<bool, Error> {
+    let mut transaction = pool.begin().await?;
+    Counts::lock(&mut transaction, population.row).await?;
+    let joined_at: Option<i64> = sqlx::query_scalar(
+        "INSERT INTO revocations SELECT $1, $2, min(joined_at) FROM slots WHERE identity = $1
+         ON CONFLICT (identity) DO UPDATE SET joined_at = excluded.joined_at RETURNING joined_at",
+    )
+    .bind(population.secrets.identity(subject))
+    .bind(population.row)
+    .fetch_one(&mut *transaction)
+    .await?;
+    transaction.commit().await?;
+    Ok(joined_at.is_some())
 }
 
 type Identity = [u8; 16];
@@ -74,47 +96,62 @@ struct Request {
     identity: Identity,
     device_key: [u8; 32],
     claim: Option<Claim>,
+    quota: u32,
 }
 
-#[derive(Clone, FromRow)]
-struct Binding {
-    #[sqlx(try_from = "i64")]
-    slot: Slot,
-    #[sqlx(try_from = "i64")]
-    first_slot: Slot,
-    identity: Identity,
-    device_key: [u8; 32],
-    commitment: Option<[u8; 32]>,
-}
-
-struct Binder(PgPool);
+struct Binder(Arc<Node>);
 
 impl BatchHandler for Binder {
+    const NAME: &str = "joining";
     type Key = i32;
     type Item = Request;
-    type Output = Slot;
+    type Output = Bound;
 
     async fn handle(
         &self,
         population: i32,
         requests: Vec<Request>,
-    ) -> Result<Vec<Result<Slot, Refusal>>, Error> {
-        let mut transaction = self.0.begin().await?;
-        let mut draft = Draft::lock(&mut transaction, population, &requests).await?;
-        let answers = requests.iter().map(|request| draft.bind(request)).collect();
-        draft.store(&mut transaction, population).await?;
-        transaction.commit().await?;
-        Ok(answers)
+    ) -> Result<Vec<Result<Bound, Refusal>>, Error> {
+        let work = async {
+            let mut transaction = self.0.pool.begin().await?;
+            let mut draft = Draft::lock(&mut transaction, population, &requests).await?;
+            check_not_restored(draft.counts.was_restored)?;
+            let answers = requests.iter().map(|request| draft.bind(request)).collect();
+            draft.store(&mut transaction, population, self.0.clock.unix_seconds()).await?;
+            transaction.commit().await?;
+            Ok(answers)
+        };
+        self.0.metrics.database("join", work).await
+    }
+}
+
+#[derive(FromRow)]
+struct Counts {
+    next_slot: i64,
+    devices: i64,
+    identities: i64,
+    grown_at: i64,
+    #[sqlx(try_from = "i64")]
+    recovered_at: u64,
+    was_restored: bool,
+}
+
+impl Counts {
+    async fn lock(db: &mut PgConnection, population: i32) -> sqlx::Result<Self> {
+        let lock = sqlx::query_as(
+            "SELECT *, was_restored() FROM rosters WHERE population = $1 FOR UPDATE",
+        );
+        lock.bind(population).fetch_one(db).await
     }
 }
 
 /// The part of a locked roster that a batch touches.
 struct Draft {
-    next_slot: i64,
-    size: i64,
-    by_identity: HashMap<Identity, Vec<Binding>>,
+    counts: Counts,
+    revoked: HashSet<Identity>,
+    by_identity: HashMap<Identity, Vec<Bound>>,
     taken: HashSet<Slot>,
-    added: Vec<Binding>,
+    added: Vec<Bound>,
 }
 
 impl Draft {
@@ -123,25 +160,27 @@ impl Draft {
         population: i32,
         requests: &[Request],
     ) -> sqlx::Result<Self> {
-        let (next_slot, size) =
-            sqlx::query_as("SELECT next_slot, size FROM rosters WHERE population = $1 FOR UPDATE")
-                .bind(population)
-                .fetch_one(&mut *db)
-                .await?;
-        let claims = requests.iter().filter_map(|request| request.claim);
-        let bindings: Vec<Binding> = sqlx::query_as(
+        let counts = Counts::lock(db, population).await?;
+        let identities: Vec<_> = requests.iter().map(|request| request.identity).collect();
+        let revoked =
+            sqlx::query_scalar("SELECT identity FROM revocations WHERE identity = ANY($1)");
+        let revoked: Vec<Identity> = revoked.bind(&identities).fetch_all(&mut *db).await?;
+        let bindings: Vec<Bound> = sqlx::query_as(
             "SELECT * FROM slots WHERE identity = ANY($1)
              UNION SELECT * FROM slots WHERE population = $2 AND slot = ANY($3)",
         )
-        .bind(Vec::from_iter(requests.iter().map(|request| request.identity)))
+        .bind(&identities)
         .bind(population)
-        .bind(Vec::from_iter(claims.map(|claim| i64::from(claim.slot))))
+        .bind(Vec::from_iter(
+            requests.iter().filter_map(|request| Some(i64::from(request.claim?.slot))),
+        ))
         .fetch_all(db)
         .await?;
 
+        let revoked = revoked.into_iter().collect();
         let mut draft = Self {
-            next_slot,
-            size,
+            counts,
+            revoked,
             by_identity: HashMap::new(),
             taken: HashSet::new(),
             added: Vec::new(),
@@ -150,57 +189,93 @@ impl Draft {
         Ok(draft)
     }
 
-    fn bind(&mut self, request: &Request) -> Result<Slot, Refusal> {
-        let Request { identity, device_key, claim } = *request;
-        let commitment = claim.map(|claim| claim.commitment.0);
+    fn bind(&mut self, request: &Request) -> Result<Bound, Refusal> {
+        let Request { identity, device_key, claim, .. } = *request;
+        if self.revoked.contains(&identity) {
+            return Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked"));
+        }
         let devices = self.by_identity.get(&identity).map_or(&[][..], Vec::as_slice);
         if let Some(known) = devices.iter().find(|known| known.device_key == device_key) {
-            let agrees = claim.is_none_or(|claim| claim.slot == known.slot)
-                && commitment == known.commitment;
-            let message = "this device has already enrolled with a different ticket";
-            return agrees
-                .then_some(known.slot)
-                .ok_or_else(|| Refusal::new(Reason::SlotTaken, message));
+            return match claim.is_none_or(|claim| claim.slot == known.slot) {
+                true => Ok(known.clone()),
+                false => Err(Refusal::new(
+                    Reason::SlotTaken,
+                    "this device has already enrolled on another slot",
+                )),
+            };
         }
-        if devices.len() >= MAX_DEVICES_PER_IDENTITY {
-            let message =
-                format!("this identity has joined with {MAX_DEVICES_PER_IDENTITY} devices");
-            return Err(Refusal::new(Reason::QuotaExceeded, message));
-        }
-        let slot = match claim {
-            Some(claim) if self.taken.contains(&claim.slot) => {
-                return Err(Refusal::new(Reason::SlotTaken, "the slot belongs to another client"));
-            }
-            Some(claim) => claim.slot,
-            None => Slot::try_from(self.next_slot).map_err(|_| {
-                Refusal::new(Reason::QuotaExceeded, "the population has no slots left")
-            })?,
+        let slot = self.new_slot(request, devices.len())?;
+        let first_slot = devices.first().map_or(slot, |known| known.first_slot);
+        let commitment = claim.map(|claim| claim.commitment.0);
+        let binding = Bound {
+            slot,
+            epoch: self.counts.recovered_at,
+            commitment,
+            first_slot,
+            identity,
+            device_key,
         };
 
-        let first_slot = devices.first().map_or(slot, |known| known.first_slot);
-        let binding = Binding { slot, first_slot, identity, device_key, commitment };
-        self.next_slot = self.next_slot.max(i64::from(slot) + 1);
-        self.size += i64::from(first_slot == slot);
+        self.counts.next_slot = self.counts.next_slot.max(i64::from(slot) + 1);
+        self.counts.devices += 1;
+        self.counts.identities += i64::from(first_slot == slot);
         self.added.push(binding.clone());
-        self.remember(binding);
-        Ok(slot)
+        self.remember(binding.clone());
+        Ok(binding)
     }
 
-    fn remember(&mut self, binding: Binding) {
+    fn new_slot(&self, request: &Request, devices: usize) -> Result<Slot, Refusal> {
+        let over_quota = |message: String| Refusal::new(Reason::QuotaExceeded, message);
+        if devices >= MAX_DEVICES_PER_IDENTITY {
+            return Err(over_quota(format!(
+                "this identity has joined with {MAX_DEVICES_PER_IDENTITY} devices"
+            )));
+        }
+        if self.counts.devices >= request.quota.into() {
+            return Err(over_quota(format!(
+                "the population has used its quota of {} registrations",
+                request.quota
+            )));
+        }
+        match request.claim {
+            Some(claim) if self.taken.contains(&claim.slot) => {
+                Err(Refusal::new(Reason::SlotTaken, "the slot belongs to another client"))
+            }
+            Some(claim) if claim.epoch != self.counts.recovered_at => {
+                Err(Refusal::new(Reason::Unavailable, "the server has just recovered")
+                    .retry_after(Duration::from_secs(2)))
+            }
+            Some(claim) => Ok(claim.slot),
+            None => Slot::try_from(self.counts.next_slot)
+                .map_err(|_| over_quota("the population has no slots left".into())),
+        }
+    }
+
+    fn remember(&mut self, binding: Bound) {
         self.taken.insert(binding.slot);
         self.by_identity.entry(binding.identity).or_default().push(binding);
     }
 
-    async fn store(&self, db: &mut PgConnection, population: i32) -> sqlx::Result<()> {
-        let added = || self.added.iter();
+    async fn store(&self, db: &mut PgConnection, population: i32, now: u64) -> sqlx::Result<()> {
+        if self.added.is_empty() {
+            return Ok(());
+        }
+        let (counts, added) = (&self.counts, || self.added.iter());
         sqlx::query(
-            "WITH grown AS (UPDATE rosters SET next_slot = $2, size = $3 WHERE population = $1)
-             INSERT INTO slots (population, slot, first_slot, identity, device_key, commitment)
-             SELECT $1, * FROM unnest($4, $5, $6, $7, $8)",
+            "WITH counts AS (
+                 UPDATE rosters SET next_slot = $2, devices = $3, identities = $4, grown_at = $5 WHERE population = $1
+             ), history AS (
+                 INSERT INTO roster_history VALUES ($1, $5, $4) ON CONFLICT (population, at) DO UPDATE SET identities = $4
+             )
+             INSERT INTO slots (population, joined_at, epoch, slot, first_slot, identity, device_key, commitment)
+             SELECT $1, $5, $6, * FROM unnest($7, $8, $9, $10, $11)",
         )
         .bind(population)
-        .bind(self.next_slot)
-        .bind(self.size)
+        .bind(counts.next_slot)
+        .bind(counts.devices)
+        .bind(counts.identities)
+        .bind(counts.grown_at.max(now as i64))
+        .bind(counts.recovered_at as i64)
         .bind(Vec::from_iter(added().map(|new| i64::from(new.slot))))
         .bind(Vec::from_iter(added().map(|new| i64::from(new.first_slot))))
         .bind(Vec::from_iter(added().map(|new| new.identity)))

@@ -1,8 +1,11 @@
 use heli_api::ReportKey;
-use heli_crypto::{ShareSecret, Slot};
+use heli_crypto::{Canonical, ShareSecret, Slot};
 use hkdf::Hkdf;
 use sha2::Sha256;
 use zeroize::Zeroizing;
+
+use crate::Error;
+use crate::vault::Vault;
 
 /// Everything that one server derives from its secret for one population.
 pub struct Secrets {
@@ -14,6 +17,34 @@ impl Secrets {
     pub fn new(secret: &[u8; 32]) -> Self {
         let kdf = Hkdf::new(Some(b"heli/1 population secret"), secret);
         Self { shares: ShareSecret::new(&derive(&kdf, "shares", &[])), kdf }
+    }
+
+    /// The shares of slots that an aggregator bound after recovering at `epoch`, or before any
+    /// recovery if that is zero. A slot that a restore forgot so never gets its old share again.
+    pub fn shares_of_epoch(&self, epoch: u64) -> ShareSecret {
+        let input = if epoch == 0 { &[][..] } else { &epoch.to_le_bytes() };
+        ShareSecret::new(&derive(&self.kdf, "shares", input))
+    }
+
+    /// Encrypts a secret that belongs to this population, for the database.
+    pub fn seal(&self, place: &Canonical, secret: &[u8]) -> Vec<u8> {
+        self.vault().seal(place, secret)
+    }
+
+    pub(crate) fn open(
+        &self,
+        place: &Canonical,
+        sealed: &[u8],
+    ) -> Result<Zeroizing<Vec<u8>>, Error> {
+        self.vault().open(place, sealed)
+    }
+
+    pub fn open_key(&self, place: &Canonical, sealed: &[u8]) -> Result<Zeroizing<[u8; 32]>, Error> {
+        self.vault().open_key(place, sealed)
+    }
+
+    fn vault(&self) -> Vault {
+        Vault::with_key(&derive(&self.kdf, "vault", &[]))
     }
 
     pub fn report_key(&self, slot: Slot) -> ReportKey {

@@ -4,7 +4,8 @@ use heli_crypto::{Canonical, Circuit, CircuitBuilder, Witness};
 use serde::{Deserialize, Serialize};
 
 use crate::metric::{Metric, check_labels};
-use crate::{Column, Domain, Name, Policy, TaskError, ValueError, Values};
+use crate::schedule::Period;
+use crate::{Column, Domain, Name, Policy, Schedule, Span, TaskError, Time, ValueError, Values};
 
 /// The largest task file that is read.
 pub const MAX_FILE_BYTES: usize = 256 << 10;
@@ -17,6 +18,7 @@ const MAX_CLIENTS: u64 = 1_000_000_000;
 #[serde(try_from = "TaskFile", into = "TaskFile")]
 pub struct Definition {
     file: TaskFile,
+    schedule: Schedule,
     columns: Vec<Column>,
     circuit: Arc<Circuit>,
 }
@@ -39,7 +41,15 @@ impl Definition {
     }
 
     pub fn schedule(&self) -> Schedule {
-        self.file.schedule
+        self.schedule
+    }
+
+    /// The same question, as a manual task that can be released at once.
+    #[must_use]
+    pub fn unscheduled(self) -> Self {
+        let file =
+            TaskFile { schedule: Period::MANUAL, grace: None, not_before: None, ..self.file };
+        Self { file, schedule: Schedule::Manual { not_before: 0 }, ..self }
     }
 
     /// The most clients that one round admits.
@@ -81,8 +91,8 @@ impl Definition {
     }
 
     pub(crate) fn encode(&self, out: Canonical) -> Canonical {
-        let TaskFile { name, schedule, max_clients, privacy, metrics } = &self.file;
-        let out = schedule.encode(out.bytes(name.as_str())).number(*max_clients);
+        let TaskFile { name, max_clients, privacy, metrics, .. } = &self.file;
+        let out = self.schedule.encode(out.bytes(name.as_str())).number(*max_clients);
         privacy.encode(out).list(metrics, |out, metric| metric.encode(out))
     }
 }
@@ -95,7 +105,9 @@ impl TryFrom<TaskFile> for Definition {
         let columns: Vec<_> = file.metrics.iter().flat_map(Metric::columns).collect();
         check_labels("column", columns.iter().map(|column| column.name.as_str()))
             .map_err(TaskError::Invalid)?;
-        let definition = Self { circuit: Arc::new(compile(&columns)?), columns, file };
+        let schedule = Schedule::new(file.schedule, file.grace, file.not_before)
+            .map_err(|problem| TaskError::Invalid(problem.into()))?;
+        let definition = Self { schedule, circuit: Arc::new(compile(&columns)?), columns, file };
         // The servers exchange this form, which can be longer than what its author typed.
         match definition.to_toml().len() > MAX_FILE_BYTES {
             true => Err(TaskError::FileTooLarge),
@@ -130,7 +142,11 @@ fn compile(columns: &[Column]) -> Result<Circuit, TaskError> {
 #[serde(deny_unknown_fields)]
 struct TaskFile {
     name: Name,
-    schedule: Schedule,
+    schedule: Period,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grace: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_before: Option<Time>,
     max_clients: u64,
     privacy: Policy,
     metrics: Vec<Metric>,
@@ -152,21 +168,5 @@ impl TaskFile {
             let fault = |problem| TaskError::Metric { name: metric.name().into(), problem };
             metric.check(self.max_clients).map_err(fault)
         })
-    }
-}
-
-/// When a task's rounds begin and end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Schedule {
-    /// The app names each round, and the task's owner closes it.
-    Manual,
-}
-
-impl Schedule {
-    fn encode(self, out: Canonical) -> Canonical {
-        match self {
-            Self::Manual => out.bytes("manual"),
-        }
     }
 }

@@ -9,15 +9,17 @@ mod error;
 mod metric;
 mod name;
 mod policy;
+mod schedule;
 mod statistics;
 mod task;
 mod values;
 
 pub use column::{Column, Domain};
-pub use definition::{Definition, MAX_FILE_BYTES, MAX_WIRES, Schedule};
+pub use definition::{Definition, MAX_FILE_BYTES, MAX_WIRES};
 pub use error::{TaskError, ValueError};
 pub use name::{InvalidName, Name};
 pub use policy::{Fraction, Policy};
+pub use schedule::{NotAPeriod, Schedule, Span, Time, Window};
 pub use statistics::{RoundResult, Statistic, WrongTotals};
 pub use task::Task;
 pub use values::{Value, Values};

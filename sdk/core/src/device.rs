@@ -4,7 +4,7 @@ use std::sync::Arc;
 use ed25519_dalek::SigningKey;
 use heli_api::{ClientConfig, Header, Reason, Refusal, ReportKey};
 use heli_crypto::{Digest, Key, Slot};
-use heli_task::{Name, Values};
+use heli_task::{Name, Schedule, Values};
 use rand_core::CryptoRngCore;
 
 use crate::{Error, refusal_error};
@@ -31,15 +31,21 @@ impl Device {
     pub fn report(
         &mut self,
         task: &str,
-        round: &str,
+        round: RoundChoice,
         values: &Values,
         rng: &mut impl CryptoRngCore,
     ) -> Result<(ReportId, Submission), Error> {
         let task = self.config.task(task).ok_or_else(|| Error::UnknownTask(task.to_owned()))?;
-        let id = ReportId {
-            task: task.digest(),
-            round: round.parse().map_err(|_| Error::InvalidRound)?,
+        let round = match (round, task.definition().schedule()) {
+            (RoundChoice::Named(name), Schedule::Manual { .. }) => {
+                name.parse().map_err(|_| Error::InvalidRound)?
+            }
+            (RoundChoice::Named(_), _) => return Err(Error::WrongSchedule),
+            (RoundChoice::At(now), schedule) => {
+                schedule.round_at(now).ok_or(Error::WrongSchedule)?
+            }
         };
+        let id = ReportId { task: task.digest(), round };
         let witness = task.definition().witness(values)?;
         let Keys { slot, key, report_key } = self.keys.as_ref().ok_or(Error::NotRegistered)?;
         match self.log.get(&id) {
@@ -68,6 +74,10 @@ impl Device {
     /// Records the aggregator's verdict, and returns it as the app sees it. Whatever it says, the
     /// round stays in the log.
     pub fn settle(&mut self, id: &ReportId, verdict: Result<(), Refusal>) -> Result<(), Error> {
+        if verdict.as_ref().is_err_and(|refusal| refusal.reason == Reason::NotEnrolled) {
+            self.forget_enrolment();
+            return Err(Error::NotRegistered);
+        }
         let settled = match &verdict {
             Ok(()) => Some(Delivery::Accepted),
             Err(refusal) => is_final(refusal.reason).then_some(Delivery::Refused(refusal.reason)),
@@ -79,6 +89,17 @@ impl Device {
             *delivery = settled;
         }
         verdict.map_err(|refusal| refusal_error(refusal, is_settled))
+    }
+
+    /// The aggregator was restored from before this device joined. Joining again gives a new key,
+    /// under which the saved reports would fail their proofs. The log stays.
+    fn forget_enrolment(&mut self) {
+        self.keys = None;
+        for delivery in
+            self.log.values_mut().filter(|delivery| matches!(delivery, Delivery::Pending(_)))
+        {
+            *delivery = Delivery::Refused(Reason::NotEnrolled);
+        }
     }
 }
 
@@ -95,7 +116,18 @@ fn is_final(reason: Reason) -> bool {
             | DuplicateReport
             | RoundClosed
             | RoundFull
+            | RoundBarred
+            | TaskEnded
+            | ClientRevoked
     )
+}
+
+#[derive(Clone, Debug)]
+pub enum RoundChoice {
+    /// For a manual task.
+    Named(String),
+    /// For a scheduled task: the device's own time, in seconds since 1970.
+    At(u64),
 }
 
 #[derive(Clone, Debug)]

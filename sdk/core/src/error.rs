@@ -17,10 +17,13 @@ pub enum Error {
     /// The round's name is not allowed.
     #[error("the round's name is not valid: {}", InvalidName)]
     InvalidRound,
+    /// A round was named for a scheduled task, or none for a manual one.
+    #[error("use `submit` for a manual task, and `submit_scheduled` for a scheduled one")]
+    WrongSchedule,
     /// The values do not fit the task. Nothing was encrypted, so corrected values can follow.
     #[error(transparent)]
     Values(#[from] ValueError),
-    /// The device has not registered, or has lost its state since.
+    /// The device has not registered, or it or the aggregator has lost that state since.
     #[error("this device has not registered")]
     NotRegistered,
     /// The app could not give a credential, or gave one that must not be sent.

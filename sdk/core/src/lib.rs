@@ -11,7 +11,7 @@ mod error;
 mod registration;
 mod state;
 
-pub use device::{Device, Keys, ReportId, Submission};
+pub use device::{Device, Keys, ReportId, RoundChoice, Submission};
 pub use error::{Error, refusal_error};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;

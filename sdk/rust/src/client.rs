@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, iter};
 
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_REPORTS_PER_CALL};
@@ -8,7 +8,7 @@ use heli_api::proto::SubmitReportsRequest;
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::{ClientConfig, Refusal, Role};
-use heli_sdk_core::{Device, Error, ReportId, Submission, refusal_error};
+use heli_sdk_core::{Device, Error, ReportId, RoundChoice, Submission, refusal_error};
 use heli_task::Values;
 use rand::rngs::OsRng;
 use tonic::transport::Channel;
@@ -92,7 +92,7 @@ impl Client {
         self.store.update(move |device| device.finish_registration(&registration, response)).await
     }
 
-    /// Encrypts `values` for one round of a task, and returns once the aggregator has committed them.
+    /// Encrypts `values` for one round of a manual task, and returns once the aggregator has committed them.
     ///
     /// A device encrypts once for each round. A later call sends the saved report again if it has
     /// to, and returns [`Submission::Repeat`]. Saved reports of other rounds travel along.
@@ -102,10 +102,25 @@ impl Client {
         round: &str,
         values: &Values,
     ) -> Result<Submission, Error> {
-        let (task, round, values) = (task.to_owned(), round.to_owned(), values.clone());
+        self.submit_to(task, RoundChoice::Named(round.to_owned()), values).await
+    }
+
+    /// Like [`submit`](Self::submit), for the round of a scheduled task that this device's clock is in.
+    pub async fn submit_scheduled(&self, task: &str, values: &Values) -> Result<Submission, Error> {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        self.submit_to(task, RoundChoice::At(now.as_secs()), values).await
+    }
+
+    async fn submit_to(
+        &self,
+        task: &str,
+        round: RoundChoice,
+        values: &Values,
+    ) -> Result<Submission, Error> {
+        let (task, values) = (task.to_owned(), values.clone());
         let ((id, submission), mut outbox) = (self.store)
             .update(move |device| {
-                Ok((device.report(&task, &round, &values, &mut OsRng)?, outbox(device)))
+                Ok((device.report(&task, round, &values, &mut OsRng)?, outbox(device)))
             })
             .await?;
         outbox.sort_by_key(|(pending, _)| *pending != id);

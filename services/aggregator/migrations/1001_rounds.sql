@@ -1,13 +1,16 @@
 CREATE TABLE tasks (
-    id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    population integer NOT NULL REFERENCES populations,
-    name       text    NOT NULL,
-    digest     bytea   NOT NULL UNIQUE,
-    definition text    NOT NULL, -- TOML
+    id            integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    population    integer NOT NULL REFERENCES populations,
+    name          text    NOT NULL,
+    digest        bytea   NOT NULL UNIQUE,
+    definition    text    NOT NULL, -- TOML
+    next_round_at bigint,           -- when a scheduled task's next round opens
+    ended_at      bigint,
     UNIQUE (population, name)
 );
+CREATE INDEX tasks_due ON tasks (next_round_at) WHERE ended_at IS NULL;
 
-CREATE TYPE round_state AS ENUM ('open', 'frozen', 'released', 'published');
+CREATE TYPE round_state AS ENUM ('open', 'frozen', 'released', 'published', 'abandoned');
 
 -- Ingest never writes here. It holds the advisory lock numbered `id` shared, and a close takes
 -- that lock exclusively, so a batch commits wholly before the freeze or sees it.
@@ -18,6 +21,10 @@ CREATE TABLE rounds (
     state        round_state NOT NULL DEFAULT 'open',
     opened_by    bigint,                     -- the identity whose report opened it
     attempt      integer NOT NULL DEFAULT 0, -- counts freezes, so that stale work changes nothing
+    ends_at      bigint  NOT NULL,           -- it is not released before this
+    closes_at    bigint,                     -- when a scheduled round freezes by itself
+    changed_at   bigint  NOT NULL,           -- when it reached its state
+    is_purged    boolean NOT NULL DEFAULT false,
 
     -- From the freeze on.
     participants bigint,
@@ -36,6 +43,7 @@ CREATE TABLE rounds (
 );
 CREATE INDEX rounds_newest ON rounds (task, id);
 CREATE INDEX rounds_open ON rounds (task, opened_by) WHERE state = 'open';
+CREATE INDEX rounds_unpurged ON rounds (state, changed_at) WHERE NOT is_purged;
 CREATE INDEX rounds_due ON rounds (due_at) WHERE due_at IS NOT NULL;
 
 -- One row for each identity that has had its turn, and one partition for each round.
@@ -57,3 +65,14 @@ CREATE TABLE partial_sums (
     sum          bytea   NOT NULL
 );
 CREATE INDEX partial_sums_round ON partial_sums (round);
+
+-- What became of the reports that did not add to a round.
+CREATE TABLE round_counts (
+    round   bigint NOT NULL,
+    outcome text   NOT NULL, -- the name of a reason, or 'repeat'
+    count   bigint NOT NULL,
+    PRIMARY KEY (round, outcome)
+) WITH (fillfactor = 70);
+
+-- The slots that were bound after a recovery, whose shares are of that recovery's epoch.
+CREATE INDEX later_epochs ON slots (population, epoch) INCLUDE (slot) WHERE epoch <> 0;

@@ -10,7 +10,6 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use crate::closing::{Closing, describe};
-use crate::tasks::Tasks;
 
 const POLL: Duration = Duration::from_secs(1);
 const LEASE: Duration = Duration::from_secs(6);
@@ -23,12 +22,8 @@ pub(crate) struct Closer {
 }
 
 impl Closer {
-    pub(crate) fn spawn(node: Arc<Node>, tasks: Arc<Tasks>, background: &Background) -> Arc<Self> {
-        let closer = Arc::new(Self {
-            closing: Closing::new(node.clone(), tasks),
-            node,
-            wake: Notify::new(),
-        });
+    pub(crate) fn spawn(node: Arc<Node>, closing: Closing, background: &Background) -> Arc<Self> {
+        let closer = Arc::new(Self { closing, node, wake: Notify::new() });
         background.spawn_until_stop(closer.clone().run(background.clone()));
         closer
     }
@@ -41,10 +36,8 @@ impl Closer {
     async fn run(self: Arc<Self>, background: Background) {
         let places = Arc::new(Semaphore::new(ROUNDS_AT_ONCE));
         while let Ok(place) = places.clone().acquire_owned().await {
-            let due = self.lease_due_round().await;
-            let Ok(Some(round)) =
-                due.inspect_err(|error| tracing::warn!(%error, "cannot look for rounds to close"))
-            else {
+            // An outage of the database is logged by the probe.
+            let Ok(Some(round)) = self.lease_due_round().await else {
                 let _ = timeout(POLL, self.wake.notified()).await;
                 continue;
             };

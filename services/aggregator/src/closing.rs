@@ -3,13 +3,13 @@
 //! Each step reads the round, works, and commits only if the round is still where it was found.
 //! So any replica can take any step, any number of times.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
-use heli_api::{Endpoint, Reason, Refusal, ReleaseRequest};
-use heli_crypto::{Aggregate, DecodeError, Digest, Mask, ReleaseError, Round, SlotSet};
-use heli_service::{Error, Node, Population};
+use heli_api::{Reason, ReleaseRequest};
+use heli_crypto::{Aggregate, DecodeError, Digest, Mask, ReleaseError, Round, Slot, SlotSet};
+use heli_service::{Error, Node, Population, check_not_restored};
 use heli_task::Name;
 use rand::rngs::OsRng;
 use roaring::RoaringBitmap;
@@ -19,6 +19,7 @@ use sqlx::query::Query;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use crate::decryptors::Decryptors;
 use crate::rounds::State;
 use crate::tasks::{StoredTask, Tasks};
 
@@ -27,13 +28,14 @@ const PARTIAL_SUMS_AT_ONCE: usize = 256;
 pub(crate) struct Closing {
     node: Arc<Node>,
     tasks: Arc<Tasks>,
+    decryptors: Decryptors,
     /// Decoding can take 128 MiB, so one round decodes at a time.
     decoder: Semaphore,
 }
 
 impl Closing {
-    pub(crate) fn new(node: Arc<Node>, tasks: Arc<Tasks>) -> Self {
-        Self { node, tasks, decoder: Semaphore::new(1) }
+    pub(crate) fn new(node: Arc<Node>, tasks: Arc<Tasks>, decryptors: Decryptors) -> Self {
+        Self { node, tasks, decryptors, decoder: Semaphore::new(1) }
     }
 
     pub(crate) async fn finish(&self, id: i64) -> Result<(), Error> {
@@ -52,12 +54,13 @@ impl Closing {
 
     async fn load(&self, id: i64) -> Result<(Arc<Attempt>, Progress), Error> {
         let row: Row = sqlx::query_as(
-            "SELECT r.name, digest, state, attempt, slot_set, sum, release
+            "SELECT r.name, digest, state, attempt, slot_set, sum, release, was_restored()
              FROM rounds r JOIN tasks t ON t.id = task WHERE r.id = $1",
         )
         .bind(id)
         .fetch_one(&self.node.pool)
         .await?;
+        check_not_restored(row.was_restored)?;
         let task = self.tasks.by_digest(Digest(row.digest)).await?;
         let population = self.node.populations.by_id(task.population).await?;
         let name = row.name.parse().map_err(Error::corrupt("round name"))?;
@@ -101,51 +104,57 @@ impl Closing {
     }
 
     async fn obtain_release(&self, attempt: Arc<Attempt>, merged: Merged) -> Result<(), Error> {
-        let release = match self.ask_decryptor(&attempt, merged.set.clone()).await {
+        let Attempt { name, task, population, number, .. } = &*attempt;
+        let request = ReleaseRequest {
+            task: task.task.clone(),
+            round: name.clone(),
+            set: merged.set.clone(),
+            attempt: *number as u32,
+        };
+        let release = match self.decryptors.release(population, request).await {
             Ok(release) => release,
             // Only this refusal shows that the round is not used up. After any other failure
             // the decryptor may have released this set, so it is the only one to ask for.
-            Err(refusal) if refusal.reason == Reason::TooFewParticipants => {
-                return self.reopen(&attempt, refusal.into()).await;
+            Err(Error::Refused(refusal)) if refusal.reason == Reason::TooFewParticipants => {
+                return self.unfreeze(&attempt, true, refusal.into()).await;
             }
-            Err(refusal) => return Err(refusal.into()),
+            Err(Error::Refused(refusal)) if refusal.reason == Reason::RoundBarred => {
+                return self.unfreeze(&attempt, false, refusal.into()).await;
+            }
+            Err(error) => return Err(error),
         };
-        let checked = attempt.clone();
+        let (checked, epochs) = (attempt.clone(), self.later_epochs(population).await?);
         let release =
-            spawn_blocking(move || checked.masks(&merged, &release).map(|_| release)).await??;
+            spawn_blocking(move || checked.masks(&merged, &epochs, &release).map(|_| release))
+                .await??;
         let update = attempt.update(
-            "UPDATE rounds SET state = 'released', release = $3, failures = 0, last_error = NULL
+            "UPDATE rounds SET state = 'released', release = $3, changed_at = $4, failures = 0, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'frozen'",
         );
-        update.bind(release).execute(&self.node.pool).await?;
+        update.bind(release).bind(self.now()).execute(&self.node.pool).await?;
         Ok(())
     }
 
-    async fn ask_decryptor(&self, attempt: &Attempt, set: SlotSet) -> Result<Vec<u8>, Refusal> {
-        let Attempt { name, task, population, .. } = attempt;
-        let request = ReleaseRequest { task: task.task.clone(), round: name.clone(), set };
-        let endpoint = Endpoint { url: population.settings.decryptor_url.clone() };
-        let channel = endpoint.channel().map_err(|error| Refusal::invalid(error.to_string()))?;
-        let request = request.sign(&self.node.signing_key, population.id);
-        match DecryptorServiceClient::new(channel).release(request).await {
-            Ok(response) => Ok(response.into_inner().release),
-            Err(status) => {
-                let refusal = Refusal::from(status);
-                Err(Refusal {
-                    message: format!("from the decryptor: {}", refusal.message),
-                    ..refusal
-                })
-            }
-        }
-    }
-
-    async fn reopen(&self, attempt: &Attempt, cause: Error) -> Result<(), Error> {
+    /// Reopens the round if that is allowed and it can still take reports, and else abandons it.
+    async fn unfreeze(
+        &self,
+        attempt: &Attempt,
+        may_reopen: bool,
+        cause: Error,
+    ) -> Result<(), Error> {
         let update = attempt.update(
-            "UPDATE rounds SET state = 'open', participants = NULL, roster = NULL, slot_set = NULL,
-                 sum = NULL, due_at = NULL, last_error = $3
-             WHERE id = $1 AND attempt = $2 AND state = 'frozen'",
+            "UPDATE rounds r SET participants = NULL, roster = NULL, slot_set = NULL, sum = NULL, due_at = NULL,
+                 last_error = $3, changed_at = $4, state = CASE
+                     WHEN $5 AND ended_at IS NULL AND coalesce(closes_at > $4, true) THEN 'open' ELSE 'abandoned'
+                 END::round_state
+             FROM tasks t WHERE t.id = task AND r.id = $1 AND attempt = $2 AND state = 'frozen'",
         );
-        update.bind(describe(&cause)).execute(&self.node.pool).await?;
+        update
+            .bind(describe(&cause))
+            .bind(self.now())
+            .bind(may_reopen)
+            .execute(&self.node.pool)
+            .await?;
         Ok(())
     }
 
@@ -156,23 +165,41 @@ impl Closing {
         release: Vec<u8>,
     ) -> Result<(), Error> {
         let _turn = self.decoder.acquire().await;
-        let decoded = attempt.clone();
+        let (decoded, epochs) = (attempt.clone(), self.later_epochs(&attempt.population).await?);
         let totals = spawn_blocking(move || {
-            let masks = decoded.masks(&merged, &release)?;
+            let masks = decoded.masks(&merged, &epochs, &release)?;
             let totals = merged.sum.open(&decoded.round, &masks, merged.set.slots().len());
             totals.map_err(Error::corrupt("sum"))
         });
         let totals: Vec<_> = totals.await??.into_iter().map(|total| total as i64).collect();
         let update = attempt.update(
-            "UPDATE rounds SET state = 'published', totals = $3, due_at = NULL, last_error = NULL
+            "UPDATE rounds SET state = 'published', totals = $3, changed_at = $4, due_at = NULL, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'released'",
         );
-        update.bind(totals).execute(&self.node.pool).await?;
+        update.bind(totals).bind(self.now()).execute(&self.node.pool).await?;
         let (population, task) = (&attempt.population.name, attempt.task.task.name());
         tracing::info!(population, %task, round = %attempt.name, "published");
         Ok(())
     }
+
+    async fn later_epochs(&self, population: &Population) -> sqlx::Result<Epochs> {
+        let slots =
+            sqlx::query_as("SELECT epoch, slot FROM slots WHERE population = $1 AND epoch <> 0")
+                .bind(population.row);
+        let add = |mut epochs: Epochs, (epoch, slot): (i64, i64)| {
+            epochs.entry(epoch as u64).or_default().insert(slot as Slot);
+            std::future::ready(Ok(epochs))
+        };
+        slots.fetch(&self.node.pool).try_fold(Epochs::new(), add).await
+    }
+
+    fn now(&self) -> i64 {
+        self.node.clock.unix_seconds() as i64
+    }
 }
+
+/// The slots that were bound after each recovery.
+type Epochs = HashMap<u64, RoaringBitmap>;
 
 /// An error as the task's owner sees it. Part of it may be the decryptor's own text.
 pub(crate) fn describe(error: &Error) -> String {
@@ -209,8 +236,15 @@ impl Attempt {
 
     /// Both key holders' masks. The decryptor's share commitments are what is left of the
     /// clients' commitments without the aggregator's own.
-    fn masks(&self, merged: &Merged, release: &[u8]) -> Result<[Mask; 2], Error> {
-        let own = self.population.secrets.shares.sum_over(&merged.set, |_| None);
+    fn masks(&self, merged: &Merged, epochs: &Epochs, release: &[u8]) -> Result<[Mask; 2], Error> {
+        let sum = |epoch, slots| {
+            self.population.secrets.shares_of_epoch(epoch).sum_over(&SlotSet::new(slots), |_| None)
+        };
+        let set = merged.set.slots();
+        let first_epoch = epochs.values().fold(set.clone(), |rest, later| rest - later);
+        let own = epochs
+            .iter()
+            .fold(sum(0, first_epoch), |own, (epoch, slots)| &own + &sum(*epoch, set & slots));
         let commitment = merged.sum.commitment() - own.commit();
         let wrong = |error: ReleaseError| {
             Error::Internal(format!("the decryptor's release is wrong: {error}"))
@@ -243,4 +277,5 @@ struct Row {
     slot_set: Option<Vec<u8>>,
     sum: Option<Vec<u8>>,
     release: Option<Vec<u8>>,
+    was_restored: bool,
 }

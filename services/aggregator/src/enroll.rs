@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use heli_api::proto::{EnrollRequest, EnrollResponse};
 use heli_api::{Reason, Refusal, Ticket, fixed, required};
 use heli_service::{Claim, Error, Node, Roster};
@@ -5,7 +7,7 @@ use heli_service::{Claim, Error, Node, Roster};
 /// Gives out a slot's share only to the one client that the slot is bound to. The ticket alone
 /// is not enough: a dishonest decryptor can sign any ticket.
 pub(crate) async fn enroll(
-    node: &Node,
+    node: &Arc<Node>,
     roster: &Roster,
     request: EnrollRequest,
 ) -> Result<EnrollResponse, Error> {
@@ -22,9 +24,22 @@ pub(crate) async fn enroll(
     let theirs =
         ticket.share_commitment.decode().map_err(|_| invalid_ticket("commits to no share"))?;
 
-    let share = population.secrets.shares.share(ticket.slot);
-    let claim = Claim { slot: ticket.slot, commitment: (theirs + share.commit()).encode() };
-    roster.confirm(&applicant, claim).await?;
+    let key_in = |epoch| {
+        let share = population.secrets.shares_of_epoch(epoch).share(ticket.slot);
+        ((theirs + share.commit()).encode(), share)
+    };
+    let (epoch, (commitment, share)) = (population.recovered_at, key_in(population.recovered_at));
+    let bound =
+        roster.bind(&applicant, Some(Claim { slot: ticket.slot, epoch, commitment })).await?;
+    let (commitment, share) =
+        if bound.epoch == epoch { (commitment, share) } else { key_in(bound.epoch) };
+    if bound.commitment != Some(commitment.0) {
+        return Err(Refusal::new(
+            Reason::SlotTaken,
+            "this device has already enrolled with another share",
+        )
+        .into());
+    }
     Ok(EnrollResponse {
         share: share.encode().to_vec(),
         report_key: population.secrets.report_key(ticket.slot).0.to_vec(),

@@ -5,13 +5,18 @@
 
 mod closer;
 mod closing;
+mod decryptors;
 mod enroll;
 mod ingest;
 mod owner;
+mod retention;
 mod rounds;
+mod scheduler;
 mod status;
+mod tally;
 mod tasks;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use heli_api::Role;
@@ -19,39 +24,100 @@ use heli_api::limits::MAX_MESSAGE_BYTES;
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::{EnrollRequest, EnrollResponse, SubmitReportsRequest, SubmitReportsResponse};
-pub use heli_service::Config;
-use heli_service::{Background, Clock, Node, Roster, Server};
+use heli_service::{Background, Clock, Config, Node, Roster, Server, Service, Services};
+use heli_task::Span;
+use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use crate::closer::Closer;
+use crate::closing::Closing;
+use crate::decryptors::Decryptors;
 use crate::ingest::Ingest;
 use crate::owner::Owner;
+use crate::tally::Tally;
 use crate::tasks::Tasks;
 
-static MIGRATIONS: Migrator = sqlx::migrate!();
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    common: Config,
 
-/// Serves until the process gets SIGTERM or SIGINT.
-pub async fn run(config: Config) -> anyhow::Result<()> {
-    Server::run(start(&config, Clock::system())).await
+    /// A PEM certificate chain to show to decryptors, for mutual TLS. It is read at each use
+    #[arg(long, env = "HELI_TLS_CLIENT_CERT", value_name = "FILE")]
+    tls_client_cert: Option<PathBuf>,
+
+    /// The PEM private key of --tls-client-cert
+    #[arg(long, env = "HELI_TLS_CLIENT_KEY", value_name = "FILE")]
+    tls_client_key: Option<PathBuf>,
+
+    /// How long a finished round keeps its ciphertexts. Its result stays for good
+    #[arg(long, env = "HELI_RETENTION", value_name = "SPAN", default_value = "7d")]
+    retention: Span,
 }
 
-pub async fn start(config: &Config, clock: Clock) -> anyhow::Result<Server> {
-    let node = Node::open(Role::Aggregator, config, &MIGRATIONS, clock).await?;
-    let background = Background::default();
-    let tasks = Arc::new(Tasks::new(node.clone()));
-    let aggregator = Aggregator {
-        node: node.clone(),
-        roster: Roster::spawn(node.pool.clone(), &background),
-        ingest: Ingest::spawn(node.clone(), tasks.clone(), &background)?,
-    };
-    let closer = Closer::spawn(node.clone(), tasks.clone(), &background);
-    let routes = Routes::new(
-        AggregatorServiceServer::new(aggregator).max_decoding_message_size(MAX_MESSAGE_BYTES),
-    )
-    .add_service(TaskServiceServer::new(Owner { node: node.clone(), tasks, closer }));
-    Server::start(node, config, routes, background).await
+/// The aggregator's `recover` needs no flags of its own.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct NoOptions {}
+
+impl Service for Settings {
+    const ROLE: Role = Role::Aggregator;
+    const ABOUT: &str = "Heli's heavy server: verifies, stores and sums encrypted reports";
+    const DEFAULT_LISTEN: &str = "127.0.0.1:7400";
+    type Recovery = NoOptions;
+
+    fn migrations() -> &'static Migrator {
+        static MIGRATIONS: Migrator = sqlx::migrate!();
+        &MIGRATIONS
+    }
+
+    fn common(&self) -> &Config {
+        &self.common
+    }
+
+    async fn start(&self, clock: Clock) -> anyhow::Result<Server> {
+        let (node, background) = (Node::open(self, clock).await?, Background::default());
+        let (tasks, tally) = (Arc::new(Tasks::new(node.clone())), Tally::spawn(&node, &background));
+        let decryptors = Decryptors::new(
+            node.clone(),
+            self.tls_client_cert.clone(),
+            self.tls_client_key.clone(),
+        )?;
+        let closer = Closer::spawn(
+            node.clone(),
+            Closing::new(node.clone(), tasks.clone(), decryptors),
+            &background,
+        );
+        scheduler::spawn(&node, &tasks, &closer, &background);
+        retention::spawn(&node, self.retention, &background);
+        status::spawn_gauges(&node, &background);
+
+        let aggregator = Aggregator {
+            node: node.clone(),
+            roster: Roster::spawn(&node, &background),
+            ingest: Ingest::spawn(node.clone(), tasks.clone(), tally.clone(), &background)?,
+        };
+        let owner = Owner { node: node.clone(), tasks, closer, tally };
+        let services = Services {
+            public: Routes::new(
+                AggregatorServiceServer::new(aggregator)
+                    .max_decoding_message_size(MAX_MESSAGE_BYTES),
+            ),
+            admin: Box::new(|routes| routes.add_service(TaskServiceServer::new(owner))),
+            client_roots: None,
+        };
+        Server::start(node, services, background).await
+    }
+
+    /// Slots need no skipping: from now on, new bindings get the shares of a new epoch.
+    async fn recover(node: &Node, db: &mut PgConnection, _: &NoOptions) -> anyhow::Result<String> {
+        let abandoned = rounds::abandon_barred(db, node.clock.unix_seconds()).await?;
+        Ok(format!(
+            "Unfinished rounds abandoned: {abandoned}. Clients who enrolled since the backup will enrol again."
+        ))
+    }
 }
 
 struct Aggregator {

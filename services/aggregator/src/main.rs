@@ -1,14 +1,4 @@
-use clap::Parser;
-
-/// Heli's heavy server: verifies, stores and sums encrypted reports
-#[derive(Parser)]
-#[command(version)]
-struct Arguments {
-    #[command(flatten)]
-    config: heli_aggregator::Config,
-}
-
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    heli_aggregator::run(Arguments::parse().config).await
+    heli_service::Invocation::<heli_aggregator::Settings>::main(std::env::args_os()).await
 }

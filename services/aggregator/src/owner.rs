@@ -9,6 +9,8 @@ use heli_service::{Error, Node, Population};
 use tonic::{Request, Response, Status};
 
 use crate::closer::Closer;
+use crate::rounds::IfTooSmall;
+use crate::tally::Tally;
 use crate::tasks::{StoredTask, Tasks};
 use crate::{rounds, status};
 
@@ -16,6 +18,7 @@ pub(crate) struct Owner {
     pub(crate) node: Arc<Node>,
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) closer: Arc<Closer>,
+    pub(crate) tally: Arc<Tally>,
 }
 
 #[tonic::async_trait]
@@ -24,7 +27,8 @@ impl TaskService for Owner {
         &self,
         request: Request<CreateTaskRequest>,
     ) -> Result<Response<CreateTaskResponse>, Status> {
-        let population = self.population(&request, &request.get_ref().population).await?;
+        let population =
+            self.population(&request, Scope::Admin, &request.get_ref().population).await?;
         let task = population.descriptor.task_from_toml(&request.get_ref().definition)?;
         let task = Some(self.tasks.create(&population, &task).await?);
         Ok(Response::new(CreateTaskResponse { task }))
@@ -35,7 +39,7 @@ impl TaskService for Owner {
         request: Request<ListTasksRequest>,
     ) -> Result<Response<ListTasksResponse>, Status> {
         let ListTasksRequest { population, task } = request.get_ref();
-        let population = self.population(&request, population).await?;
+        let population = self.population(&request, Scope::Admin, population).await?;
         let tasks = self.tasks.list(&population, optional_name("task", task)?.as_ref()).await?;
         Ok(Response::new(ListTasksResponse { tasks }))
     }
@@ -45,8 +49,9 @@ impl TaskService for Owner {
         request: Request<ListRoundsRequest>,
     ) -> Result<Response<ListRoundsResponse>, Status> {
         let ListRoundsRequest { population, task, round, before } = request.get_ref();
-        let task = self.task(&request, population, task).await?;
+        let task = self.task(&request, Scope::Admin, population, task).await?;
         let (only, before) = (optional_name("round", round)?, optional_name("before", before)?);
+        self.tally.store().await.map_err(Error::from)?;
         let rounds = status::list(&self.node.pool, &task, only, before).await?;
         Ok(Response::new(ListRoundsResponse { rounds }))
     }
@@ -56,12 +61,30 @@ impl TaskService for Owner {
         request: Request<CloseRoundRequest>,
     ) -> Result<Response<CloseRoundResponse>, Status> {
         let CloseRoundRequest { population, task, round } = request.get_ref();
-        let (task, name) = (self.task(&request, population, task).await?, name("round", round)?);
-        let round = rounds::find(&self.node.pool, &task, &name).await.map_err(Error::from)?;
-        rounds::freeze(&self.node.pool, &task, round.ok_or_else(|| rounds::unknown(&name))?.id)
-            .await?;
+        let (task, name) =
+            (self.task(&request, Scope::Admin, population, task).await?, name("round", round)?);
+        rounds::freeze(&self.node, &task, &name, IfTooSmall::StayOpen).await?;
         self.closer.wake();
         Ok(Response::new(CloseRoundResponse {}))
+    }
+
+    async fn end_task(
+        &self,
+        request: Request<EndTaskRequest>,
+    ) -> Result<Response<EndTaskResponse>, Status> {
+        let EndTaskRequest { population, task } = request.get_ref();
+        self.tasks.end(&*self.task(&request, Scope::Admin, population, task).await?).await?;
+        Ok(Response::new(EndTaskResponse {}))
+    }
+
+    async fn abandon_round(
+        &self,
+        request: Request<AbandonRoundRequest>,
+    ) -> Result<Response<AbandonRoundResponse>, Status> {
+        let AbandonRoundRequest { population, task, round } = request.get_ref();
+        let task = self.task(&request, Scope::Admin, population, task).await?;
+        rounds::abandon(&self.node, &task, &name("round", round)?).await?;
+        Ok(Response::new(AbandonRoundResponse {}))
     }
 
     async fn get_result(
@@ -69,7 +92,7 @@ impl TaskService for Owner {
         request: Request<GetResultRequest>,
     ) -> Result<Response<GetResultResponse>, Status> {
         let GetResultRequest { population, task, round } = request.get_ref();
-        let task = self.task(&request, population, task).await?;
+        let task = self.task(&request, Scope::Results, population, task).await?;
         Ok(Response::new(
             status::result(&self.node.pool, &task, optional_name("round", round)?).await?,
         ))
@@ -81,19 +104,21 @@ impl Owner {
     async fn population<T>(
         &self,
         request: &Request<T>,
+        scope: Scope,
         population: &str,
     ) -> Result<Arc<Population>, Error> {
-        self.node.require_operator(request)?;
+        self.node.caller(request.metadata()).await?.require(scope, population)?;
         self.node.populations.by_name(&name("population", population)?).await
     }
 
     async fn task<T>(
         &self,
         request: &Request<T>,
+        scope: Scope,
         population: &str,
         task: &str,
     ) -> Result<Arc<StoredTask>, Error> {
-        let population = self.population(request, population).await?;
+        let population = self.population(request, scope, population).await?;
         self.tasks.by_name(&population, &name("task", task)?).await
     }
 }

@@ -1,15 +1,19 @@
 //! A round's life up to its freeze. `closing` takes it from there.
 
+use std::time::Duration;
+
 use heli_api::proto::RoundState;
 use heli_api::{Reason, Refusal};
-use heli_service::Error;
-use heli_task::Name;
+use heli_service::{
+    CLOCK_SKEW, Error, Node, check_not_barred, check_not_restored, check_releasable,
+};
+use heli_task::{Name, Time, Window};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool};
 
 use crate::tasks::StoredTask;
 
-/// Any client can name a new round, and each round is a table. The limit is on the client and not
-/// on the task, so that one who names junk rounds cannot keep the real one from opening.
+/// Any client can name a new manual round, and each round is a table. The limit is on the client
+/// and not on the task, so that one who names junk rounds cannot keep the real one from opening.
 const MAX_OPENED_BY_ONE_IDENTITY: i64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
@@ -19,6 +23,7 @@ pub(crate) enum State {
     Frozen,
     Released,
     Published,
+    Abandoned,
 }
 
 impl State {
@@ -26,11 +31,13 @@ impl State {
         match self {
             Self::Open => Ok(()),
             Self::Frozen => Err(Refusal::new(Reason::RoundClosing, "the round is closing")),
-            Self::Released | Self::Published => {
-                Err(Refusal::new(Reason::RoundClosed, "the round is over"))
-            }
+            Self::Released | Self::Published | Self::Abandoned => Err(over()),
         }
     }
+}
+
+fn over() -> Refusal {
+    Refusal::new(Reason::RoundClosed, "the round is over")
 }
 
 impl From<State> for RoundState {
@@ -40,49 +47,81 @@ impl From<State> for RoundState {
             State::Frozen => Self::Frozen,
             State::Released => Self::Released,
             State::Published => Self::Published,
+            State::Abandoned => Self::Abandoned,
         }
     }
 }
 
-#[derive(Clone, Copy, FromRow)]
-pub(crate) struct StoredRound {
-    pub(crate) id: i64,
-    pub(crate) state: State,
+/// What is known of a round's name, whether or not the round exists.
+#[derive(FromRow)]
+pub(crate) struct Standing {
+    pub(crate) id: Option<i64>,
+    pub(crate) state: Option<State>,
+    task_has_ended: bool,
+    #[sqlx(try_from = "i64")]
+    recovered_at: u64,
+    pub(crate) was_restored: bool,
 }
 
-pub(crate) async fn find(
-    pool: &PgPool,
-    task: &StoredTask,
-    name: &Name,
-) -> sqlx::Result<Option<StoredRound>> {
-    sqlx::query_as("SELECT id, state FROM rounds WHERE task = $1 AND name = $2")
+impl Standing {
+    pub(crate) async fn of(pool: &PgPool, task: &StoredTask, name: &Name) -> sqlx::Result<Self> {
+        sqlx::query_as(
+            "SELECT r.id, state, ended_at IS NOT NULL AS task_has_ended, recovered_at, was_restored()
+             FROM tasks t JOIN rosters USING (population) LEFT JOIN rounds r ON r.task = $1 AND r.name = $2
+             WHERE t.id = $1",
+        )
         .bind(task.row)
         .bind(name.as_str())
-        .fetch_optional(pool)
+        .fetch_one(pool)
         .await
+    }
+
+    pub(crate) fn takes_reports(&self, window: &Window, now: u64) -> Result<(), Refusal> {
+        if self.task_has_ended {
+            return Err(Refusal::new(Reason::TaskEnded, "the task has ended"));
+        }
+        if window.closes_at.is_some_and(|closes_at| now >= closes_at) {
+            return Err(over());
+        }
+        if now + CLOCK_SKEW < window.starts_at {
+            let refusal = Refusal::new(
+                Reason::RoundNotStarted,
+                format!("the round starts at {}", Time(window.starts_at)),
+            );
+            return Err(refusal.retry_after(Duration::from_secs(window.starts_at - now)));
+        }
+        check_not_barred(window, self.recovered_at)?;
+        self.state.map_or(Ok(()), State::takes_reports)
+    }
 }
 
-/// Opens the round, if it is new, in the name of one of the `identities` that report to it.
-pub(crate) async fn find_or_open(
-    pool: &PgPool,
+/// Opens the round unless another replica has, in the name of one of the `identities` that report
+/// to it. A scheduled round needs none.
+pub(crate) async fn open(
+    node: &Node,
     task: &StoredTask,
     name: &Name,
+    window: &Window,
     identities: &[i64],
-) -> Result<StoredRound, Error> {
-    if let Some(round) = find(pool, task, name).await? {
-        return Ok(round);
-    }
-    let mut transaction = pool.begin().await?;
+) -> Result<i64, Error> {
+    let openers = match window.closes_at {
+        Some(_) => vec![None],
+        None => identities.iter().copied().map(Some).collect(),
+    };
+    let mut transaction = node.pool.begin().await?;
     let opened: Option<i64> = sqlx::query_scalar(
-        "INSERT INTO rounds (task, name, opened_by)
-         SELECT $1, $2, identity FROM unnest($3) AS identity
+        "INSERT INTO rounds (task, name, opened_by, ends_at, closes_at, changed_at)
+         SELECT $1, $2, identity, $5, $6, $7 FROM unnest($3) AS identity
          WHERE $4 > (SELECT count(*) FROM rounds WHERE task = $1 AND opened_by = identity AND state = 'open')
          LIMIT 1 ON CONFLICT DO NOTHING RETURNING id",
     )
     .bind(task.row)
     .bind(name.as_str())
-    .bind(identities)
+    .bind(openers)
     .bind(MAX_OPENED_BY_ONE_IDENTITY)
+    .bind(window.ends_at as i64)
+    .bind(window.closes_at.map(|at| at as i64))
+    .bind(node.clock.unix_seconds() as i64)
     .fetch_optional(&mut *transaction)
     .await?;
     if let Some(id) = opened {
@@ -95,7 +134,7 @@ pub(crate) async fn find_or_open(
     }
     transaction.commit().await?;
 
-    find(pool, task, name).await?.ok_or_else(|| {
+    Standing::of(&node.pool, task, name).await?.id.ok_or_else(|| {
         let message = format!(
             "this client has opened {MAX_OPENED_BY_ONE_IDENTITY} rounds that are still open"
         );
@@ -103,29 +142,98 @@ pub(crate) async fn find_or_open(
     })
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfTooSmall {
+    StayOpen,
+    /// It can take no more reports, so it will never be large enough.
+    Abandon,
+}
+
 /// Checks the task's policy and stops the round's intake. Does nothing to a round that is not open.
-pub(crate) async fn freeze(pool: &PgPool, task: &StoredTask, round: i64) -> Result<(), Error> {
-    let mut transaction = pool.begin().await?;
-    let Locked { state, roster } = lock(&mut transaction, round, Lock::Exclusive).await?;
-    if state != State::Open {
+pub(crate) async fn freeze(
+    node: &Node,
+    task: &StoredTask,
+    name: &Name,
+    if_too_small: IfTooSmall,
+) -> Result<(), Error> {
+    let (definition, now) = (task.task.definition(), node.clock.unix_seconds());
+    let standing = Standing::of(&node.pool, task, name).await?;
+    check_not_restored(standing.was_restored)?;
+    let round = standing.id.ok_or_else(|| unknown(name))?;
+    let window = definition.schedule().window(name).map_err(Error::corrupt("round name"))?;
+
+    let mut transaction = node.pool.begin().await?;
+    if lock(&mut transaction, round, Lock::Exclusive).await?.state != State::Open {
         return Ok(());
     }
+    check_releasable(&window, now, standing.recovered_at)?;
     let participants = participants(&mut transaction, round).await?;
-    let required = task.task.definition().policy().required(roster);
-    if participants < required {
-        return Err(Refusal::too_few(participants, required, roster).into());
-    }
+    let roster: i64 =
+        sqlx::query_scalar("SELECT roster_size(population, $2) FROM tasks WHERE id = $1")
+            .bind(task.row)
+            .bind(window.roster_at().map(|end| end as i64))
+            .fetch_one(&mut *transaction)
+            .await?;
+    let required = definition.policy().required(roster as u64);
+    let too_small = (participants < required).then(|| {
+        let mut refusal = Refusal::too_few(participants, required, roster as u64);
+        if required > definition.max_clients() {
+            refusal.message +=
+                ", which is past the task's max_clients; the roster has outgrown the task";
+        }
+        refusal
+    });
+    let (state, error) = match too_small {
+        None => (State::Frozen, None),
+        Some(refusal) if if_too_small == IfTooSmall::Abandon => {
+            (State::Abandoned, Some(refusal.to_string()))
+        }
+        Some(refusal) => return Err(refusal.into()),
+    };
     sqlx::query(
-        "UPDATE rounds SET state = 'frozen', attempt = attempt + 1, participants = $2, roster = $3,
-             due_at = now(), failures = 0, last_error = NULL
+        "UPDATE rounds SET state = $2, attempt = attempt + 1, participants = $3, roster = $4, changed_at = $5,
+             due_at = CASE WHEN $2 = 'frozen' THEN now() END, failures = 0, last_error = $6
          WHERE id = $1",
     )
     .bind(round)
+    .bind(state)
     .bind(participants as i64)
-    .bind(roster as i64)
+    .bind(roster)
+    .bind(now as i64)
+    .bind(error)
     .execute(&mut *transaction)
     .await?;
     Ok(transaction.commit().await?)
+}
+
+pub(crate) async fn abandon(node: &Node, task: &StoredTask, name: &Name) -> Result<(), Error> {
+    let round = Standing::of(&node.pool, task, name).await?.id.ok_or_else(|| unknown(name))?;
+    let mut transaction = node.pool.begin().await?;
+    let state = lock(&mut transaction, round, Lock::Exclusive).await?.state;
+    let update = sqlx::query(
+        "UPDATE rounds SET state = 'abandoned', due_at = NULL, changed_at = $2, last_error = 'its owner gave it up'
+         WHERE id = $1 AND state IN ('open', 'frozen')",
+    );
+    let changed = update
+        .bind(round)
+        .bind(node.clock.unix_seconds() as i64)
+        .execute(&mut *transaction)
+        .await?;
+    if changed.rows_affected() == 0 && state != State::Abandoned {
+        return Err(Refusal::new(Reason::RoundClosed, "the round has been released").into());
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// After a restore. Even a frozen round may since have been reopened, and released for another set.
+pub(crate) async fn abandon_barred(db: &mut PgConnection, now: u64) -> sqlx::Result<u64> {
+    let update = sqlx::query(
+        "UPDATE rounds r SET state = 'abandoned', due_at = NULL, changed_at = $1,
+             last_error = 'it may have been released before the aggregator was restored'
+         FROM tasks t JOIN rosters USING (population)
+         WHERE t.id = r.task AND state IN ('open', 'frozen') AND ends_at <= recovered_at + $2",
+    );
+    Ok(update.bind(now as i64).bind(CLOCK_SKEW as i64).execute(db).await?.rows_affected())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,8 +246,9 @@ pub(crate) enum Lock {
 #[derive(FromRow)]
 pub(crate) struct Locked {
     pub(crate) state: State,
+    /// All that have ever enrolled.
     #[sqlx(try_from = "i64")]
-    pub(crate) roster: u64,
+    pub(crate) identities: u64,
 }
 
 pub(crate) async fn lock(db: &mut PgConnection, round: i64, lock: Lock) -> sqlx::Result<Locked> {
@@ -149,13 +258,10 @@ pub(crate) async fn lock(db: &mut PgConnection, round: i64, lock: Lock) -> sqlx:
     };
     sqlx::query(statement).bind(round).execute(&mut *db).await?;
     // A statement of its own, so that it sees what was committed during the wait.
-    sqlx::query_as(
-        "SELECT state, size AS roster FROM rounds r JOIN tasks t ON t.id = task JOIN rosters USING (population)
-         WHERE r.id = $1",
-    )
-    .bind(round)
-    .fetch_one(db)
-    .await
+    sqlx::query_as("SELECT state, identities FROM rounds r JOIN tasks t ON t.id = task JOIN rosters USING (population) WHERE r.id = $1")
+        .bind(round)
+        .fetch_one(db)
+        .await
 }
 
 pub(crate) async fn participants(db: &mut PgConnection, round: i64) -> sqlx::Result<u64> {

@@ -1,4 +1,4 @@
-//! Stored tasks. They never change, so a replica may keep them as long as it likes.
+//! Stored tasks. A definition never changes, so a replica may keep it as long as it likes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use heli_api::{Reason, Refusal, proto};
 use heli_crypto::Digest;
 use heli_service::{Error, Node, Population};
-use heli_task::{Definition, Name, Task};
+use heli_task::{Definition, Name, Schedule, Task};
 use moka::sync::Cache;
 
 /// A wire's generators take 320 bytes, so the cache stays near 100 MB.
@@ -40,14 +40,26 @@ impl Tasks {
         population: &Population,
         task: &Task,
     ) -> Result<proto::Task, Error> {
+        population.check_task_size(task)?;
+        let roster = sqlx::query_scalar("SELECT roster_size($1, NULL)").bind(population.row);
+        let roster: i64 = roster.fetch_one(&self.node.pool).await?;
+        let (definition, required) =
+            (task.definition(), task.definition().policy().required(roster as u64));
+        if required > definition.max_clients() {
+            let message = format!(
+                "no round could close: a roster of {roster} needs {required} participants, which is past max_clients"
+            );
+            return Err(Refusal::new(Reason::InvalidTask, message).into());
+        }
         sqlx::query(
-            "INSERT INTO tasks (population, name, digest, definition) VALUES ($1, $2, $3, $4)
+            "INSERT INTO tasks (population, name, digest, definition, next_round_at) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT DO NOTHING",
         )
         .bind(population.row)
         .bind(task.name().as_str())
         .bind(task.digest().0)
-        .bind(task.definition().to_toml())
+        .bind(definition.to_toml())
+.bind(matches!(definition.schedule(), Schedule::Every { .. }).then_some(0_i64))
         .execute(&self.node.pool)
         .await?;
         let stored = self.list(population, Some(task.name())).await?.pop();
@@ -60,14 +72,25 @@ impl Tasks {
         })
     }
 
+    pub(crate) async fn end(&self, task: &StoredTask) -> Result<(), Error> {
+        let update =
+            sqlx::query("UPDATE tasks SET ended_at = coalesce(ended_at, $2) WHERE id = $1");
+        update
+            .bind(task.row)
+            .bind(self.node.clock.unix_seconds() as i64)
+            .execute(&self.node.pool)
+            .await?;
+        Ok(())
+    }
+
     /// All the population's tasks, or only the one named, which must exist.
     pub(crate) async fn list(
         &self,
         population: &Population,
         only: Option<&Name>,
     ) -> Result<Vec<proto::Task>, Error> {
-        let rows: Vec<(String, Vec<u8>, String)> = sqlx::query_as(
-            "SELECT name, digest, definition FROM tasks
+        let rows: Vec<(String, Vec<u8>, String, bool)> = sqlx::query_as(
+            "SELECT name, digest, definition, ended_at IS NOT NULL FROM tasks
              WHERE population = $1 AND ($2::text IS NULL OR name = $2) ORDER BY name",
         )
         .bind(population.row)
@@ -79,7 +102,12 @@ impl Tasks {
         }
         Ok(rows
             .into_iter()
-            .map(|(name, digest, definition)| proto::Task { name, digest, definition })
+            .map(|(name, digest, definition, ended)| proto::Task {
+                name,
+                digest,
+                definition,
+                ended,
+            })
             .collect())
     }
 

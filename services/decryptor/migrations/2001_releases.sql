@@ -7,16 +7,38 @@ CREATE TABLE releases (
     slot_set     bytea   NOT NULL, -- its digest
     participants bigint  NOT NULL,
     release      bytea   NOT NULL,
-    released_at  timestamptz NOT NULL DEFAULT now(),
+    released_at  bigint  NOT NULL,
     PRIMARY KEY (task, round)
 );
+CREATE INDEX releases_recent ON releases (population, released_at);
+
+-- The last attempt at a round that was refused as too small, kept for a day. The aggregator has
+-- reopened the round, so a late copy of that request must not succeed after a revocation has
+-- shrunk the roster.
+CREATE TABLE refused_attempts (
+    task       bytea   NOT NULL,
+    round      bytea   NOT NULL,
+    population integer NOT NULL REFERENCES populations,
+    attempt    bigint  NOT NULL,
+    refused_at bigint  NOT NULL,
+    PRIMARY KEY (task, round)
+);
+CREATE INDEX refused_attempts_recent ON refused_attempts (population, refused_at);
 
 -- The sum of the shares of 65,536 slots, so that a release costs time for its dropouts alone.
 CREATE TABLE block_sums (
     population integer NOT NULL REFERENCES populations,
     block      integer NOT NULL,
-    key_sum    bytea   NOT NULL,
+    key_sum    bytea   NOT NULL, -- sealed
     PRIMARY KEY (population, block)
+);
+
+-- Slots that a recovery passed over. They may have been given to clients whom the restore forgot.
+CREATE TABLE skipped_slots (
+    population integer NOT NULL REFERENCES populations,
+    first      bigint  NOT NULL,
+    count      bigint  NOT NULL,
+    PRIMARY KEY (population, first)
 );
 
 -- A release looks for repeated identities among these few rows, and not in the whole roster.

@@ -4,41 +4,84 @@
 //! This library is internal to Heli and has no stable API.
 
 mod block_sums;
+mod ledger;
+mod policy;
+mod recovery;
 mod register;
 mod release;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use heli_api::Role;
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::decryptor_service_server::{DecryptorService, DecryptorServiceServer};
 use heli_api::proto::{RegisterRequest, RegisterResponse, ReleaseRequest, ReleaseResponse};
-pub use heli_service::Config;
-use heli_service::{Background, Clock, Node, Roster, Server};
+use heli_api::{Reason, Refusal, Role};
+use heli_service::{Background, Clock, Config, Node, Peer, Roster, Server, Service, Services};
+use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
-static MIGRATIONS: Migrator = sqlx::migrate!();
+use crate::release::Releaser;
 
-/// Serves until the process gets SIGTERM or SIGINT.
-pub async fn run(config: Config) -> anyhow::Result<()> {
-    Server::run(start(&config, Clock::system())).await
+#[derive(clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    common: Config,
+
+    /// Take release requests only over mutual TLS, from clients whom these PEM certificates vouch for
+    #[arg(long, env = "HELI_TLS_CLIENT_ROOTS", value_name = "FILE")]
+    tls_client_roots: Option<PathBuf>,
 }
 
-pub async fn start(config: &Config, clock: Clock) -> anyhow::Result<Server> {
-    let node = Node::open(Role::Decryptor, config, &MIGRATIONS, clock).await?;
-    let background = Background::default();
-    let decryptor =
-        Decryptor { roster: Roster::spawn(node.pool.clone(), &background), node: node.clone() };
-    let service =
-        DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES);
-    Server::start(node, config, Routes::new(service), background).await
+impl Service for Settings {
+    const ROLE: Role = Role::Decryptor;
+    const ABOUT: &str = "Heli's light server: registers clients, and releases one mask a round";
+    const DEFAULT_LISTEN: &str = "127.0.0.1:7500";
+    type Recovery = recovery::Options;
+
+    fn migrations() -> &'static Migrator {
+        static MIGRATIONS: Migrator = sqlx::migrate!();
+        &MIGRATIONS
+    }
+
+    fn common(&self) -> &Config {
+        &self.common
+    }
+
+    async fn start(&self, clock: Clock) -> anyhow::Result<Server> {
+        let (node, background) = (Node::open(self, clock).await?, Background::default());
+        let decryptor = Decryptor {
+            node: node.clone(),
+            roster: Roster::spawn(&node, &background),
+            releaser: Releaser::new(node.clone()),
+            needs_certificate: self.tls_client_roots.is_some(),
+        };
+        let services = Services {
+            public: Routes::new(
+                DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
+            ),
+            admin: Box::new(|routes| routes),
+            client_roots: self.tls_client_roots.clone(),
+        };
+        Server::start(node, services, background).await
+    }
+
+    async fn recover(
+        node: &Node,
+        db: &mut PgConnection,
+        options: &recovery::Options,
+    ) -> anyhow::Result<String> {
+        recovery::skip_slots(node, db, options).await
+    }
 }
 
 struct Decryptor {
     node: Arc<Node>,
     roster: Roster,
+    releaser: Releaser,
+    needs_certificate: bool,
 }
 
 #[tonic::async_trait]
@@ -54,7 +97,18 @@ impl DecryptorService for Decryptor {
         &self,
         request: Request<ReleaseRequest>,
     ) -> Result<Response<ReleaseResponse>, Status> {
-        let release = release::release(&self.node, request.into_inner()).await?;
-        Ok(Response::new(ReleaseResponse { release }))
+        if self.needs_certificate
+            && !request.extensions().get::<Peer>().is_some_and(|peer| peer.is_certified)
+        {
+            return Err(Refusal::new(
+                Reason::CertificateRequired,
+                "a release needs a client certificate",
+            )
+            .into());
+        }
+        let caller = self.node.caller(request.metadata()).await?;
+        Ok(Response::new(ReleaseResponse {
+            release: self.releaser.release(&caller, request.into_inner()).await?,
+        }))
     }
 }

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use heli_api::Ticket;
 use heli_api::proto::{RegisterRequest, RegisterResponse};
 use heli_crypto::Block;
@@ -7,12 +9,12 @@ use crate::block_sums;
 
 /// Everything in the answer follows from the slot, so a repeat gets the same bytes.
 pub(crate) async fn register(
-    node: &Node,
+    node: &Arc<Node>,
     roster: &Roster,
     request: RegisterRequest,
 ) -> Result<RegisterResponse, Error> {
     let applicant = node.admit(request.application).await?;
-    let slot = roster.assign(&applicant).await?;
+    let slot = roster.bind(&applicant, None).await?.slot;
 
     let population = &applicant.population;
     if u64::from(slot).is_multiple_of(Block::SLOTS) {

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail, ensure};
 use heli_admin::TrialIssuer;
 use heli_api::{ClientConfig, Reason, Role};
 use heli_local::{Cluster, Rogue};
-use heli_task::{Definition, Name, RoundResult, Values};
+use heli_task::{Definition, Name, RoundResult, Schedule, Values};
 
 use super::interruption;
 use super::round::await_published;
@@ -36,7 +36,11 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let scenario = self.scenario()?;
+        let mut scenario = self.scenario()?;
+        if scenario.task.schedule() != (Schedule::Manual { not_before: 0 }) {
+            eprintln!("The demo does not wait for the task's schedule: it runs one manual round.");
+            scenario.task = scenario.task.unscheduled();
+        }
         scenario.check()?;
 
         let mut interrupted = Box::pin(interruption()?);
@@ -96,7 +100,7 @@ impl Scenario {
         let required = policy.required(rows + (self.dropouts + self.cheaters) as u64);
         ensure!(
             rows >= required,
-            "the input has {rows} rows, and the task's policy ({policy}) needs {required}"
+            "the task's policy ({policy}) needs {required} rows, and the input has {rows}"
         );
         ensure!(
             rows <= max_clients,
@@ -114,7 +118,8 @@ impl Scenario {
         let (name, round) = (task.name(), &"demo".parse()?);
         let admin = cluster.start(&env::current_exe()?).await?;
         admin.create_task(&task).await?;
-        let (config, issuer) = (admin.client_config(&[]).await?, trial_issuer(&admin.profile)?);
+        let (config, issuer) =
+            (admin.client_config(vec![task.clone()]).await?, trial_issuer(&admin.profile)?);
         let fleet = Fleet::new(&config, issuer, folder.join("clients")).await?;
         let mut meter = Meter::start(cluster);
 
@@ -126,7 +131,7 @@ impl Scenario {
             count((rows.len() + dropouts + cheaters) as u64)
         );
 
-        let tally = fleet.submit(name, round, rows).await?;
+        let tally = fleet.submit(name, Some(round), rows).await?;
         tally.check()?;
         for rogue in &rogues {
             cheat(rogue, &config, round).await?;
@@ -190,7 +195,7 @@ impl<'a> Meter<'a> {
     }
 
     fn read(cluster: &Cluster) -> [Option<Duration>; 2] {
-        [Role::Aggregator, Role::Decryptor].map(|role| cluster.cpu_time(role))
+        [Role::Aggregator, Role::Decryptor].map(|role| cluster.service(role)?.0.process.cpu_time())
     }
 
     fn table(self) -> String {

@@ -1,6 +1,7 @@
 use std::env;
 use std::path::PathBuf;
 
+use heli_api::Role;
 use heli_local::Cluster;
 
 use super::interruption;
@@ -25,13 +26,17 @@ impl Dev {
     async fn serve(&self) -> anyhow::Result<()> {
         let starting = spinner("Starting the cluster");
         let mut cluster = Cluster::open(&self.dir).await?;
-        let profile = cluster.start(&env::current_exe()?).await?.profile;
+        cluster.start(&env::current_exe()?).await?;
         drop(starting);
 
-        eprintln!(
-            "The aggregator is at {}, and the decryptor at {}.",
-            profile.aggregator.url, profile.decryptor.url
-        );
+        for (replica, metrics) in
+            [Role::Aggregator, Role::Decryptor].into_iter().filter_map(|role| cluster.service(role))
+        {
+            eprintln!(
+                "The {} is at https://{}, with metrics at http://{metrics}/metrics",
+                replica.role, replica.address
+            );
+        }
         eprintln!("Ctrl-C stops them. To use them from another shell:");
         print(format_args!(
             "export HELI_CONFIG={}",

@@ -7,6 +7,7 @@ pub(crate) mod round;
 pub(crate) mod serve;
 pub(crate) mod submit;
 pub(crate) mod task;
+pub(crate) mod token;
 
 use tokio::signal::unix::{SignalKind, signal};
 

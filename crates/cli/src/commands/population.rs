@@ -1,26 +1,74 @@
-use std::path::PathBuf;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use heli_admin::{Admin, NewPopulation};
-use heli_api::Role;
+use heli_api::proto::PopulationSettings;
+use heli_api::{Descriptor, Role};
+use heli_service::Quotas;
 use heli_task::{Fraction, Name, Policy};
+use hex::FromHex;
 
-use crate::input::read_text;
+use crate::input::{read_task, read_text};
 use crate::output::{count, print, table};
-use crate::settings::{Settings, trial_issuer};
+use crate::settings::{ServerChoice, Settings, trial_issuer};
 
-const MAX_KEY_SET_BYTES: usize = 64 << 10;
+const MAX_FILE_BYTES: usize = 256 << 10;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Create a population on both servers
-    Create(Create),
-    /// List the aggregator's populations
-    List,
+    /// Create a population on both servers, as the operator of both
+    Create {
+        #[command(flatten)]
+        terms: Terms,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Print a server's signing key, for `describe`
+    SigningKey {
+        #[command(flatten)]
+        server: ServerChoice,
+    },
+    /// Print a new population's descriptor, for each server's operator to `put`
+    Describe {
+        #[command(flatten)]
+        terms: Terms,
+        /// The decryptor's signing key, from its operator
+        #[arg(long, value_name = "HEX", value_parser = |text: &str| <[u8; 32]>::from_hex(text))]
+        decryptor_key: [u8; 32],
+    },
+    /// Have one server serve a population, or change its settings there
+    Put {
+        /// The population's name on this server
+        name: Name,
+        /// The output of `describe`, if the population is new here
+        #[arg(long, value_name = "FILE")]
+        descriptor: Option<PathBuf>,
+        /// At the aggregator: a file with the token that the decryptor's operator gave
+        #[arg(long, value_name = "FILE")]
+        release_token_file: Option<PathBuf>,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        server: ServerChoice,
+    },
+    /// List one server's populations
+    List {
+        #[command(flatten)]
+        server: ServerChoice,
+    },
+    /// Shut an identity out of the population at one server, for good
+    Revoke {
+        /// The `sub` claim of its credentials
+        subject: String,
+        #[command(flatten)]
+        server: ServerChoice,
+    },
     /// Print the JSON that an app ships: the servers, the population and its tasks
     ClientConfig {
-        /// A task to pin; may be repeated [default: all of them]
-        #[arg(long = "task", value_name = "NAME")]
-        tasks: Vec<Name>,
+        /// A task file to pin; may be repeated [default: the aggregator's tasks that have not ended]
+        #[arg(long = "task", value_name = "FILE")]
+        tasks: Vec<PathBuf>,
     },
 }
 
@@ -28,25 +76,56 @@ impl Command {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let admin = settings.admin()?;
         match self {
-            Self::Create(create) => create.run(&admin).await,
-            Self::List => list(&admin).await,
-            Self::ClientConfig { tasks } => {
-                print(admin.client_config(&tasks).await?.to_json().trim_end())
+            Self::Create { terms, changes } => create(&admin, terms, changes).await,
+            Self::SigningKey { server } => {
+                print(hex::encode(admin.signing_key(server.role(&admin.profile)).await?))
             }
+            Self::Describe { terms, decryptor_key } => {
+                let descriptor = terms
+                    .population(&admin)?
+                    .describe(admin.signing_key(Role::Aggregator).await?, decryptor_key)?;
+                print(serde_json::to_string_pretty(&descriptor)?)
+            }
+            Self::Put { name, descriptor, release_token_file, changes, server } => {
+                let (role, descriptor) = (
+                    server.role(&admin.profile),
+                    descriptor.as_deref().map(read_descriptor).transpose()?,
+                );
+                let release_token = read(release_token_file)?.map(|token| token.trim().to_owned());
+                admin
+                    .put_population(
+                        role,
+                        &name,
+                        descriptor.as_ref(),
+                        release_token,
+                        changes.load()?,
+                    )
+                    .await?;
+                list(&admin, role, Some(&name)).await
+            }
+            Self::List { server } => list(&admin, server.role(&admin.profile), None).await,
+            Self::Revoke { subject, server } => {
+                let role = server.role(&admin.profile);
+                let note = if admin.revoke_client(role, &subject).await? {
+                    ""
+                } else {
+                    " It had not joined there."
+                };
+                print(format_args!("The identity is revoked at the {role}.{note}"))
+            }
+            Self::ClientConfig { tasks } => client_config(&admin, &tasks).await,
         }
     }
 }
 
+/// What goes into a descriptor, and so can never change.
 #[derive(clap::Args)]
-pub(crate) struct Create {
+pub(crate) struct Terms {
     /// The population's name
     name: Name,
-    /// The `iss` claim of clients' credentials [default: the config's trial issuer]
-    #[arg(long, requires = "issuer_keys")]
+    /// The OpenID Connect issuer of clients' credentials [default: the config's trial issuer]
+    #[arg(long, value_name = "URL")]
     issuer: Option<String>,
-    /// The issuer's public keys, as a JSON Web Key Set
-    #[arg(long, value_name = "FILE", requires = "issuer")]
-    issuer_keys: Option<PathBuf>,
     /// No task may set a lower min_participants
     #[arg(long, value_name = "N", default_value_t = 100)]
     min_participants: u32,
@@ -61,36 +140,138 @@ pub(crate) struct Create {
     decryptor_audience: Option<String>,
 }
 
-impl Create {
-    async fn run(self, admin: &Admin) -> anyhow::Result<()> {
-        let (issuer, keys) = match self.issuer.zip(self.issuer_keys) {
-            Some((issuer, keys)) => (issuer, read_text(&keys, MAX_KEY_SET_BYTES)?),
-            None => trial_issuer(&admin.profile).map(|trial| (trial.name.clone(), trial.jwks()))?,
+impl Terms {
+    fn population(self, admin: &Admin) -> anyhow::Result<NewPopulation> {
+        let issuer = match self.issuer {
+            Some(issuer) => issuer,
+            None => trial_issuer(&admin.profile).context("pass --issuer")?.name.clone(),
         };
         let floor =
             Policy { min_participants: self.min_participants, max_dropout: self.max_dropout };
         let mut new = NewPopulation::new(&self.name, issuer, floor);
         new.aggregator_audience = self.aggregator_audience.unwrap_or(new.aggregator_audience);
         new.decryptor_audience = self.decryptor_audience.unwrap_or(new.decryptor_audience);
-        let descriptor = admin.create_population(&self.name, new, &keys).await?;
-        print(format_args!("Population {} has id {}.", self.name, descriptor.id()))
+        Ok(new)
     }
 }
 
-async fn list(admin: &Admin) -> anyhow::Result<()> {
-    let rows = admin.populations(Role::Aggregator).await?.into_iter().map(|population| {
+/// One server's settings. Those that are not given stay as they are.
+#[derive(clap::Args)]
+pub(crate) struct Changes {
+    /// Pin the issuer's keys to this JSON Web Key Set, in place of discovery
+    #[arg(long, value_name = "FILE")]
+    issuer_keys: Option<PathBuf>,
+    /// Go back from pinned keys to discovery
+    #[arg(long, conflicts_with = "issuer_keys")]
+    discover: bool,
+    /// The PEM certificates to trust for discovery, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    issuer_tls_roots: Option<PathBuf>,
+    /// The most devices that may ever join [default: 20000000]
+    #[arg(long, value_name = "N")]
+    max_registrations: Option<NonZeroU32>,
+    /// At the decryptor, the most releases in any 24 hours [default: 1000]
+    #[arg(long, value_name = "N")]
+    max_releases_per_day: Option<NonZeroU32>,
+    /// The most wires that a task may have [default: 8192]
+    #[arg(long, value_name = "N")]
+    max_task_wires: Option<NonZeroU32>,
+}
+
+impl Changes {
+    fn load(self) -> anyhow::Result<impl Fn(&mut PopulationSettings)> {
+        let keys = read(self.issuer_keys)?.or(self.discover.then(String::new));
+        let roots = read(self.issuer_tls_roots)?;
+        Ok(move |settings: &mut PopulationSettings| {
+            for (setting, change) in
+                [(&mut settings.issuer_keys, &keys), (&mut settings.issuer_tls_roots, &roots)]
+            {
+                change.iter().for_each(|change| setting.clone_from(change));
+            }
+            for (quota, change) in [
+                (&mut settings.max_registrations, self.max_registrations),
+                (&mut settings.max_releases_per_day, self.max_releases_per_day),
+                (&mut settings.max_task_wires, self.max_task_wires),
+            ] {
+                *quota = change.map_or(*quota, NonZeroU32::get);
+            }
+        })
+    }
+}
+
+async fn create(admin: &Admin, terms: Terms, changes: Changes) -> anyhow::Result<()> {
+    let trial_keys = admin
+        .profile
+        .trial_issuer
+        .as_ref()
+        .filter(|_| terms.issuer.is_none())
+        .map(|issuer| issuer.jwks());
+    let (name, change) = (terms.name.clone(), changes.load()?);
+    let change = |settings: &mut PopulationSettings| {
+        trial_keys.iter().for_each(|keys| settings.issuer_keys.clone_from(keys));
+        change(settings);
+    };
+    let descriptor = admin.create_population(&name, terms.population(admin)?, change).await?;
+    eprintln!("To read its results, make a token: heli token create results --population {name}");
+    print(format_args!("Population {name} has id {}.", descriptor.id()))
+}
+
+async fn list(admin: &Admin, role: Role, only: Option<&Name>) -> anyhow::Result<()> {
+    let rows = admin.populations(role, only).await?.into_iter().map(|population| {
         let descriptor = population.population_descriptor.unwrap_or_default();
+        let quotas = Quotas::from(&population.settings.unwrap_or_default());
         [
             population.name,
+            hex::encode(&population.id).chars().take(12).collect(),
             count(population.roster),
-            count(descriptor.min_participants.into()),
-            descriptor.max_dropout.to_string(),
+            format!("{}, {}", count(descriptor.min_participants.into()), descriptor.max_dropout),
+            count(quotas.registrations.into()),
+            count(quotas.releases_per_day.into()),
+            count(quotas.task_wires.into()),
             descriptor.issuer,
         ]
     });
     print(table(
-        ["population", "roster", "min_participants", "max_dropout", "issuer"],
-        &[1, 2, 3],
+        [
+            "population",
+            "id",
+            "roster",
+            "floor",
+            "registrations",
+            "releases a day",
+            "wires",
+            "issuer",
+        ],
+        &[2, 4, 5, 6],
         rows,
     ))
+}
+
+async fn client_config(admin: &Admin, files: &[PathBuf]) -> anyhow::Result<()> {
+    let tasks = match files {
+        [] => admin.live_tasks().await?,
+        _ => files.iter().map(|file| read_task(file)).collect::<Result<_, _>>()?,
+    };
+    let config = admin.client_config(tasks).await?;
+    // These came from the aggregator, and the app will trust them, so a person should see them.
+    let population = &config.population;
+    eprintln!(
+        "Population {}, issuer {}, decryptor key {}",
+        population.id(),
+        population.issuer,
+        hex::encode(population.decryptor.signing_key)
+    );
+    for task in &config.tasks {
+        eprintln!("Task {}: {}", task.name(), task.definition().policy());
+    }
+    print(config.to_json().trim_end())
+}
+
+fn read(file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    file.map(|file| read_text(&file, MAX_FILE_BYTES)).transpose()
+}
+
+fn read_descriptor(file: &Path) -> anyhow::Result<Descriptor> {
+    serde_json::from_str(&read_text(file, MAX_FILE_BYTES)?)
+        .with_context(|| format!("{} is not a descriptor", file.display()))
 }

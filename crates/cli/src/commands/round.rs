@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
+
 use anyhow::{Context, bail};
 use heli_admin::Admin;
 use heli_api::proto::{Round, RoundState};
-use heli_task::Name;
+use heli_task::{Name, Time};
 use serde_json::json;
 
-use crate::output::{count, print, spinner, table};
+use crate::output::{count, counted, print, spinner, table};
 use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
@@ -37,6 +39,13 @@ pub(crate) enum Command {
         #[arg(long)]
         no_wait: bool,
     },
+    /// Give up a round that is open or frozen. It will never have a result
+    Abandon {
+        /// The task's name
+        task: Name,
+        /// The round's name
+        round: Name,
+    },
 }
 
 impl Command {
@@ -50,17 +59,18 @@ impl Command {
             Self::Status { task, round: None, json } => {
                 let rounds = admin.rounds(&task).await?;
                 status(
-                    rounds.first().with_context(|| format!("task {task} has had no report"))?,
+                    rounds.first().with_context(|| format!("task {task} has no round yet"))?,
                     json,
                 )
+            }
+            Self::Abandon { task, round } => {
+                admin.abandon_round(&task, &round).await?;
+                print(format_args!("Round {round} is abandoned."))
             }
             Self::Close { task, round, no_wait } => {
                 let round = match round {
                     Some(round) => round,
-                    None => only_round(&admin.rounds(&task).await?, |state| {
-                        state != RoundState::Published
-                    })?
-                    .with_context(|| format!("task {task} has no round to close"))?,
+                    None => only_unfinished(&admin.rounds(&task).await?)?,
                 };
                 admin.close_round(&task, &round).await?;
                 if !no_wait {
@@ -75,16 +85,14 @@ impl Command {
     }
 }
 
-/// The round in such a state, if there is at most one. Neither closing nor reporting can be
-/// undone, so it never picks among several.
-pub(crate) fn only_round(
-    rounds: &[Round],
-    is_wanted: impl Fn(RoundState) -> bool,
-) -> anyhow::Result<Option<Name>> {
-    let wanted = rounds.iter().filter(|round| is_wanted(round.state()));
-    match Vec::from_iter(wanted.map(|round| round.name.as_str()))[..] {
-        [] => Ok(None),
-        [name] => Ok(Some(name.parse()?)),
+/// Closing cannot be undone, so it never picks among several.
+fn only_unfinished(rounds: &[Round]) -> anyhow::Result<Name> {
+    let unfinished = rounds
+        .iter()
+        .filter(|round| !matches!(round.state(), RoundState::Published | RoundState::Abandoned));
+    match Vec::from_iter(unfinished.map(|round| round.name.as_str()))[..] {
+        [] => bail!("the task has no round to close"),
+        [name] => Ok(name.parse()?),
         ref names => bail!("name the round; it could be any of {}", names.join(", ")),
     }
 }
@@ -116,7 +124,7 @@ fn list(rounds: &[Round], as_json: bool) -> anyhow::Result<()> {
     let row = |round: &Round| {
         [
             round.name.clone(),
-            state(round),
+            round.state().name(),
             count(round.participants),
             count(round.roster),
             count(round.needed),
@@ -133,32 +141,48 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         return print(format_args!("{:#}", to_json(round)));
     }
-    let (participants, roster) = (count(round.participants), count(round.roster));
+    let (participants, roster) = (counted(round.participants, "participant"), count(round.roster));
     print(format_args!(
-        "Round {} is {}, with {participants} participants from a roster of {roster}.",
+        "Round {} is {}, with {participants} from a roster of {roster}.",
         round.name,
-        state(round)
+        round.state().name()
     ))?;
+    if round.state() == RoundState::Open && round.closes_at > 0 {
+        print(format_args!("It closes by itself at {}.", Time(round.closes_at)))?;
+    }
     if round.needed > 0 {
         print(format_args!("It needs {} more before it can close.", count(round.needed)))?;
     }
     if !round.last_error.is_empty() {
         print(format_args!("Last error: {}", round.last_error))?;
     }
-    Ok(())
+    let outcome = |outcome: &str, reason: &str, reports| {
+        [outcome.to_owned(), reason.to_owned(), count(reports)]
+    };
+    let rows =
+        [outcome("accepted", "", round.participants), outcome("repeated", "", round.repeats)];
+    let refused =
+        refused(round).into_iter().map(|(reason, reports)| outcome("refused", reason, reports));
+    print(format_args!(
+        "\n{}",
+        table(["outcome", "reason", "reports"], &[2], rows.into_iter().chain(refused))
+    ))
+}
+
+fn refused(round: &Round) -> BTreeMap<&str, u64> {
+    round.refused.iter().map(|(reason, reports)| (reason.as_str(), *reports)).collect()
 }
 
 fn to_json(round: &Round) -> serde_json::Value {
     json!({
         "round": round.name,
-        "state": state(round),
+        "state": round.state().name(),
         "participants": round.participants,
         "roster": round.roster,
         "needed": round.needed,
+        "closes_at": (round.closes_at > 0).then_some(Time(round.closes_at)),
+        "repeats": round.repeats,
+        "refused": refused(round),
         "last_error": (!round.last_error.is_empty()).then_some(&round.last_error),
     })
-}
-
-fn state(round: &Round) -> String {
-    round.state().as_str_name().trim_start_matches("ROUND_STATE_").to_lowercase()
 }

@@ -1,16 +1,15 @@
+use std::ffi::OsString;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// The same as `heli-aggregator`
-    Aggregator(heli_aggregator::Config),
-    /// The same as `heli-decryptor`
-    Decryptor(heli_decryptor::Config),
+    /// `aggregator` or `decryptor`, and then that service's own arguments
+    #[command(external_subcommand)]
+    Service(Vec<OsString>),
 }
 
 impl Command {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        match self {
-            Self::Aggregator(config) => heli_aggregator::run(config).await,
-            Self::Decryptor(config) => heli_decryptor::run(config).await,
-        }
+        let Self::Service(arguments) = self;
+        heli_local::serve(arguments).await
     }
 }

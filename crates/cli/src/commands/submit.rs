@@ -1,13 +1,13 @@
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use heli_admin::Admin;
 use heli_api::proto::RoundState;
-use heli_task::Name;
+use heli_task::{Name, Schedule};
 
-use super::round::only_round;
 use crate::fleet::Fleet;
 use crate::input::read_rows;
-use crate::output::{count, print};
+use crate::output::{counted, print};
 use crate::settings::{Settings, trial_issuer};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub(crate) struct Submit {
     /// A CSV file with a header. Row N is always the same client, so a rerun counts nothing twice
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
-    /// The round's name [default: the open round, or else the next number]
+    /// A manual round's name [default: the lowest of 1, 2, 3... that is not closed]
     #[arg(long)]
     round: Option<Name>,
     /// Where the clients keep their keys [default: `clients` beside the config]
@@ -30,37 +30,43 @@ impl Submit {
         let Self { task, input, round, state } = self;
         let admin = settings.admin()?;
         let issuer = trial_issuer(&admin.profile)?;
-        let rows = read_rows(&input, &admin.task(&task).await?)?;
-        let round = match round {
-            Some(round) => round,
-            None => default_round(&admin, &task).await?,
+        let definition = admin.task(&task).await?;
+        let rows = read_rows(&input, &definition)?;
+        let round = match (definition.schedule(), round) {
+            (Schedule::Manual { .. }, None) => Some(default_round(&admin, &task).await?),
+            (Schedule::Every { .. }, Some(_)) => {
+                anyhow::bail!("task {task} is scheduled, so the clock picks its round")
+            }
+            (_, round) => round,
         };
 
-        let config = admin.client_config(std::slice::from_ref(&task)).await?;
+        let config = admin.client_config(vec![definition]).await?;
         let fleet =
             Fleet::new(&config, issuer, state.unwrap_or_else(|| settings.folder().join("clients")))
                 .await?;
         fleet.register(rows.len()).await?;
-        let tally = fleet.submit(&task, &round, rows).await?;
+        let tally = fleet.submit(&task, round.as_ref(), rows).await?;
+        let round = round.map_or("the current round".into(), |round| format!("round {round}"));
         print(format_args!(
-            "{} reports accepted in round {round} of {task}.",
-            count(tally.accepted)
+            "{} accepted in {round} of {task}.",
+            counted(tally.accepted, "report")
         ))?;
         if tally.repeated > 0 {
-            let repeated = count(tally.repeated);
+            let repeated = counted(tally.repeated, "client");
             print(format_args!(
-                "{repeated} clients had already reported in this round, and their first values stand."
+                "{repeated} had already reported in this round, and their first values stand."
             ))?;
         }
         tally.check()
     }
 }
 
+/// Any client can open a round, so which ones are open must not decide this.
 async fn default_round(admin: &Admin, task: &Name) -> anyhow::Result<Name> {
-    let rounds = admin.rounds(task).await?;
-    if let Some(open) = only_round(&rounds, |state| state == RoundState::Open)? {
-        return Ok(open);
-    }
-    let last = rounds.iter().filter_map(|round| round.name.parse::<u32>().ok()).max();
-    Ok((u64::from(last.unwrap_or(0)) + 1).to_string().parse()?)
+    let rounds =
+        admin.rounds(task).await?.into_iter().filter(|round| round.state() != RoundState::Open);
+    let closed: HashSet<_> = rounds.map(|round| round.name).collect();
+    let name =
+        (1..=closed.len() + 1).map(|number| number.to_string()).find(|name| !closed.contains(name));
+    Ok(name.unwrap_or_default().parse()?)
 }

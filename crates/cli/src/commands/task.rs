@@ -7,7 +7,7 @@ use heli_task::{Definition, Name, Task};
 use rand::thread_rng;
 
 use crate::input::read_task;
-use crate::output::{count, print, table};
+use crate::output::{count, counted, print, table};
 use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
@@ -24,6 +24,11 @@ pub(crate) enum Command {
     },
     /// List the population's tasks
     List,
+    /// Stop a task's intake for good. Its open rounds close by themselves, and its results stay
+    End {
+        /// The task's name
+        name: Name,
+    },
     /// Print a stored task as a task file
     Show {
         /// The task's name
@@ -45,24 +50,28 @@ impl Command {
                 ))
             }
             Self::List => list(&settings.admin()?.tasks(None).await?),
+            Self::End { name } => {
+                settings.admin()?.end_task(&name).await?;
+                print(format_args!("Task {name} has ended."))
+            }
             Self::Show { name } => print(settings.admin()?.task(&name).await?.to_toml().trim_end()),
         }
     }
 }
 
-fn list(tasks: &[Definition]) -> anyhow::Result<()> {
-    let row = |task: &Definition| {
-        let (columns, policy) = (task.columns().len().to_string(), task.policy());
+fn list(tasks: &[(Definition, bool)]) -> anyhow::Result<()> {
+    let row = |(task, has_ended): &(Definition, bool)| {
         [
             task.name().to_string(),
-            columns,
-            count(policy.min_participants.into()),
-            f64::from(policy.max_dropout).to_string(),
+            if *has_ended { "ended".into() } else { task.schedule().to_string() },
+            task.circuit().wire_count().to_string(),
+            count(task.policy().min_participants.into()),
+            f64::from(task.policy().max_dropout).to_string(),
         ]
     };
     print(table(
-        ["task", "columns", "min_participants", "max_dropout"],
-        &[1, 2, 3],
+        ["task", "schedule", "wires", "min_participants", "max_dropout"],
+        &[2, 3, 4],
         tasks.iter().map(row),
     ))
 }
@@ -80,8 +89,9 @@ fn check(definition: Definition) -> anyhow::Result<()> {
     let header = Header { task: task.digest(), slot: 0, round: "2000-01-01".parse()? };
     let (client_ms, aggregator_ms) = measure(&task, &header.round)?;
     print(format_args!(
-        "A report is {} bytes. On this machine it takes {client_ms:.2} ms to make, and {aggregator_ms:.3} ms to verify.\n\
+        "A report has {} and {} bytes. On this machine it takes {client_ms:.2} ms to make, and {aggregator_ms:.3} ms to verify.\n\
          Results are exact, with no noise, so comparing rounds can reveal a value that does not change.",
+        counted(task.definition().circuit().wire_count() as u64, "wire"),
         count(header.sealed_len(&task) as u64)
     ))
 }

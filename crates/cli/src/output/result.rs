@@ -1,6 +1,6 @@
 use heli_task::{RoundResult, Statistic};
 
-use super::{count, print, table};
+use super::{count, counted, print, table};
 
 const BAR_CELLS: f64 = 30.0;
 
@@ -34,9 +34,9 @@ fn render(result: &RoundResult) -> String {
         names.zip(rows).map(|(name, [label, figure, share, bar])| [name, label, figure, share, bar])
     });
     format!(
-        "{task}, round {round}: {} participants, {} dropouts\n\n{}",
-        count(*participants),
-        count(*dropouts),
+        "{task}, round {round}: {}, {}\n\n{}",
+        counted(*participants, "participant"),
+        counted(*dropouts, "dropout"),
         table(["metric", "", "value", "share", ""], &[2, 3], rows)
     )
 }

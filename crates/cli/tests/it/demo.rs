@@ -55,7 +55,7 @@ fn bad_input_is_named_before_anything_starts() {
     desk.fails("demo --task task.toml --input missing.csv", "cannot read missing.csv");
     desk.fails("task check bad.toml", "unknown field `shedule`");
     desk.fails("task list", "there is no config at cluster/heli.toml");
-    assert!(desk.succeeds("task check task.toml").contains("A report is 556 bytes"));
+    assert!(desk.succeeds("task check task.toml").contains("A report has 8 wires and 556 bytes"));
 }
 
 #[tokio::test]

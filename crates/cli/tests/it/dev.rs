@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
+use heli_admin::{Profile, ServerAccess};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -12,6 +13,7 @@ impl Dev {
     fn start(desk: &Desk) -> Self {
         let mut dev = Self(
             desk.heli("dev --dir cluster")
+                .env("HELI_LOG", "trace")
                 .stdout(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
@@ -51,7 +53,7 @@ fn a_round_by_hand_across_a_restart() {
     desk.fails("result poll 1", "still open");
 
     drop(dev);
-    desk.fails("round status poll", "is it running?");
+    desk.fails("round status poll", "check that it runs");
     let _dev = Dev::start(&desk);
     assert!(
         desk.succeeds("submit poll --input rows.csv").contains("2 clients had already reported")
@@ -69,7 +71,15 @@ fn a_round_by_hand_across_a_restart() {
     desk.succeeds("submit poll --input rows.csv");
     desk.succeeds("submit poll --input rows.csv --round other");
     desk.fails("round close poll", "any of other, 2");
+    desk.succeeds("round abandon poll other");
+    desk.succeeds("round close poll");
     desk.fails("submit poll --input rows.csv --round 1 --state fresh", "4 as DUPLICATE_REPORT");
+    assert_eq!(
+        desk.json("round status poll 1 --json")["refused"],
+        json!({ "DUPLICATE_REPORT": 4 })
+    );
+    desk.succeeds("task end poll");
+    desk.fails("submit poll --input rows.csv", "4 as TASK_ENDED");
 }
 
 #[test]
@@ -89,4 +99,98 @@ fn a_second_population_has_its_own_floor_and_tasks() {
     );
     assert_eq!(desk.succeeds("population list").lines().count(), 4);
     assert_eq!(desk.succeeds("credential ann --audience a").split('.').count(), 3);
+}
+
+#[test]
+fn two_operators_set_up_a_population_each_with_their_own_token() {
+    let desk = Desk::new();
+    let _dev = Dev::start(&desk);
+    let mut owner = Profile::load(&desk.path().join("cluster/heli.toml")).unwrap();
+    owner.population = Some("shop".parse().unwrap());
+    let mut non_profit = Profile::new(ServerAccess::default(), owner.decryptor.clone());
+    (non_profit.population, owner.decryptor.token) = (owner.population.clone(), None);
+    owner.save(&desk.path().join("owner.toml")).unwrap();
+    non_profit.save(&desk.path().join("non-profit.toml")).unwrap();
+    desk.write("keys.json", &owner.trial_issuer.unwrap().jwks());
+    let as_owner =
+        |command: &str| desk.succeeds(&format!("--config owner.toml {}", command.trim()));
+    let as_non_profit =
+        |command: &str| desk.succeeds(&format!("--config non-profit.toml {command}"));
+
+    let key = as_non_profit("population signing-key");
+    desk.write(
+        "shop.json",
+        &as_owner(&format!("population describe shop --min-participants 3 --decryptor-key {key}")),
+    );
+    as_non_profit(
+        "population put shop --descriptor shop.json --issuer-keys keys.json --max-registrations 4",
+    );
+    desk.write("release-token", &as_non_profit("token create release"));
+    as_owner(
+        "population put shop --descriptor shop.json --issuer-keys keys.json --release-token-file release-token",
+    );
+    let results_token = as_owner("token create results");
+
+    as_owner("task create task.toml");
+    as_owner("submit poll --input rows.csv");
+    as_owner("round close poll");
+    desk.fails("--config owner.toml result poll", "FORBIDDEN");
+    assert!(
+        as_owner(&format!("result poll --results-token {results_token}"))
+            .contains("4 participants")
+    );
+
+    let id = as_non_profit("token list")
+        .lines()
+        .nth(1)
+        .unwrap()
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .to_owned();
+    as_non_profit(&format!("token rotate {id}"));
+    as_non_profit(&format!("token revoke {id}"));
+    as_non_profit("population revoke client-1");
+    assert!(
+        as_non_profit("population put shop --max-task-wires 77")
+            .contains("3  3, 0.5              4")
+    );
+}
+
+#[test]
+fn logs_are_json_and_hold_no_secret_at_any_level() {
+    let desk = Desk::new();
+    let dev = Dev::start(&desk);
+    for command in
+        ["task create task.toml", "submit poll --input rows.csv", "round close poll", "result poll"]
+    {
+        desk.succeeds(command);
+    }
+    drop(dev);
+
+    let read =
+        |file: &str| std::fs::read_to_string(desk.path().join("cluster").join(file)).unwrap();
+    let logs = read("aggregator.log") + &read("decryptor.log");
+    let events = logs.lines().map(|line| {
+        serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].to_string()
+    });
+    assert_eq!(
+        events
+            .filter(
+                |event| ["\"released\"", "\"published\"", "\"draining\""].contains(&event.as_str())
+            )
+            .count(),
+        4
+    );
+    let secrets = [
+        "aggregator.secret-key",
+        "decryptor.secret-key",
+        "aggregator.operator-token",
+        "postgres/password",
+    ]
+    .map(read);
+    // A token, a JWT and a subject start like these.
+    for secret in secrets.iter().map(String::as_str).chain(["Bearer", "eyJ", "client-"]) {
+        assert!(!logs.contains(secret), "{secret}");
+    }
 }

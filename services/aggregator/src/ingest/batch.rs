@@ -1,19 +1,21 @@
 //! Takes one round's batch from the queue to the database, and gives each report its verdict.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use heli_api::{Reason, Refusal};
 use heli_crypto::{Digest, Slot};
-use heli_service::{BatchHandler, Error, Node};
+use heli_service::{BatchHandler, Error, Node, check_not_restored};
 use heli_task::Name;
 
+use super::Accepted;
+use super::fairness::Queued;
 use super::store::{self, Appended, Client, Entry};
 use super::verify::{Candidate, Verifier};
-use crate::rounds;
-use crate::tasks::Tasks;
+use crate::rounds::{self, Standing};
+use crate::tasks::{StoredTask, Tasks};
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Destination {
     pub(super) task: Digest,
     pub(super) round: Name,
@@ -23,6 +25,7 @@ pub(super) struct Destination {
 pub(super) struct Upload {
     pub(super) slot: Slot,
     pub(super) body: Vec<u8>,
+    pub(super) _turn: Queued,
 }
 
 pub(super) struct Writer {
@@ -32,42 +35,32 @@ pub(super) struct Writer {
 }
 
 impl BatchHandler for Writer {
+    const NAME: &str = "reports";
     type Key = Destination;
     type Item = Upload;
-    type Output = ();
+    type Output = Accepted;
 
     async fn handle(
         &self,
         to: Destination,
         uploads: Vec<Upload>,
-    ) -> Result<Vec<Result<(), Refusal>>, Error> {
-        let (pool, uploads) = (&self.node.pool, Arc::<[Upload]>::from(uploads));
+    ) -> Result<Vec<Result<Accepted, Refusal>>, Error> {
+        let (Node { pool, metrics, .. }, uploads) = (&*self.node, Arc::<[Upload]>::from(uploads));
         let task = self.tasks.by_digest(to.task).await?;
-        let population = self.node.populations.by_id(task.population).await?;
-        let clients = store::clients(pool, &population, &uploads).await?;
-        if clients.is_empty() {
-            return Err(not_enrolled().into());
-        }
-        let identities: Vec<_> = clients.values().map(|client| client.identity).collect();
-        let round = rounds::find_or_open(pool, &task, &to.round, &identities).await?;
-        let mut ledger = Ledger {
-            entries: store::entries(pool, round.id, &identities).await?,
-            clients,
-            faults: HashMap::new(),
-            no_room: round.state.takes_reports().err(),
-        };
+        let (round, mut ledger) =
+            metrics.database("look_up", self.look_up(&task, &to.round, &uploads)).await?;
 
         let candidates = ledger.candidates(&uploads);
-        if !candidates.is_empty() {
+        if let Some(round) = round.filter(|_| !candidates.is_empty()) {
             let checked =
                 self.verifier.check(task.clone(), to.round, uploads.clone(), candidates).await?;
             let Appended { entries, no_room } =
-                store::append(pool, &task, round.id, &checked).await?;
+                metrics.database("append", store::append(pool, &task, round, &checked)).await?;
+            ledger.new = entries.keys().copied().collect();
             // Another batch may have got in first, and its entries decide those reports.
-            let is_complete = entries.len() == checked.turns.len();
-            ledger.entries.extend(entries);
-            if !is_complete {
-                ledger.entries = store::entries(pool, round.id, &identities).await?;
+            match entries.len() == checked.turns.len() {
+                true => ledger.entries.extend(entries),
+                false => ledger.entries = store::entries(pool, round, &ledger.identities()).await?,
             }
             (ledger.faults, ledger.no_room) = (checked.faults, no_room);
         }
@@ -79,11 +72,48 @@ impl BatchHandler for Writer {
     }
 }
 
+impl Writer {
+    /// Opens the round if it is new and takes reports. Returns its id, if it has one.
+    async fn look_up(
+        &self,
+        task: &StoredTask,
+        name: &Name,
+        uploads: &[Upload],
+    ) -> Result<(Option<i64>, Ledger), Error> {
+        let node = &*self.node;
+        let window = task.task.definition().schedule().window(name);
+        let window =
+            window.map_err(|error| Refusal::new(Reason::MalformedReport, error.to_string()))?;
+        let standing = Standing::of(&node.pool, task, name).await?;
+        check_not_restored(standing.was_restored)?;
+
+        let population = node.populations.by_id(task.population).await?;
+        let mut ledger = Ledger {
+            clients: store::clients(&node.pool, &population, uploads).await?,
+            no_room: standing.takes_reports(&window, node.clock.unix_seconds()).err(),
+            ..Ledger::default()
+        };
+        let mut round = standing.id;
+        let openers: Vec<_> =
+            ledger.candidates(uploads).iter().map(|candidate| candidate.client.identity).collect();
+        if round.is_none() && !openers.is_empty() {
+            round = Some(rounds::open(node, task, name, &window, &openers).await?);
+        }
+        if let Some(round) = round {
+            ledger.entries = store::entries(&node.pool, round, &ledger.identities()).await?;
+        }
+        Ok((round, ledger))
+    }
+}
+
 /// What is known of a batch's reports. Acceptance follows from committed entries alone.
+#[derive(Default)]
 struct Ledger {
     clients: HashMap<Slot, Client>,
     /// By identity.
     entries: HashMap<i64, Entry>,
+    /// The identities whose entries this batch has added.
+    new: HashSet<i64>,
     /// By index in the batch.
     faults: HashMap<usize, Refusal>,
     /// Why the round took no more reports, if it did not.
@@ -91,42 +121,52 @@ struct Ledger {
 }
 
 impl Ledger {
+    fn identities(&self) -> Vec<i64> {
+        self.clients.values().map(|client| client.identity).collect()
+    }
+
     /// The reports that are worth verifying.
     fn candidates(&self, uploads: &[Upload]) -> Vec<Candidate> {
         let candidate = |(index, upload): (usize, &Upload)| {
             let client = *self.clients.get(&upload.slot)?;
             let is_new = self.no_room.is_none() && !self.entries.contains_key(&client.identity);
-            is_new.then_some(Candidate { index, client })
+            (is_new && !client.is_revoked).then_some(Candidate { index, client })
         };
         uploads.iter().enumerate().filter_map(candidate).collect()
     }
 
-    fn verdict(&self, index: usize, upload: &Upload) -> Result<(), Refusal> {
-        let client = self.clients.get(&upload.slot).ok_or_else(not_enrolled)?;
-        if let Some(fault) = self.faults.get(&index) {
-            return Err(fault.clone());
+    fn verdict(&mut self, index: usize, upload: &Upload) -> Result<Accepted, Refusal> {
+        let refuse = |reason, message| Err(Refusal::new(reason, message));
+        let Some(client) = self.clients.get(&upload.slot) else {
+            return refuse(Reason::NotEnrolled, "the report's slot has not enrolled");
+        };
+        if let Some(fault) = self.faults.remove(&index) {
+            return Err(fault);
         }
         match self.entries.get(&client.identity) {
             Some(Entry { slot, ciphertext: Some(stored), .. })
                 if *slot == upload.slot && upload.body.starts_with(stored) =>
             {
-                Ok(())
+                Ok(if self.new.remove(&client.identity) {
+                    Accepted::First
+                } else {
+                    Accepted::Repeat
+                })
             }
-            Some(Entry { ciphertext: Some(_), .. }) => Err(Refusal::new(
+            Some(Entry { ciphertext: Some(_), .. }) => refuse(
                 Reason::DuplicateReport,
                 "this identity already has a different report in the round",
-            )),
-            Some(Entry { ciphertext: None, .. }) => Err(Refusal::new(
+            ),
+            Some(Entry { ciphertext: None, .. }) => refuse(
                 Reason::Excluded,
                 "this identity is out of the round, because an earlier proof did not hold",
-            )),
+            ),
+            None if client.is_revoked => {
+                refuse(Reason::ClientRevoked, "this identity has been revoked")
+            }
             None => Err(self.no_room.clone().unwrap_or_else(|| {
                 Error::Internal("a report was neither stored nor refused".into()).into()
             })),
         }
     }
-}
-
-fn not_enrolled() -> Refusal {
-    Refusal::new(Reason::NotEnrolled, "the report's slot has not enrolled")
 }

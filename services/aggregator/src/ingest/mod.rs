@@ -1,6 +1,7 @@
 //! `SubmitReports`: opens each report's seal, and queues it for a batch.
 
 mod batch;
+mod fairness;
 mod store;
 mod verify;
 
@@ -17,7 +18,9 @@ use heli_crypto::Digest;
 use heli_service::{Background, BatchLimits, Batcher, Error, Node, Population};
 
 use self::batch::{Destination, Upload, Writer};
+use self::fairness::Fairness;
 use self::verify::Verifier;
+use crate::tally::Tally;
 use crate::tasks::{self, StoredTask, Tasks};
 
 /// Past this size, a larger batch verifies hardly faster.
@@ -25,12 +28,21 @@ const BATCH_REPORTS: usize = 512;
 const BATCH_LINGER: Duration = Duration::from_millis(3);
 /// Verification time follows a report's size, and a core clears this much in about a second.
 const QUEUE_BYTES_PER_CORE: usize = 8 << 20;
+/// Under what a server holds of requests, so that the queue is what sheds load, report by report.
+const MAX_QUEUE_BYTES: usize = 64 << 20;
 /// What a report weighs in the queue besides its bytes.
-const REPORT_OVERHEAD: usize = 256;
+const REPORT_OVERHEAD: usize = 1024;
+
+pub(crate) enum Accepted {
+    First,
+    Repeat,
+}
 
 pub(crate) struct Ingest {
     node: Arc<Node>,
     tasks: Arc<Tasks>,
+    tally: Arc<Tally>,
+    fairness: Fairness,
     batcher: Batcher<Writer>,
 }
 
@@ -38,19 +50,24 @@ impl Ingest {
     pub(crate) fn spawn(
         node: Arc<Node>,
         tasks: Arc<Tasks>,
+        tally: Arc<Tally>,
         background: &Background,
     ) -> anyhow::Result<Self> {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let limits = BatchLimits {
             items: BATCH_REPORTS,
             linger: BATCH_LINGER,
-            // One more than the cores, so that they stay busy while a batch commits.
-            workers: cores + 1,
-            capacity: cores * QUEUE_BYTES_PER_CORE,
+            // More than the cores, so that they stay busy while batches commit.
+            workers: cores + 2,
+            capacity: (cores * QUEUE_BYTES_PER_CORE).min(MAX_QUEUE_BYTES),
         };
-        let writer =
-            Writer { node: node.clone(), tasks: tasks.clone(), verifier: Verifier::new(cores)? };
-        Ok(Self { node, tasks, batcher: Batcher::spawn(writer, limits, background) })
+        let writer = Writer {
+            node: node.clone(),
+            tasks: tasks.clone(),
+            verifier: Verifier::new(cores, &node.metrics)?,
+        };
+        let batcher = Batcher::spawn(writer, limits, &node.metrics, background);
+        Ok(Self { node, tasks, tally, fairness: Fairness::default(), batcher })
     }
 
     pub(crate) async fn submit(&self, reports: Vec<Vec<u8>>) -> Result<Vec<Verdict>, Error> {
@@ -62,13 +79,20 @@ impl Ingest {
         let targets = self
             .targets(sealed.iter().flatten().map(|report| report.header.task).collect())
             .await?;
-        let queued: Vec<_> =
-            sealed.into_iter().map(|report| self.enqueue(report?, &targets)).collect();
+        let queue = |report: Result<SealedReport, Refusal>| {
+            let header = report.as_ref().ok().map(|report| &report.header);
+            let round = header
+                .and_then(|header| Some((targets.get(&header.task)?.0.row, header.round.clone())));
+            (round, report.and_then(|report| self.enqueue(report, &targets)))
+        };
+        let queued: Vec<_> = sealed.into_iter().map(queue).collect();
         drop(reports);
 
         let mut verdicts = Vec::with_capacity(queued.len());
-        for answer in queued {
-            verdicts.push(async { answer?.await }.await.into());
+        for (round, answer) in queued {
+            let verdict = async { answer?.await }.await;
+            self.tally.count(round, &verdict);
+            verdicts.push(verdict.map(drop).into());
         }
         Ok(verdicts)
     }
@@ -86,16 +110,16 @@ impl Ingest {
         &self,
         report: SealedReport,
         targets: &Targets,
-    ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
+    ) -> Result<impl Future<Output = Result<Accepted, Refusal>> + use<>, Refusal> {
         let (task, slot) = (report.header.task, report.header.slot);
         let (stored, population) = targets.get(&task).ok_or_else(|| tasks::unknown(&task))?;
+        // First of all, so that shedding a report costs no cryptography.
+        let place = self
+            .batcher
+            .reserve((stored.task.definition().circuit().report_len() + REPORT_OVERHEAD) as u32)?;
         let body = report.open(&stored.task, &population.secrets.report_key(slot))?;
-        let weight = (body.len() + REPORT_OVERHEAD) as u32;
-        Ok(self.batcher.submit(
-            Destination { task, round: report.header.round },
-            Upload { slot, body },
-            weight,
-        ))
+        let upload = Upload { slot, body, _turn: self.fairness.admit(population.row, slot)? };
+        Ok(self.batcher.submit(place, Destination { task, round: report.header.round }, upload))
     }
 }
 

@@ -17,6 +17,7 @@ pub(super) struct Client {
     pub(super) slot: Slot,
     pub(super) identity: i64,
     pub(super) commitment: EncodedCommitment,
+    pub(super) is_revoked: bool,
 }
 
 pub(super) async fn clients(
@@ -24,17 +25,23 @@ pub(super) async fn clients(
     population: &Population,
     uploads: &[Upload],
 ) -> sqlx::Result<HashMap<Slot, Client>> {
-    let rows: Vec<(i64, i64, [u8; 32])> = sqlx::query_as(
-        "SELECT slot, first_slot, commitment FROM slots WHERE population = $1 AND slot = ANY($2)",
+    let rows: Vec<(i64, i64, [u8; 32], bool)> = sqlx::query_as(
+        "SELECT slot, first_slot, commitment, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
+         FROM slots WHERE population = $1 AND slot = ANY($2)",
     )
-    .bind(population.row)
+.bind(population.row)
     .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
     .fetch_all(pool)
     .await?;
-    let clients = rows.into_iter().map(|(slot, identity, commitment)| {
+    let clients = rows.into_iter().map(|(slot, identity, commitment, is_revoked)| {
         (
             slot as Slot,
-            Client { slot: slot as Slot, identity, commitment: EncodedCommitment(commitment) },
+            Client {
+                slot: slot as Slot,
+                identity,
+                commitment: EncodedCommitment(commitment),
+                is_revoked,
+            },
         )
     });
     Ok(clients.collect())
@@ -95,6 +102,11 @@ pub(super) async fn append(
         added.extend(new);
         waiting = later;
     }
+    // A failed proof needs no room, and must be remembered even in a full round.
+    let failed: Vec<_> = waiting.iter().copied().filter(|turn| turn.report.is_none()).collect();
+    if !failed.is_empty() {
+        added.extend(insert(&mut transaction, round, &failed).await?);
+    }
     let reports: Vec<_> = added.iter().filter_map(|turn| turn.report.as_ref()).collect();
     insert_sum(&mut transaction, round, &checked.round, &reports).await?;
     transaction.commit().await?;
@@ -123,7 +135,7 @@ async fn begin(
     let mut transaction = pool.begin().await?;
     let mut locked = rounds::lock(&mut transaction, round, Lock::Shared).await?;
     let mut room = u64::from(Slot::MAX);
-    if locked.roster > max_clients {
+    if locked.identities > max_clients {
         transaction.rollback().await?;
         transaction = pool.begin().await?;
         locked = rounds::lock(&mut transaction, round, Lock::Exclusive).await?;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use heli_api::{Reason, Refusal};
 use heli_crypto::{Report, Round, Slot, VerifiedReport, verify_batch};
-use heli_service::Error;
+use heli_service::{Error, Metrics};
 use heli_task::Name;
+use prometheus::Histogram;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
@@ -35,14 +36,22 @@ pub(super) struct Turn {
     pub(super) report: Option<VerifiedReport>,
 }
 
-pub(super) struct Verifier(ThreadPool);
+pub(super) struct Verifier {
+    pool: ThreadPool,
+    seconds: Histogram,
+}
 
 impl Verifier {
-    pub(super) fn new(threads: usize) -> Result<Self, ThreadPoolBuildError> {
+    pub(super) fn new(threads: usize, metrics: &Metrics) -> Result<Self, ThreadPoolBuildError> {
         let pool =
             ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("verify-{i}"));
         // Without a handler, a panic in one batch would abort the process.
-        pool.panic_handler(drop).build().map(Self)
+        let pool = pool.panic_handler(drop).build()?;
+        Ok(Self {
+            pool,
+            seconds: metrics
+                .timer("heli_verification_seconds", "Time to verify a batch of reports."),
+        })
     }
 
     pub(super) async fn check(
@@ -53,8 +62,9 @@ impl Verifier {
         candidates: Vec<Candidate>,
     ) -> Result<Checked, Error> {
         let (reply, checked) = oneshot::channel();
-        self.0
-            .spawn(move || drop(reply.send(check(task.task.round(&round), &uploads, candidates))));
+        let seconds = self.seconds.clone();
+        let work = move || check(task.task.round(&round), &uploads, candidates);
+        self.pool.spawn(move || drop(reply.send(seconds.observe_closure_duration(work))));
         checked.await.map_err(|_| Error::Internal("verification panicked".into()))
     }
 }

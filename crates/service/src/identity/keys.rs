@@ -1,11 +1,10 @@
-//! Checks the JWTs that admit clients.
-
 use heli_api::{Audiences, Descriptor, Reason, Refusal, Role};
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
 
-const CLOCK_SKEW_SECONDS: f64 = 60.0;
+use crate::CLOCK_SKEW;
+
 const MAX_KEYS: usize = 32;
 
 /// An issuer's public keys. Each is pinned to one algorithm, so a token cannot choose its own.
@@ -32,41 +31,50 @@ impl IssuerKeys {
         Ok(Self(keys))
     }
 
-    /// Returns the subject of a credential that is good at `role`'s server.
+    /// Returns the subject of a credential that is good at `role`'s server, or `None` if it may be
+    /// signed by a key that is not in this set.
     pub(crate) fn verify(
         &self,
         credential: &str,
         population: &Descriptor,
         role: Role,
         now: u64,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Option<String>, Refusal> {
         let header =
             jsonwebtoken::decode_header(credential).map_err(|_| invalid("is not a JWT"))?;
         let is_named =
             |key: &&IssuerKey| header.kid.is_none() || key.id.is_none() || key.id == header.kid;
-        let claims = (self.0.iter().filter(is_named))
-            .find_map(|key| {
-                jsonwebtoken::decode::<Claims>(credential, &key.key, &key.validation).ok()
-            })
-            .ok_or_else(|| invalid("is not signed by the issuer, or lacks iss, sub, aud or exp"))?
-            .claims;
+        let decode = |key: &IssuerKey| {
+            jsonwebtoken::decode::<serde_json::Value>(credential, &key.key, &key.validation).ok()
+        };
+        let Some(token) = self.0.iter().filter(is_named).find_map(decode) else {
+            let names_a_known_key =
+                header.kid.is_some() && self.0.iter().any(|key| key.id == header.kid);
+            return if names_a_known_key { Err(unsigned()) } else { Ok(None) };
+        };
+        let claims =
+            Claims::deserialize(token.claims).map_err(|_| invalid("lacks iss, sub, aud or exp"))?;
 
-        let now = now as f64;
+        let (now, skew) = (now as f64, CLOCK_SKEW as f64);
         if claims.iss != population.issuer {
             return Err(invalid("is from another issuer"));
         }
-        if claims.exp + CLOCK_SKEW_SECONDS < now {
+        if claims.exp + skew < now {
             return Err(invalid("has expired"));
         }
-        if claims.nbf.is_some_and(|start| start - CLOCK_SKEW_SECONDS > now) {
+        if claims.nbf.is_some_and(|start| start - skew > now) {
             return Err(invalid("is not valid yet"));
         }
         if claims.sub.is_empty() {
             return Err(invalid("has an empty subject"));
         }
         population.check_audience(role, &claims.aud)?;
-        Ok(claims.sub)
+        Ok(Some(claims.sub))
     }
+}
+
+pub(super) fn unsigned() -> Refusal {
+    invalid("is not signed by the issuer")
 }
 
 fn invalid(problem: &str) -> Refusal {
@@ -101,6 +109,7 @@ impl IssuerKey {
         // The library checks the signature. The claims are checked above, by this server's clock.
         let mut validation = Validation::new(algorithm);
         (validation.validate_exp, validation.validate_aud) = (false, false);
+        validation.required_spec_claims.clear();
         Some(Self { id: jwk.common.key_id.clone(), key, validation })
     }
 }

@@ -1,0 +1,67 @@
+use std::env;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::Context;
+use heli_admin::write_private;
+use heli_api::Role;
+
+use crate::{Process, log_tail};
+
+/// A service in a process of its own, run as `PROGRAM serve ROLE --config STEM.toml`.
+pub struct Replica {
+    pub role: Role,
+    pub address: SocketAddr,
+    pub process: Process,
+    program: PathBuf,
+    stem: PathBuf,
+}
+
+impl Replica {
+    /// Writes `STEM.toml`, and logs to `STEM.log`.
+    pub async fn start(
+        program: &Path,
+        role: Role,
+        settings: &toml::Table,
+        stem: &Path,
+    ) -> anyhow::Result<Self> {
+        write_private(&stem.with_extension("toml"), &settings.to_string())?;
+        let (process, address) = launch(program, role, stem).await?;
+        Ok(Self { role, address, process, program: program.into(), stem: stem.into() })
+    }
+
+    /// After its process has ended. With port 0 in its settings, it gets a new address.
+    pub async fn restart(&mut self) -> anyhow::Result<()> {
+        (self.process, self.address) = launch(&self.program, self.role, &self.stem).await?;
+        Ok(())
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.stem.with_extension("log")
+    }
+}
+
+async fn launch(program: &Path, role: Role, stem: &Path) -> anyhow::Result<(Process, SocketAddr)> {
+    let (mut command, log) = (Process::command(program), stem.with_extension("log"));
+    command.args(["serve", role.as_str(), "--config"]).arg(stem.with_extension("toml"));
+    // The environment would override the file.
+    for (name, _) in env::vars_os()
+        .filter(|(name, _)| name != "HELI_LOG" && name.as_encoded_bytes().starts_with(b"HELI_"))
+    {
+        command.env_remove(name);
+    }
+    command.stdout(Stdio::piped()).stderr(File::options().create(true).append(true).open(&log)?);
+    let mut process = Process::spawn(&mut command)?;
+
+    let stdout = process.take_stdout().context("the service has no standard output")?;
+    let line =
+        tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next()).await?.transpose()?;
+    let address = line.and_then(|line| line.strip_prefix("listening on ")?.parse().ok());
+    Ok((
+        process,
+        address.with_context(|| format!("the {role} did not start:\n{}", log_tail(&log)))?,
+    ))
+}

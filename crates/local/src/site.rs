@@ -1,0 +1,72 @@
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use heli_admin::{ServerAccess, write_private};
+use heli_api::Role;
+
+use crate::{Authority, random_token};
+
+/// A folder with both services' certificates and secrets, made on first use.
+#[derive(Clone)]
+pub struct Site(pub PathBuf);
+
+impl Site {
+    pub fn open(folder: &Path) -> anyhow::Result<Self> {
+        let site = Self(folder.canonicalize()?);
+        // The roots are written last, so that a set-up cut short starts again.
+        if !site.roots().exists() {
+            let authority = Authority::generate()?;
+            for role in [Role::Aggregator, Role::Decryptor] {
+                authority.issue(&site.0.join(role.as_str()))?;
+                write_private(&site.file(role, "secret-key"), &random_token())?;
+                write_private(&site.file(role, "operator-token"), &random_token())?;
+            }
+            write_private(&site.roots(), &authority.pem())?;
+        }
+        Ok(site)
+    }
+
+    /// A service's config file: TLS for gRPC, mutual between the servers, on a free port.
+    pub fn settings(&self, role: Role, database_url: &str) -> toml::Table {
+        let path = |path: PathBuf| toml::Value::from(path.to_string_lossy().as_ref());
+        let file = |extension| path(self.file(role, extension));
+        let mutual_tls = match role {
+            Role::Aggregator => {
+                vec![("tls_client_cert", file("crt")), ("tls_client_key", file("key"))]
+            }
+            Role::Decryptor => vec![("tls_client_roots", path(self.roots()))],
+        };
+        let settings = [
+            ("listen", "127.0.0.1:0".into()),
+            ("tls_cert", file("crt")),
+            ("tls_key", file("key")),
+            ("plaintext", vec!["database", "metrics"].into()),
+            ("database_url", database_url.into()),
+            ("secret_key_file", file("secret-key")),
+            ("operator_token_file", file("operator-token")),
+            // Every local client has the same address.
+            ("max_calls_per_second", 1_000_000.into()),
+        ];
+        settings.into_iter().chain(mutual_tls).map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+
+    /// The operator's way to the service at `address`.
+    pub fn access(&self, role: Role, address: SocketAddr) -> anyhow::Result<ServerAccess> {
+        let token = Some(fs::read_to_string(self.file(role, "operator-token"))?);
+        Ok(ServerAccess {
+            url: format!("https://{address}"),
+            tls_roots: Some(self.roots()),
+            token,
+            ..ServerAccess::default()
+        })
+    }
+
+    pub fn roots(&self) -> PathBuf {
+        self.0.join("roots.crt")
+    }
+
+    pub fn file(&self, role: Role, extension: &str) -> PathBuf {
+        self.0.join(role.as_str()).with_extension(extension)
+    }
+}

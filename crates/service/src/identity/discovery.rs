@@ -1,0 +1,115 @@
+//! OpenID Connect discovery. The only URL that it starts from is the one that an operator set.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client};
+use serde::Deserialize;
+
+use super::IssuerKeys;
+use crate::{Link, Node, Population};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: usize = 256 << 10;
+/// Among all replicas, so that made-up key ids cannot turn a server on its issuer.
+const SECONDS_BETWEEN_FETCHES: i64 = 10;
+
+/// Gives the keys, if it was this replica's turn to fetch them and the issuer answered.
+pub(crate) type Refresh = Shared<BoxFuture<'static, Option<Arc<IssuerKeys>>>>;
+
+/// Starts a refresh, or joins the one under way. It goes on whether or not anyone waits.
+pub(super) fn refresh(node: &Arc<Node>, population: &Arc<Population>) -> Refresh {
+    let start = || {
+        let (node, population) = (node.clone(), population.clone());
+        let task = tokio::spawn(async move {
+            let failed = |error: &anyhow::Error| {
+                node.metrics.key_fetches.with_label_values(&["failed"]).inc();
+                tracing::warn!(
+                    population = population.name,
+                    error = format!("{error:#}"),
+                    "cannot refresh the issuer's keys"
+                );
+            };
+            fetch_and_store(&node, &population).await.inspect_err(failed).ok()?.map(Arc::new)
+        });
+        task.map(|keys| keys.ok()?).boxed().shared()
+    };
+    population.refresh.get_or_init(start).clone()
+}
+
+async fn fetch_and_store(
+    node: &Node,
+    population: &Population,
+) -> anyhow::Result<Option<IssuerKeys>> {
+    let now = node.clock.unix_seconds() as i64;
+    let turn = sqlx::query("UPDATE populations SET keys_sought_at = $2 WHERE id = $1 AND abs($2 - keys_sought_at) >= $3")
+        .bind(population.row)
+        .bind(now)
+        .bind(SECONDS_BETWEEN_FETCHES)
+        .execute(&node.pool)
+        .await?;
+    if turn.rows_affected() == 0 {
+        return Ok(None);
+    }
+    let (jwks, keys) =
+        fetch(node, &population.descriptor.issuer, &population.settings.issuer_tls_roots).await?;
+    sqlx::query("UPDATE populations SET found_keys = $2, keys_found_at = $3 WHERE id = $1")
+        .bind(population.row)
+        .bind(jwks)
+        .bind(now)
+        .execute(&node.pool)
+        .await?;
+    node.populations.forget(population.id);
+    Ok(Some(keys))
+}
+
+/// The issuer's key set, as text and as read.
+pub(crate) async fn fetch(
+    node: &Node,
+    issuer: &str,
+    tls_roots: &str,
+) -> anyhow::Result<(String, IssuerKeys)> {
+    #[derive(Deserialize)]
+    struct Provider {
+        issuer: String,
+        jwks_uri: String,
+    }
+    let https_only = !node.config.allows_plaintext(Link::Issuer);
+    let mut client =
+        Client::builder().https_only(https_only).redirect(Policy::none()).timeout(TIMEOUT);
+    if !tls_roots.is_empty() {
+        client = client.tls_certs_only(Certificate::from_pem_bundle(tls_roots.as_bytes())?);
+    }
+    let client = client.build()?;
+
+    let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+    let provider: Provider = serde_json::from_str(&get(&client, &url).await?)
+        .context("the discovery document is not valid")?;
+    ensure!(
+        provider.issuer == issuer,
+        "the discovery document is for the issuer {:.200}",
+        provider.issuer
+    );
+    let jwks = get(&client, &provider.jwks_uri).await?;
+    let keys = IssuerKeys::from_jwks(&jwks)?;
+    node.metrics.key_fetches.with_label_values(&["fetched"]).inc();
+    Ok((jwks, keys))
+}
+
+async fn get(client: &Client, url: &str) -> anyhow::Result<String> {
+    let mut response = client.get(url).send().await?;
+    ensure!(response.status().is_success(), "{url:.200} answered {}", response.status());
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend(chunk);
+        ensure!(
+            body.len() <= MAX_DOCUMENT_BYTES,
+            "{url:.200} is larger than {MAX_DOCUMENT_BYTES} bytes"
+        );
+    }
+    Ok(String::from_utf8(body)?)
+}

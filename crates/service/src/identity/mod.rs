@@ -1,0 +1,70 @@
+//! Admits clients by the JWTs of their population's issuer.
+
+pub(crate) mod discovery;
+mod keys;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heli_api::{Application, Reason, Refusal, proto};
+
+pub(crate) use self::keys::IssuerKeys;
+use crate::{Error, Node, Population};
+
+/// Keys older than this are fetched again, while they go on being used.
+const REFRESH_AFTER: u64 = 600;
+/// Past this age they are dropped, so that cutting a server off cannot keep a withdrawn key alive.
+const DISCARD_AFTER: u64 = 7 * 24 * 3600;
+
+/// A client whose credential and device signature hold. Only [`Node::admit`] makes one.
+#[non_exhaustive]
+pub struct Applicant {
+    pub population: Arc<Population>,
+    pub subject: String,
+    pub device_key: [u8; 32],
+}
+
+impl Node {
+    pub async fn admit(
+        self: &Arc<Self>,
+        application: Option<proto::Application>,
+    ) -> Result<Applicant, Error> {
+        let Application { population, credential, device_key } =
+            Application::verify(application, self.role)?;
+        let population = self.populations.by_id(population).await?;
+        let subject = self.subject(&population, &credential).await?;
+        Ok(Applicant { population, subject, device_key })
+    }
+
+    async fn subject(
+        self: &Arc<Self>,
+        population: &Arc<Population>,
+        credential: &str,
+    ) -> Result<String, Refusal> {
+        let now = self.clock.unix_seconds();
+        let verify =
+            |keys: &IssuerKeys| keys.verify(credential, &population.descriptor, self.role, now);
+        let age = population.keys_found_at.map(|found_at| now.saturating_sub(found_at));
+
+        if let Some(keys) =
+            population.issuer_keys.as_ref().filter(|_| age.is_none_or(|age| age < DISCARD_AFTER))
+        {
+            if age.is_some_and(|age| age >= REFRESH_AFTER) {
+                drop(discovery::refresh(self, population));
+            }
+            match verify(keys)? {
+                Some(subject) => return Ok(subject),
+                None if age.is_none() => return Err(keys::unsigned()),
+                // The issuer may have rotated its keys.
+                None => {}
+            }
+        }
+        let Some(keys) = discovery::refresh(self, population).await else {
+            let message = "the credential's key is not known, and the issuer's keys cannot be fetched just now";
+            return Err(
+                Refusal::new(Reason::Unavailable, message).retry_after(Duration::from_secs(5))
+            );
+        };
+        verify(&keys)?.ok_or_else(keys::unsigned)
+    }
+}

@@ -1,0 +1,179 @@
+//! Prometheus metrics. Every label takes its values from a fixed or a capped set.
+
+use prometheus::core::Collector;
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    exponential_buckets,
+};
+use sqlx::PgPool;
+
+use crate::Error;
+
+/// Populations past the largest this many share one label.
+const NAMED_POPULATIONS: i64 = 50;
+
+/// One replica's registry, with the metrics that both services have.
+pub struct Metrics {
+    registry: Registry,
+    pub(crate) calls: IntCounterVec,
+    pub(crate) call_seconds: HistogramVec,
+    pub(crate) refusals: IntCounterVec,
+    pub(crate) batch_size: HistogramVec,
+    pub(crate) queue_depth: IntGaugeVec,
+    pub(crate) queue_fill: prometheus::GaugeVec,
+    pub(crate) database_up: IntGaugeVec,
+    pub(crate) needs_recovery: IntGaugeVec,
+    pub(crate) key_fetches: IntCounterVec,
+    pub(crate) populations_in_memory: IntGaugeVec,
+    database_seconds: HistogramVec,
+    populations: IntGaugeVec,
+    roster_size: IntGaugeVec,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let registry = Registry::new();
+        let sizes = HistogramOpts::new("heli_batch_size", "Items in a batch.")
+            .buckets(buckets(1.0, 2.0, 10));
+        let fill =
+            Opts::new("heli_queue_fill_ratio", "The share of a queue's capacity that is in use.");
+        Self {
+            calls: counter(
+                &registry,
+                "heli_rpc_total",
+                "gRPC calls answered.",
+                &["method", "code"],
+            ),
+            call_seconds: timer(
+                &registry,
+                "heli_rpc_seconds",
+                "Time to answer a gRPC call.",
+                &["method"],
+            ),
+            refusals: counter(
+                &registry,
+                "heli_refusals_total",
+                "gRPC calls refused.",
+                &["method", "reason"],
+            ),
+            batch_size: register(&registry, HistogramVec::new(sizes, &["queue"])),
+            queue_depth: gauge(
+                &registry,
+                "heli_queue_depth",
+                "Items waiting or in progress.",
+                &["queue"],
+            ),
+            queue_fill: register(&registry, prometheus::GaugeVec::new(fill, &["queue"])),
+            database_up: gauge(&registry, "heli_database_up", "1 if the database answers.", &[]),
+            needs_recovery: gauge(
+                &registry,
+                "heli_needs_recovery",
+                "1 if the database was restored.",
+                &[],
+            ),
+            key_fetches: counter(
+                &registry,
+                "heli_issuer_key_fetches_total",
+                "Fetches of an issuer's keys.",
+                &["outcome"],
+            ),
+            database_seconds: timer(
+                &registry,
+                "heli_database_seconds",
+                "Time in the database.",
+                &["operation"],
+            ),
+            populations: gauge(&registry, "heli_populations", "Populations served.", &[]),
+            populations_in_memory: gauge(
+                &registry,
+                "heli_populations_in_memory",
+                "Populations in use.",
+                &[],
+            ),
+            roster_size: gauge(
+                &registry,
+                "heli_roster_size",
+                "Identities joined and not revoked.",
+                &["population"],
+            ),
+            registry,
+        }
+    }
+
+    pub fn counter(&self, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+        counter(&self.registry, name, help, labels)
+    }
+
+    pub fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+        gauge(&self.registry, name, help, labels)
+    }
+
+    pub fn timer(&self, name: &str, help: &str) -> prometheus::Histogram {
+        timer(&self.registry, name, help, &[]).with_label_values::<&str>(&[])
+    }
+
+    /// Times database work under the label `operation`.
+    pub async fn database<T>(&self, operation: &'static str, work: impl Future<Output = T>) -> T {
+        let _timer = self.database_seconds.with_label_values(&[operation]).start_timer();
+        work.await
+    }
+
+    pub(crate) async fn count_rosters(&self, pool: &PgPool) -> Result<(), Error> {
+        // No population's name starts with an underscore.
+        let sizes: Vec<(String, i64, i64)> = sqlx::query_as(
+            "SELECT CASE WHEN rank <= $1 THEN name ELSE '_other' END, sum(size)::bigint, count(*) FROM (
+                 SELECT name, size, row_number() OVER (ORDER BY size DESC, id) AS rank
+                 FROM populations, roster_size(id, NULL) AS size
+             ) AS ranked GROUP BY 1",
+        )
+        .bind(NAMED_POPULATIONS)
+        .fetch_all(pool)
+        .await?;
+        self.roster_size.reset();
+        for (name, size, _) in &sizes {
+            self.roster_size.with_label_values(&[name]).set(*size);
+        }
+        set(&self.populations, sizes.iter().map(|(_, _, count)| count).sum());
+        Ok(())
+    }
+
+    pub(crate) fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+/// For a gauge without labels.
+pub(crate) fn set(gauge: &IntGaugeVec, value: i64) {
+    gauge.with_label_values::<&str>(&[]).set(value);
+}
+
+fn counter(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    register(registry, IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+fn gauge(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    register(registry, IntGaugeVec::new(Opts::new(name, help), labels))
+}
+
+fn timer(registry: &Registry, name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    register(
+        registry,
+        HistogramVec::new(
+            HistogramOpts::new(name, help).buckets(buckets(0.000_25, 2.5, 13)),
+            labels,
+        ),
+    )
+}
+
+fn buckets(first: f64, factor: f64, count: usize) -> Vec<f64> {
+    exponential_buckets(first, factor, count).expect("growing buckets")
+}
+
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<C>,
+) -> C {
+    let metric = metric.expect("a well-formed metric");
+    registry.register(Box::new(metric.clone())).expect("a new name");
+    metric
+}

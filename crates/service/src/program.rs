@@ -1,0 +1,182 @@
+//! A service as a program: its command line, its config file, its logs and its signals.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Arg, Args, Command, FromArgMatches, Subcommand, value_parser};
+use heli_api::Role;
+use sqlx::PgConnection;
+use sqlx::migrate::Migrator;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+use crate::config::LogFormat;
+use crate::{Clock, Config, Node, Server, recovery, vault};
+
+/// One of the two services, by way of its settings.
+pub trait Service: Args + Sync {
+    const ROLE: Role;
+    const ABOUT: &str;
+    const DEFAULT_LISTEN: &str;
+
+    /// The flags of its `recover` command.
+    type Recovery: Args;
+
+    fn migrations() -> &'static Migrator;
+
+    fn common(&self) -> &Config;
+
+    fn start(&self, clock: Clock) -> impl Future<Output = anyhow::Result<Server>> + Send;
+
+    /// Its own part of a recovery, in the transaction that has set `rosters.recovered_at`.
+    /// Returns what the operator should know.
+    fn recover(
+        node: &Node,
+        db: &mut PgConnection,
+        options: &Self::Recovery,
+    ) -> impl Future<Output = anyhow::Result<String>>;
+}
+
+#[derive(Subcommand)]
+enum Maintenance<R: Args> {
+    /// Make a database that was restored from a backup safe to serve from
+    Recover {
+        /// The database has every commit, as after an upgrade, a move or a synchronous failover.
+        /// If that is not so, a round can be released twice
+        #[arg(long)]
+        nothing_lost: bool,
+        #[command(flatten)]
+        options: R,
+    },
+    /// Seal every stored secret with the first secret key, so that the others can be dropped
+    RotateKey,
+}
+
+/// What a service was asked to do.
+pub struct Invocation<S: Service> {
+    pub settings: S,
+    maintenance: Option<Maintenance<S::Recovery>>,
+}
+
+impl<S: Service> Invocation<S> {
+    /// The whole life of the process. `arguments` start with the program's name.
+    pub async fn main(arguments: impl IntoIterator<Item = OsString>) -> anyhow::Result<()> {
+        let invocation =
+            Self::parse(arguments).map_err(|error| match error.downcast::<clap::Error>() {
+                Ok(usage) => usage.exit(),
+                Err(error) => error,
+            })?;
+        start_logging(invocation.settings.common())?;
+        match invocation.maintain(Clock::system()).await? {
+            Some(report) => println!("{report}"),
+            None => serve(&invocation.settings).await?,
+        }
+        Ok(())
+    }
+
+    pub fn parse(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> anyhow::Result<Self> {
+        let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+        let mut command = command::<S>();
+        let first_look = command.clone().ignore_errors(true).try_get_matches_from(&arguments)?;
+        if let Some(file) = first_look.get_one::<PathBuf>("config") {
+            command = with_defaults_from(command, file)
+                .with_context(|| format!("cannot use {}", file.display()))?;
+        }
+        let matches = command.try_get_matches_from(arguments)?;
+        let maintenance =
+            matches.subcommand().map(|_| Maintenance::from_arg_matches(&matches)).transpose()?;
+        Ok(Self { settings: S::from_arg_matches(&matches)?, maintenance })
+    }
+
+    /// Runs the maintenance command, if one was given, and returns its report.
+    pub async fn maintain(&self, clock: Clock) -> anyhow::Result<Option<String>> {
+        let Some(maintenance) = &self.maintenance else {
+            return Ok(None);
+        };
+        let node = Node::open(&self.settings, clock).await?;
+        let report = match maintenance {
+            Maintenance::Recover { nothing_lost: true, .. } => recovery::adopt(&node).await,
+            Maintenance::Recover { options, .. } => recovery::recover::<S>(&node, options).await,
+            Maintenance::RotateKey => vault::rotate(&node).await,
+        };
+        node.pool.close().await;
+        report.map(Some)
+    }
+}
+
+fn command<S: Service>() -> Command {
+    let file = Arg::new("config")
+        .long("config")
+        .env(format!("HELI_{}_CONFIG", S::ROLE.as_str().to_uppercase()))
+        .value_name("FILE")
+        .value_parser(value_parser!(PathBuf))
+        .help("A TOML file of these settings, such as `admin_listen = \"127.0.0.1:7401\"`");
+    let command = S::augment_args(Command::new(format!("heli-{}", S::ROLE)).arg(file))
+        .mut_arg("listen", |listen| listen.default_value(S::DEFAULT_LISTEN))
+        .mut_args(|setting| {
+            let is_secret = Config::SECRET.contains(&setting.get_id().as_str());
+            setting.global(true).hide_env_values(true).hide_default_value(is_secret)
+        });
+    Maintenance::<S::Recovery>::augment_subcommands(command)
+        .about(S::ABOUT)
+        .long_about(None)
+        .version(env!("CARGO_PKG_VERSION"))
+}
+
+/// The file's values become defaults, so they pass the flags' own checks and yield to them.
+fn with_defaults_from(mut command: Command, file: &Path) -> anyhow::Result<Command> {
+    let text = fs::read_to_string(file)?;
+    // The parser's own message quotes the line, which may hold a secret.
+    let table: toml::Table = toml::from_str(&text).map_err(|error| {
+        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+        anyhow!("line {line}: {}", error.message())
+    })?;
+    for (key, value) in table {
+        if key == "config" || command.get_arguments().all(|setting| setting.get_id() != &key) {
+            bail!(
+                "there is no setting {key:?}; settings are the flags of --help, with `_` for `-`"
+            );
+        }
+        let values = value.as_array().cloned().unwrap_or_else(|| vec![value]);
+        let values = values
+            .iter()
+            .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        command = command.mut_arg(key, |setting| setting.default_values(values));
+    }
+    Ok(command)
+}
+
+fn start_logging(config: &Config) -> anyhow::Result<()> {
+    let chosen: Targets = config.log.parse().context("--log is not a filter")?;
+    // Libraries' own debug output can quote what passes through them, so it is never enabled.
+    let allowed = Targets::new()
+        .with_default(tracing::Level::WARN)
+        .with_target("heli", tracing::Level::TRACE);
+    let lines = fmt::layer().with_writer(io::stderr).with_ansi(false);
+    let lines = match config.log_format {
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Text => lines.boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(lines).with(chosen).with(allowed).try_init()?)
+}
+
+async fn serve(settings: &impl Service) -> anyhow::Result<()> {
+    let server = settings.start(Clock::system()).await?;
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!(address = %server.address, "serving");
+    // Whoever asked for port 0 reads this line.
+    println!("listening on {}", server.address);
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("draining");
+    server.stop().await;
+    Ok(())
+}

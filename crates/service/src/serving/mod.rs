@@ -1,0 +1,143 @@
+//! Runs a service: its listeners, its readiness, and an orderly stop.
+
+mod gate;
+mod listener;
+mod monitoring;
+mod tls;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heli_api::proto::FILE_DESCRIPTOR_SET;
+use heli_api::proto::population_service_server::PopulationServiceServer;
+use heli_api::proto::token_service_server::TokenServiceServer;
+use tokio::time::{sleep, timeout};
+use tonic::service::Routes;
+
+use self::gate::Gate;
+use self::listener::Listener;
+pub use self::listener::Peer;
+use self::monitoring::Readiness;
+use self::tls::Tls;
+use crate::admin::Admin;
+use crate::{Background, Link, Node};
+
+const STREAMS_PER_CONNECTION: u32 = 256;
+/// Connections are then asked to move, which frees idle ones and spreads clients over new replicas.
+const CONNECTION_AGE: Duration = Duration::from_secs(600);
+/// Under the 30 s after which Kubernetes sends SIGKILL.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// What is a service's own.
+pub struct Services {
+    pub public: Routes,
+    /// Adds its own administration to `Routes`, which may be `public`.
+    pub admin: Box<dyn FnOnce(Routes) -> Routes + Send>,
+    /// The PEM certificates that vouch for clients who show one.
+    pub client_roots: Option<PathBuf>,
+}
+
+/// A service that is running.
+pub struct Server {
+    pub address: SocketAddr,
+    pub admin_address: Option<SocketAddr>,
+    pub metrics_address: Option<SocketAddr>,
+    node: Arc<Node>,
+    readiness: Arc<Readiness>,
+    background: Background,
+}
+
+impl Server {
+    pub async fn start(
+        node: Arc<Node>,
+        services: Services,
+        background: Background,
+    ) -> anyhow::Result<Self> {
+        let config = &node.config;
+        let tls = Tls::load(config, services.client_roots, &background)?;
+        let for_grpc = tls.for_link(config, Link::Grpc)?;
+        let for_metrics = config
+            .metrics_listen
+            .map(|_| tls.for_link(config, Link::Metrics))
+            .transpose()?
+            .flatten();
+        let listen = |address, link, tls| Listener::bind(address, link, tls, config, &background);
+        let public = listen(config.listen, Link::Grpc, for_grpc.clone()).await?;
+        let (mut admin, mut metrics) = (None, None);
+        if let Some(address) = config.admin_listen {
+            admin = Some(listen(address, Link::Grpc, for_grpc).await?);
+        }
+        if let Some(address) = config.metrics_listen {
+            metrics = Some(listen(address, Link::Metrics, for_metrics).await?);
+        }
+
+        let server = Self {
+            address: public.address,
+            admin_address: admin.as_ref().map(|listener| listener.address),
+            metrics_address: metrics.as_ref().map(|listener| listener.address),
+            readiness: Readiness::watch(&node, &background).await,
+            node,
+            background,
+        };
+        let with_admin = |routes| {
+            let admin = Admin(server.node.clone());
+            (services.admin)(routes)
+                .add_service(PopulationServiceServer::new(admin.clone()))
+                .add_service(TokenServiceServer::new(admin))
+        };
+        match admin {
+            Some(admin) => {
+                server.serve_grpc(admin, with_admin(Routes::default()))?;
+                server.serve_grpc(public, services.public)?;
+            }
+            None => server.serve_grpc(public, with_admin(services.public))?,
+        }
+        if let Some(listener) = metrics {
+            monitoring::serve(listener, &server.node, &server.readiness, &server.background);
+        }
+        Ok(server)
+    }
+
+    fn serve_grpc(&self, listener: Listener, routes: Routes) -> anyhow::Result<()> {
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = routes
+            .add_service(self.readiness.health_service())
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        let serving = tonic::transport::Server::builder()
+            .max_concurrent_streams(STREAMS_PER_CONNECTION)
+            .max_connection_age(CONNECTION_AGE)
+            .max_connection_age_grace(CONNECTION_AGE / 10)
+            .add_routes(Gate::guard(routes, &self.node, &self.background))
+            .serve_with_incoming_shutdown(
+                listener.into_stream(),
+                self.background.stopping.clone().cancelled_owned(),
+            );
+        self.background.spawn(async {
+            if let Err(error) = serving.await {
+                tracing::error!(%error, "gRPC has stopped");
+            }
+        });
+        Ok(())
+    }
+
+    /// Stops being ready, then takes no more calls, and finishes those in progress.
+    pub async fn stop(self) {
+        self.readiness.drain().await;
+        sleep(Duration::from_secs(self.node.config.shutdown_delay.0)).await;
+        self.background.stopping.cancel();
+        let drained = timeout(DRAIN_TIMEOUT, async {
+            self.background.finished().await;
+            self.node.pool.close().await;
+        });
+        if drained.await.is_err() {
+            tracing::warn!("stopping with calls unfinished, which their clients will send again");
+        }
+    }
+}

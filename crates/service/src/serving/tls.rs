@@ -1,0 +1,130 @@
+//! The server's certificate, read again whenever its files change.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::sync::watch;
+use zeroize::Zeroizing;
+
+use crate::{Background, Config, Error, Link};
+
+/// Polling also follows the swapped symbolic links with which Kubernetes updates a Secret.
+const POLL: Duration = Duration::from_secs(2);
+
+/// The config for the next handshake.
+pub(super) type Current = watch::Receiver<Arc<ServerConfig>>;
+
+pub(super) struct Tls(Option<Current>);
+
+impl Tls {
+    pub(super) fn load(
+        config: &Config,
+        client_roots: Option<PathBuf>,
+        background: &Background,
+    ) -> anyhow::Result<Self> {
+        if client_roots.is_some() && config.allows_plaintext(Link::Grpc) {
+            bail!("mutual TLS cannot be combined with plain-text gRPC");
+        }
+        let paths = match (config.tls_cert.clone(), config.tls_key.clone()) {
+            (Some(cert), Some(key)) => Arc::new(Paths { cert, key, client_roots }),
+            (None, None) => return Ok(Self(None)),
+            _ => bail!("--tls-cert and --tls-key go together"),
+        };
+        let files = paths.read()?;
+        let (sender, current) = watch::channel(files.server_config()?);
+
+        let in_use = Arc::new(std::sync::Mutex::new(files));
+        background.repeat("reloading the certificate", POLL, move || {
+            let reload = || {
+                let (files, mut in_use) =
+                    (paths.read()?, in_use.lock().unwrap_or_else(|poison| poison.into_inner()));
+                if files != *in_use {
+                    // A new certificate beside the old key fails here, and the old pair stays.
+                    sender.send_replace(files.server_config()?);
+                    *in_use = files;
+                    tracing::info!("loaded a new certificate");
+                }
+                anyhow::Ok(())
+            };
+            std::future::ready(reload().map_err(|error| Error::Internal(format!("{error:#}"))))
+        });
+        Ok(Self(Some(current)))
+    }
+
+    /// `None` for plain text.
+    pub(super) fn for_link(&self, config: &Config, link: Link) -> anyhow::Result<Option<Current>> {
+        if config.allows_plaintext(link) {
+            return Ok(None);
+        }
+        let link = if link == Link::Metrics { "metrics" } else { "grpc" };
+        self.0
+            .clone()
+            .map(Some)
+            .with_context(|| format!("set --tls-cert and --tls-key, or pass --plaintext {link}"))
+    }
+}
+
+struct Paths {
+    cert: PathBuf,
+    key: PathBuf,
+    client_roots: Option<PathBuf>,
+}
+
+impl Paths {
+    fn read(&self) -> anyhow::Result<Files> {
+        let read =
+            |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let client_roots = self.client_roots.as_deref().map(read).transpose()?;
+        Ok(Files { cert: read(&self.cert)?, key: read(&self.key)?.into(), client_roots })
+    }
+}
+
+#[derive(PartialEq)]
+struct Files {
+    cert: Vec<u8>,
+    key: Zeroizing<Vec<u8>>,
+    client_roots: Option<Vec<u8>>,
+}
+
+impl Files {
+    fn server_config(&self) -> anyhow::Result<Arc<ServerConfig>> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let clients = match &self.client_roots {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(pem) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(certificates(pem)?);
+                // Devices share the port and have no certificate, so each call decides if it needs one.
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                    .allow_unauthenticated()
+                    .build()
+                    .context("the client roots")?
+            }
+        };
+        // The parser's error can quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(&self.key)
+            .ok()
+            .context("--tls-key holds no PEM private key")?;
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients)
+            .with_single_cert(certificates(&self.cert)?, key);
+        let mut config = config.context("--tls-cert and --tls-key are not a pair")?;
+        config.alpn_protocols = vec![b"h2".into()];
+        Ok(Arc::new(config))
+    }
+}
+
+fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    certificates
+        .filter(|all| !all.is_empty())
+        .context("a certificate file holds no PEM certificate")
+}

@@ -1,0 +1,83 @@
+//! The aggregator's calls to decryptors.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::{Bearer, Refusal, ReleaseRequest};
+use heli_service::{Error, Node, Population};
+use prometheus::IntCounterVec;
+use tonic::transport::Identity;
+
+pub(crate) struct Decryptors {
+    node: Arc<Node>,
+    /// The files of the client certificate and its key.
+    identity: Option<(PathBuf, PathBuf)>,
+    requests: IntCounterVec,
+}
+
+impl Decryptors {
+    pub(crate) fn new(
+        node: Arc<Node>,
+        cert: Option<PathBuf>,
+        key: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        if cert.is_some() != key.is_some() {
+            bail!("--tls-client-cert and --tls-client-key go together");
+        }
+        let requests = node.metrics.counter(
+            "heli_release_requests_total",
+            "Requests to decryptors.",
+            &["reason"],
+        );
+        let decryptors = Self { node, identity: cert.zip(key), requests };
+        decryptors.identity()?;
+        Ok(decryptors)
+    }
+
+    /// Each request has a connection of its own: they are rare, and so always use today's certificate.
+    pub(crate) async fn release(
+        &self,
+        population: &Population,
+        request: ReleaseRequest,
+    ) -> Result<Vec<u8>, Error> {
+        let identity = self.identity().map_err(|error| Error::Internal(format!("{error:#}")))?;
+        let channel = self.node.decryptor(&population.settings).channel_as(identity);
+        let channel =
+            channel.map_err(|error| Error::Internal(format!("the decryptor: {error}")))?;
+        let mut client = DecryptorServiceClient::with_interceptor(
+            channel,
+            Bearer::new(&population.release_token()?)?,
+        );
+
+        let answer = client
+            .release(request.sign(&self.node.signing_key, population.id))
+            .await
+            .map_err(Refusal::from);
+        self.requests
+            .with_label_values(&[answer
+                .as_ref()
+                .map_or_else(|refusal| refusal.reason.name(), |_| "")])
+            .inc();
+        match answer {
+            Ok(response) => Ok(response.into_inner().release),
+            Err(refusal) => Err(Refusal {
+                message: format!("from the decryptor: {}", refusal.message),
+                ..refusal
+            }
+            .into()),
+        }
+    }
+
+    fn identity(&self) -> anyhow::Result<Option<Identity>> {
+        let read = |path: &PathBuf| {
+            fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        self.identity
+            .as_ref()
+            .map(|(cert, key)| Ok(Identity::from_pem(read(cert)?, read(key)?)))
+            .transpose()
+    }
+}

@@ -1,0 +1,48 @@
+//! Drops all that a long-finished round holds, except its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heli_service::{Background, Error, Node};
+use heli_task::Span;
+use sqlx::AssertSqlSafe;
+
+const PAUSE: Duration = Duration::from_secs(5);
+
+pub(crate) fn spawn(node: &Arc<Node>, retention: Span, background: &Background) {
+    let node = node.clone();
+    background.repeat("dropping old ciphertexts", PAUSE, move || {
+        let node = node.clone();
+        async move {
+            while purge_one(&node, retention).await? {}
+            Ok(())
+        }
+    });
+}
+
+/// Returns whether there was a round to purge.
+async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
+    let mut transaction = node.pool.begin().await?;
+    let round: Option<i64> = sqlx::query_scalar(
+        "UPDATE rounds r SET is_purged = true, slot_set = NULL, sum = NULL, release = NULL,
+             participants = coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id))
+         WHERE id = (
+             SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND changed_at <= $1
+             LIMIT 1 FOR UPDATE SKIP LOCKED
+         ) RETURNING id",
+    )
+    .bind(node.clock.unix_seconds().saturating_sub(retention.0) as i64)
+    .fetch_optional(&mut *transaction)
+    .await?;
+    let Some(round) = round else { return Ok(false) };
+
+    // Ingest queues behind a drop that is waiting, as for a backup, so the drop gives up early.
+    let purge = format!(
+        "DELETE FROM partial_sums WHERE round = {round};
+         SET LOCAL lock_timeout = '200ms';
+         DROP TABLE reports_{round}"
+    );
+    sqlx::raw_sql(AssertSqlSafe(purge)).execute(&mut *transaction).await?;
+    transaction.commit().await?;
+    Ok(true)
+}

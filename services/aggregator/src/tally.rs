@@ -1,0 +1,94 @@
+//! Counts what became of reports: for the operator as metrics, and for a task's owner by round.
+//!
+//! The counts by round reach the database within a second, so a replica that ends can lose that much.
+//! A round's participants are not counted here, and are exact.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use heli_api::Refusal;
+use heli_service::{Background, Node};
+use heli_task::Name;
+use prometheus::IntCounterVec;
+
+use crate::ingest::Accepted;
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// A stranger can name any round, so the counts that wait are capped.
+const MAX_WAITING: usize = 10_000;
+/// Stored in place of a reason.
+pub(crate) const REPEAT: &str = "repeat";
+
+type Counts = HashMap<(i32, Name, &'static str), i64>;
+
+pub(crate) struct Tally {
+    node: Arc<Node>,
+    reports: IntCounterVec,
+    waiting: Mutex<Counts>,
+    storing: tokio::sync::Mutex<()>,
+}
+
+impl Tally {
+    pub(crate) fn spawn(node: &Arc<Node>, background: &Background) -> Arc<Self> {
+        let reports =
+            node.metrics.counter("heli_reports_total", "Reports answered.", &["outcome", "reason"]);
+        reports.with_label_values(&["accepted", ""]);
+        let tally = Arc::new(Self {
+            node: node.clone(),
+            reports,
+            waiting: Mutex::default(),
+            storing: Default::default(),
+        });
+        let stored = tally.clone();
+        background.repeat("storing counts", PAUSE, move || {
+            let tally = stored.clone();
+            async move { Ok(tally.store().await?) }
+        });
+        tally
+    }
+
+    /// `round` is a task's row and a round's name, if the report got far enough to have them.
+    pub(crate) fn count(&self, round: Option<(i32, Name)>, verdict: &Result<Accepted, Refusal>) {
+        let (labels, stored_as) = match verdict {
+            Ok(Accepted::First) => (["accepted", ""], None),
+            Ok(Accepted::Repeat) => (["repeated", ""], Some(REPEAT)),
+            Err(refusal) => (["refused", refusal.reason.name()], Some(refusal.reason.name())),
+        };
+        self.reports.with_label_values(&labels).inc();
+        if let Some(((task, round), outcome)) = round.zip(stored_as) {
+            let (mut waiting, key) = (self.waiting(), (task, round, outcome));
+            if waiting.len() < MAX_WAITING || waiting.contains_key(&key) {
+                *waiting.entry(key).or_default() += 1;
+            }
+        }
+    }
+
+    /// Returns once all that this replica has counted is stored. Counts for a round that does not
+    /// exist are dropped.
+    pub(crate) async fn store(&self) -> sqlx::Result<()> {
+        let _turn = self.storing.lock().await;
+        let counts = mem::take(&mut *self.waiting());
+        if counts.is_empty() {
+            return Ok(());
+        }
+        sqlx::query(
+            "INSERT INTO round_counts AS old
+             SELECT id, outcome, count FROM unnest($1, $2, $3, $4) AS new (task, name, outcome, count)
+             JOIN rounds USING (task, name) ORDER BY id, outcome
+             ON CONFLICT (round, outcome) DO UPDATE SET count = old.count + excluded.count",
+        )
+        .bind(Vec::from_iter(counts.keys().map(|(task, ..)| *task)))
+        .bind(Vec::from_iter(counts.keys().map(|(_, round, _)| round.as_str())))
+        .bind(Vec::from_iter(counts.keys().map(|(.., outcome)| *outcome)))
+        .bind(Vec::from_iter(counts.values().copied()))
+        .execute(&self.node.pool)
+        .await
+        .map(drop)
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Counts> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
