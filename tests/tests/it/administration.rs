@@ -1,7 +1,6 @@
 //! Populations, tasks, and what every server offers.
 
 use futures::{StreamExt, stream};
-use heli_admin::Admin;
 use heli_api::Reason::*;
 use heli_api::Role::{Aggregator, Decryptor};
 use heli_api::proto::*;
@@ -15,46 +14,16 @@ use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
 use crate::harness::{TASK, World, name, reason, refusal};
 
 #[tokio::test]
-async fn every_administrative_call_needs_its_own_servers_token() {
-    let world = World::new().await;
-    let (aggregators, decryptors) =
-        (world.aggregator.access().token, world.decryptor.access().token);
-    for tokens in [(None, None), (decryptors, aggregators)] {
-        let mut profile = world.admin.profile.clone();
-        (profile.aggregator.token, profile.decryptor.token) = tokens;
-        let stranger = Admin::new(profile).unwrap();
-        for role in [Aggregator, Decryptor] {
-            let mut service = stranger.population_service(role);
-            assert_eq!(
-                reason(service.get_signing_key(GetSigningKeyRequest {}).await),
-                InvalidToken
-            );
-            assert_eq!(
-                reason(service.put_population(PutPopulationRequest::default()).await),
-                InvalidToken
-            );
-            assert_eq!(
-                reason(service.list_populations(ListPopulationsRequest::default()).await),
-                InvalidToken
-            );
-        }
-        let mut service = stranger.task_service();
-        assert_eq!(reason(service.create_task(CreateTaskRequest::default()).await), InvalidToken);
-        assert_eq!(reason(service.list_tasks(ListTasksRequest::default()).await), InvalidToken);
-        assert_eq!(reason(service.list_rounds(ListRoundsRequest::default()).await), InvalidToken);
-        assert_eq!(reason(service.close_round(CloseRoundRequest::default()).await), InvalidToken);
-        assert_eq!(reason(service.get_result(GetResultRequest::default()).await), InvalidToken);
-    }
-}
-
-#[tokio::test]
 async fn a_task_never_changes() {
     let world = World::new().await;
     let create =
         async |file: &str| world.admin.create_task(&Definition::from_toml(file).unwrap()).await;
     assert!(create(TASK).await.is_ok());
     assert_eq!(refusal(create(&TASK.replace("max = 100", "max = 99")).await).reason, NameTaken);
-    assert_eq!(world.admin.client_config(&[]).await.unwrap().to_json(), world.config.to_json());
+    assert_eq!(
+        world.admin.client_config(world.admin.live_tasks().await.unwrap()).await.unwrap().to_json(),
+        world.config.to_json()
+    );
 }
 
 #[tokio::test]
@@ -67,7 +36,10 @@ async fn the_aggregator_checks_a_task_itself() {
         ("#".repeat(300_000), InvalidTask),
     ] {
         let request = CreateTaskRequest { population: "app".into(), definition };
-        assert_eq!(reason(world.admin.task_service().create_task(request).await), expected);
+        assert_eq!(
+            reason(world.admin.task_service().unwrap().create_task(request).await),
+            expected
+        );
     }
 }
 
@@ -83,8 +55,16 @@ async fn an_unsafe_or_foreign_population_is_refused() {
     let shared_secret = r#"{"keys": [{"kty": "oct", "alg": "HS256", "k": "c2VjcmV0"}]}"#;
 
     for role in [Aggregator, Decryptor] {
-        let put = async |descriptor, keys| {
-            refusal(world.admin.put_population(role, &name("app"), descriptor, keys).await).reason
+        let put = async |descriptor, keys: &str| {
+            refusal(
+                world
+                    .admin
+                    .put_population(role, &name("app"), Some(descriptor), None, |settings| {
+                        settings.issuer_keys = keys.into()
+                    })
+                    .await,
+            )
+            .reason
         };
         assert_eq!(put(&changed[0], &keys).await, InvalidRequest);
         assert_eq!(put(&changed[1], &keys).await, InvalidRequest);
@@ -101,7 +81,7 @@ async fn a_result_is_json_over_grpc_too() {
     let request =
         GetResultRequest { population: "app".into(), task: "survey".into(), round: "r".into() };
     assert_eq!(
-        world.admin.task_service().get_result(request).await.unwrap().into_inner().json,
+        world.admin.result_service().unwrap().get_result(request).await.unwrap().into_inner().json,
         r#"{"task":"survey","round":"r","participants":4,"dropouts":1,"metrics":{"yes":{"count":4,"rate":1.0},"score":{"sum":12,"mean":3.0}}}"#
     );
 }
@@ -132,6 +112,6 @@ async fn both_servers_answer_health_and_reflection() {
 async fn a_service_refuses_the_other_services_database() {
     let mut world = World::new().await;
     world.decryptor.stop().await;
-    world.decryptor.config.database_url = world.aggregator.config.database_url.clone();
+    world.decryptor.set("database_url", world.aggregator.setting("database_url"));
     assert!(world.decryptor.start().await.unwrap_err().to_string().contains("the other service"));
 }

@@ -2,30 +2,19 @@
 
 use heli_api::Reason::*;
 use heli_api::Role;
-use heli_api::proto::{Round, RoundState};
+use heli_api::proto::RoundState;
+use sqlx::Executor;
 
-use crate::harness::{Fault, Relay, World, eventually, name, reason, refusal};
+use crate::harness::{Fault, Relay, TASK, World, eventually, name, reason, refusal};
 
 /// From now on the aggregator reaches the decryptor through the relay.
 async fn relayed(world: &World, fault: Fault) -> Relay {
-    let (relay, mut admin) = (Relay::start(world, fault), world.admin.clone());
-    admin.profile.decryptor.url = relay.url.clone();
-    admin
-        .put_population(
-            Role::Aggregator,
-            &name("app"),
-            &world.config.population,
-            &world.issuer.jwks(),
-        )
+    let relay = Relay::start(world, fault);
+    world
+        .put(Role::Aggregator, |settings| settings.decryptor_url = relay.url.clone())
         .await
         .unwrap();
     relay
-}
-
-async fn freeze_until_error(world: &World) -> Round {
-    world.admin.close_round(&name("survey"), &name("r")).await.unwrap();
-    eventually(async || Some(world.status("r").await).filter(|round| !round.last_error.is_empty()))
-        .await
 }
 
 #[tokio::test]
@@ -100,7 +89,7 @@ async fn a_close_outlasts_an_outage_and_a_restart() {
     world.submit_all(&clients[..3], "r", 2).await;
     world.decryptor.stop().await;
 
-    let round = freeze_until_error(&world).await;
+    let round = world.freeze_until_error("r").await;
     assert!(
         round.state() == RoundState::Frozen && round.last_error.contains("UNAVAILABLE"),
         "{round:?}"
@@ -117,7 +106,7 @@ async fn after_a_lost_release_the_same_set_is_asked_for_again() {
     let world = World::new().await;
     let relay = relayed(&world, Fault::LoseAnswer).await;
     world.submit_all(&world.join_many(3).await, "r", 2).await;
-    assert_eq!(freeze_until_error(&world).await.state(), RoundState::Frozen);
+    assert_eq!(world.freeze_until_error("r").await.state(), RoundState::Frozen);
 
     world.join_many(12).await;
     relay.set(Fault::None);
@@ -132,11 +121,85 @@ async fn a_wrong_release_is_never_published() {
     let relay = relayed(&world, Fault::Lie).await;
     world.submit_all(&world.join_many(3).await, "r", 2).await;
 
-    let round = freeze_until_error(&world).await;
+    let round = world.freeze_until_error("r").await;
     assert!(
         round.state() == RoundState::Frozen && round.last_error.contains("release is wrong"),
         "{round:?}"
     );
     relay.set(Fault::None);
     assert_eq!(world.totals("r").await, (3, 6));
+}
+
+#[tokio::test]
+async fn reports_racing_a_close_are_counted_or_refused() {
+    let world = World::with_task(&TASK.replace("0.5", "0.9")).await;
+    let (clients, replica) = (world.join_many(24).await, world.aggregator.replica().await);
+    let mut closer = world.admin.profile.clone();
+    closer.aggregator.url = replica.access().url;
+    let closer = heli_admin::Admin::new(closer).unwrap();
+
+    for round in (0..6).map(|round| round.to_string()) {
+        world.submit_all(&clients[..3], &round, 0).await;
+        let reports: Vec<_> =
+            (3..24).map(|client| world.report(&clients[client], &round, client as u64)).collect();
+        let submit = async |(report, score): (Vec<u8>, u64)| {
+            tokio::time::sleep(std::time::Duration::from_millis(3 * score)).await;
+            match clients[0].send(vec![report]).await.unwrap().remove(0) {
+                Ok(()) => Some(score),
+                Err(refusal) if matches!(refusal.reason, RoundClosing | RoundClosed) => None,
+                Err(refusal) => panic!("{refusal}"),
+            }
+        };
+        let close = async {
+            tokio::time::sleep(std::time::Duration::from_millis(30)).await;
+            closer.close_round(&name("survey"), &name(&round)).await.unwrap();
+        };
+        let (scores, ()) = tokio::join!(
+            futures::future::join_all(reports.into_iter().zip(3..).map(submit)),
+            close
+        );
+        let counted: Vec<u64> = scores.into_iter().flatten().collect();
+        assert_eq!(world.totals(&round).await, (3 + counted.len() as u64, counted.iter().sum()));
+    }
+}
+
+#[tokio::test]
+async fn a_close_waits_for_a_batch_that_is_committing() {
+    let world = World::new().await;
+    let (clients, database) = (world.join_many(4).await, world.aggregator.database().await);
+    world.submit_all(&clients[..3], "r", 1).await;
+    let waits_for = async |kind: &str| {
+        let waiting =
+            "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = $1";
+        eventually(async || {
+            sqlx::query(waiting).bind(kind).fetch_optional(&database).await.unwrap()
+        })
+        .await;
+    };
+
+    // This holds the batch after it has found the round open, and before its commit.
+    let mut blocker = database.begin().await.unwrap();
+    blocker.execute("LOCK TABLE partial_sums IN SHARE MODE").await.unwrap();
+    let close = async {
+        waits_for("relation").await;
+        world.totals("r").await
+    };
+    let unblock = async {
+        waits_for("advisory").await;
+        blocker.rollback().await.unwrap();
+    };
+    let (verdict, totals, ()) = tokio::join!(world.submit(&clients[3], "r", 10), close, unblock);
+    assert_eq!((verdict, totals), (Ok(()), (4, 13)));
+}
+
+#[tokio::test]
+async fn a_roster_that_has_outgrown_a_task_is_named_as_the_cause() {
+    let small = TASK.replace("1000", "3");
+    let world = World::with_task(&small).await;
+    world.submit_all(&world.join_many(7).await[..3], "r", 1).await;
+    assert!(refusal(world.close("r").await).message.contains("outgrown"));
+    let another = heli_task::Definition::from_toml(&small.replace("survey", "another")).unwrap();
+    assert!(
+        refusal(world.admin.create_task(&another).await).message.contains("no round could close")
+    );
 }

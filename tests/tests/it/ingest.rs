@@ -139,6 +139,22 @@ async fn junk_rounds_do_not_keep_the_real_one_from_opening() {
     assert_eq!(reason(world.submit(&cheat, "real", 1).await), TooManyRounds);
     assert_eq!(world.submit(&honest, "real", 1).await, Ok(()));
     assert_eq!(world.submit(&cheat, "real", 1).await, Ok(()));
+
+    world.admin.abandon_round(&name("survey"), &name("junk-0")).await.unwrap();
+    assert_eq!(reason(world.submit(&honest, "junk-0", 1).await), RoundClosed);
+    assert_eq!(world.submit(&cheat, "another", 1).await, Ok(()));
+}
+
+#[tokio::test]
+async fn one_client_cannot_fill_the_queue() {
+    let world = World::new().await;
+    let (honest, cheat) = (world.join("ann").await, world.join("eve").await);
+    let mut reports = vec![world.report(&cheat, "r", 1); 40];
+    reports.push(world.report(&honest, "r", 1));
+    assert_eq!(
+        reasons(cheat.send(reports).await.unwrap()),
+        [&[None; 32][..], &[Some(Overloaded); 8], &[None]].concat()
+    );
 }
 
 #[tokio::test]
@@ -148,6 +164,13 @@ async fn a_round_takes_exactly_max_clients() {
     world.submit_all(&clients[..2], "r", 1).await;
     let verdicts = join_all(clients[2..].iter().map(|client| world.submit(client, "r", 1))).await;
     assert_eq!(Vec::from_iter(reasons(verdicts).into_iter().flatten()), [RoundFull; 5]);
+
+    let cheat = world.join("eve").await;
+    let stuffed =
+        cheat.seal(world.task(), &name("r"), &cheat.stuffed_body(world.task(), &name("r")));
+    for expected in [InvalidProof, Excluded] {
+        assert_eq!(reasons(cheat.send(vec![stuffed.clone()]).await.unwrap()), [Some(expected)]);
+    }
     assert_eq!(world.totals("r").await, (7, 7));
 }
 

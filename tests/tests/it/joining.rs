@@ -2,40 +2,17 @@
 
 use std::collections::HashSet;
 
-use ed25519_dalek::SigningKey;
 use futures::future::join_all;
 use heli_admin::TrialIssuer;
 use heli_api::Reason::*;
 use heli_api::Role::{Aggregator, Decryptor};
-use heli_api::Ticket;
 use heli_api::proto::RegisterResponse;
-use heli_crypto::{EncodedCommitment, ShareSecret};
 use serde_json::json;
 
 use crate::harness::{World, reason};
 
 fn slot(registration: &RegisterResponse) -> u32 {
     registration.ticket.as_ref().unwrap().slot
-}
-
-/// What a dishonest decryptor can make: a ticket for any slot, identity, device and commitment.
-async fn forged_ticket(
-    world: &World,
-    slot: u32,
-    subject: &str,
-    device: u8,
-    commitment: Option<[u8; 32]>,
-) -> RegisterResponse {
-    let ticket = Ticket {
-        slot,
-        identity_hash: Ticket::hash_identity(&[0; 32], subject),
-        device_key: SigningKey::from_bytes(&[device; 32]).verifying_key().to_bytes(),
-        share_commitment: commitment
-            .map_or(ShareSecret::new(&[0; 32]).share(0).commit().encode(), EncodedCommitment),
-    };
-    let ticket =
-        Some(ticket.sign(&world.decryptor.signing_key().await, world.config.population.id()));
-    RegisterResponse { ticket, identity_salt: vec![0; 32], share: Vec::new() }
 }
 
 #[tokio::test]
@@ -63,7 +40,7 @@ async fn another_device_or_identity_gets_another_slot() {
         slots.push(slot(&world.registered(subject, device).await));
     }
     assert_eq!(slots, [0, 1, 2]);
-    assert_eq!(world.admin.populations(Decryptor).await.unwrap()[0].roster, 2);
+    assert_eq!(world.admin.populations(Decryptor, None).await.unwrap()[0].roster, 2);
 }
 
 #[tokio::test]
@@ -100,7 +77,7 @@ async fn a_credential_cannot_be_replayed_at_the_other_server() {
             WrongAudience
         );
     }
-    let ticket = forged_ticket(&world, 0, "ann", 66, None).await;
+    let ticket = world.forged_ticket(0, "ann", 66, None).await;
     for credential in [world.credential("ann", Decryptor), for_both] {
         assert_eq!(
             reason(world.enroll(world.application(66, Aggregator, &credential), &ticket).await),
@@ -155,10 +132,11 @@ async fn each_server_checks_the_credential_itself() {
 #[tokio::test]
 async fn a_credential_expires_by_the_servers_clock() {
     let world = World::new().await;
-    let application = world.honest("ann", 1, Decryptor);
-    world.advance_clock(3600);
+    let claims = json!({ "iss": world.issuer.name, "sub": "ann", "aud": world.config.population.decryptor.audience, "exp": world.now() });
+    let application = world.application(1, Decryptor, &world.issuer.sign(&claims));
+    world.advance_clock(60);
     assert!(world.register(application.clone()).await.is_ok(), "a little skew is allowed");
-    world.advance_clock(120);
+    world.advance_clock(1);
     assert_eq!(reason(world.register(application).await), InvalidCredential);
 }
 
@@ -190,7 +168,7 @@ async fn a_ticket_must_be_the_decryptors_for_this_client_and_population() {
 
     let mut moved = registration.clone();
     moved.ticket.as_mut().unwrap().slot = 5;
-    let no_point = forged_ticket(&world, 0, "ann", 1, Some([0xff; 32])).await;
+    let no_point = world.forged_ticket(0, "ann", 1, Some([0xff; 32])).await;
     for bad in [moved, no_point] {
         assert_eq!(
             reason(world.enroll(world.honest("ann", 1, Aggregator), &bad).await),
@@ -214,7 +192,7 @@ async fn the_decryptor_cannot_put_a_second_client_on_a_slot() {
     for (slot, subject, device) in
         [(0, "eve", 66), (0, "ann", 66), (0, "eve", 1), (0, "ann", 1), (9, "ann", 1)]
     {
-        let ticket = forged_ticket(&world, slot, subject, device, None).await;
+        let ticket = world.forged_ticket(slot, subject, device, None).await;
         assert_eq!(
             reason(world.enroll(world.honest(subject, device, Aggregator), &ticket).await),
             SlotTaken
@@ -229,7 +207,7 @@ async fn of_clients_racing_for_one_slot_one_gets_its_share() {
     for device in 0..8 {
         tickets.push((
             world.honest("eve", device, Aggregator),
-            forged_ticket(&world, 0, "eve", device, None).await,
+            world.forged_ticket(0, "eve", device, None).await,
         ));
     }
     let answers = join_all(

@@ -4,8 +4,14 @@
 mod administration;
 mod closing;
 mod harness;
+mod identity;
 mod ingest;
 mod joining;
+mod operations;
 mod release;
+mod restores;
+mod schedules;
 mod sdk;
+mod tenants;
+mod transport;
 mod vectors;

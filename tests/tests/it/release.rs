@@ -1,23 +1,19 @@
 //! The decryptor, against a dishonest aggregator.
 
 use ed25519_dalek::SigningKey;
+use futures::future::join_all;
 use heli_api::Reason::*;
 use heli_api::ReleaseRequest;
+use heli_crypto::{Mask, SlotSet};
 use heli_task::{Definition, Task};
 
-use crate::harness::{TASK, World, name, reason};
+use crate::harness::{Service, TASK, World, name, reason};
 
 /// Slots `0..count`, of as many identities.
 async fn world_with(count: u8) -> World {
     let world = World::new().await;
-    register(&world, 0..count).await;
+    world.register_users(0..count).await;
     world
-}
-
-async fn register(world: &World, users: std::ops::Range<u8>) {
-    for user in users {
-        world.registered(&format!("user-{user}"), user).await;
-    }
 }
 
 #[tokio::test]
@@ -28,7 +24,7 @@ async fn a_round_is_released_once_ever() {
 
     // The first set would no longer meet the policy, and still gets its answer.
     world.decryptor.restart().await;
-    register(&world, 5..12).await;
+    world.register_users(5..12).await;
     assert_eq!(world.release("r", 0..5).await, Ok(release));
     assert_eq!(reason(world.release("r", 0..12).await), AlreadyReleased);
     assert!(world.release("next", 0..12).await.is_ok());
@@ -41,19 +37,27 @@ async fn retyping_the_task_does_not_buy_a_second_release() {
     let mut request = world.release_request("r", 0..4).await;
     request.task_definition = format!("# The same task.\n{}", TASK.replace("1000", "1_000"));
     ReleaseRequest::sign_message(&mut request, &world.aggregator.signing_key().await);
-    assert_eq!(reason(world.decryptor.release(request).await), AlreadyReleased);
+    assert_eq!(reason(world.send_release(request).await), AlreadyReleased);
 }
 
 #[tokio::test]
 async fn a_set_below_the_policy_is_refused_without_using_up_the_round() {
     let world = world_with(3).await;
-    let needed = async |slots| {
-        world.release("r", slots).await.map_err(|refusal| (refusal.reason, refusal.needed)).err()
+    let key = world.aggregator.signing_key().await;
+    let needed = async |slots: std::ops::Range<u32>| {
+        let request = ReleaseRequest {
+            task: world.task().clone(),
+            round: name("r"),
+            attempt: slots.end,
+            set: slots.collect(),
+        };
+        let answer = world.send_release(request.sign(&key, world.config.population.id())).await;
+        answer.err().map(|refusal| (refusal.reason, refusal.needed))
     };
     assert_eq!(needed(0..0).await, Some((TooFewParticipants, Some(3))));
     assert_eq!(needed(0..2).await, Some((TooFewParticipants, Some(1))));
 
-    register(&world, 3..9).await;
+    world.register_users(3..9).await;
     assert_eq!(
         needed(0..4).await,
         Some((TooFewParticipants, Some(1))),
@@ -96,11 +100,8 @@ async fn a_task_below_the_floor_is_refused() {
     let (population, key) = (world.config.population.id(), world.aggregator.signing_key().await);
     for lax in [TASK.replace("= 3", "= 2"), TASK.replace("0.5", "0.95")] {
         let task = Task::new(&population, Definition::from_toml(&lax).unwrap());
-        let request = ReleaseRequest { task, round: name("r"), set: (0..3).collect() };
-        assert_eq!(
-            reason(world.decryptor.release(request.sign(&key, population)).await),
-            BelowFloor
-        );
+        let request = ReleaseRequest { task, round: name("r"), set: (0..3).collect(), attempt: 1 };
+        assert_eq!(reason(world.send_release(request.sign(&key, population)).await), BelowFloor);
     }
 }
 
@@ -108,19 +109,18 @@ async fn a_task_below_the_floor_is_refused() {
 async fn only_the_populations_aggregator_can_use_up_a_round() {
     let world = world_with(4).await;
     let genuine = world.release_request("r", 0..4).await;
-    let (other, neighbour) =
-        (world.release_request("s", 0..3).await, world.neighbour("other").await.1);
+    let other = world.release_request("s", 0..3).await;
     let mut forgeries = vec![genuine.clone(); 5];
     ReleaseRequest::sign_message(&mut forgeries[0], &SigningKey::from_bytes(&[66; 32]));
     forgeries[1].slots = other.slots;
     forgeries[2].round = other.round;
     forgeries[3].task_definition = TASK.replace("survey", "clone");
-    forgeries[4].population_id = neighbour.population.id().0.into();
+    forgeries[4].attempt += 1;
 
     for forgery in forgeries {
-        assert_eq!(reason(world.decryptor.release(forgery).await), InvalidSignature);
+        assert_eq!(reason(world.send_release(forgery).await), InvalidSignature);
     }
-    assert!(world.decryptor.release(genuine).await.is_ok());
+    assert!(world.send_release(genuine).await.is_ok());
 }
 
 #[tokio::test]
@@ -134,6 +134,58 @@ async fn a_signed_but_malformed_request_is_refused() {
         requests.into_iter().zip([InvalidRequest, InvalidRequest, InvalidTask])
     {
         ReleaseRequest::sign_message(&mut request, &world.aggregator.signing_key().await);
-        assert_eq!(reason(world.decryptor.release(request).await), expected);
+        assert_eq!(reason(world.send_release(request).await), expected);
     }
+}
+
+#[tokio::test]
+async fn of_different_releases_racing_on_two_replicas_one_is_granted() {
+    let world = world_with(6).await;
+    let (replica, key) = (world.decryptor.replica().await, world.aggregator.signing_key().await);
+    for round in 0..20 {
+        let ask = async |(slots, decryptor): (u32, &Service)| {
+            let request = ReleaseRequest {
+                task: world.task().clone(),
+                round: name(&round.to_string()),
+                set: (0..slots).collect(),
+                attempt: 1,
+            };
+            decryptor
+                .release(&world.release_token, request.sign(&key, world.config.population.id()))
+                .await
+        };
+        let answers = join_all(
+            [(3, &world.decryptor), (4, &replica), (5, &world.decryptor), (6, &replica)].map(ask),
+        )
+        .await;
+        assert_eq!(
+            Vec::from_iter(answers.into_iter().filter_map(|answer| Some(answer.err()?.reason))),
+            [AlreadyReleased; 3]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_mask_from_stored_block_sums_is_right() {
+    let world = world_with(1).await;
+    let node = world.decryptor.node().await.unwrap();
+    let blocks = sqlx::query_scalar(
+        "WITH grown AS (UPDATE rosters SET next_slot = 70000) SELECT count(*) FROM block_sums",
+    );
+    assert_eq!(blocks.fetch_one(&node.pool).await.ok(), Some(1i64));
+
+    let set: SlotSet = (0..70_000).filter(|slot| slot % 10 != 0).collect();
+    let release = world.release("r", set.slots()).await.unwrap();
+    let shares = &node.populations.by_name(&name("app")).await.unwrap().secrets.shares;
+    let commitment = shares.sum_over(&set, |_| None).commit();
+    assert!(
+        Mask::verify(
+            &world.task().round(&name("r")),
+            &commitment,
+            &set,
+            &release,
+            &mut rand::thread_rng()
+        )
+        .is_ok()
+    );
 }

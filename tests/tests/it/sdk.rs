@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use heli_api::Role;
+use heli_api::{Endpoint, Role};
 use heli_sdk::{Client, Error, Submission, Values};
 use heli_task::Definition;
 use tempfile::TempDir;
@@ -30,9 +30,13 @@ struct Ann {
 
 impl Ann {
     async fn new() -> Self {
-        let world = World::new().await;
+        Self::living_in(World::new().await)
+    }
+
+    fn living_in(world: World) -> Self {
         let (relay, mut config) = (Relay::start(&world, Fault::None), world.config.clone());
-        (config.aggregator.url, config.decryptor.url) = (relay.url.clone(), relay.url.clone());
+        config.aggregator = Endpoint { url: relay.url.clone(), tls_roots: None, plaintext: true };
+        config.decryptor = config.aggregator.clone();
         Self { world, relay, config: config.to_json(), folder: TempDir::new().unwrap() }
     }
 
@@ -255,4 +259,47 @@ async fn it_notices_a_lying_server() {
     ann.register().await.unwrap();
     ann.relay.set(Fault::Lie);
     assert!(matches!(ann.submit("r", 1).await, Err(Error::Protocol(_))));
+}
+
+#[tokio::test]
+async fn its_own_clock_picks_a_scheduled_round() {
+    let ann = Ann::living_in(World::with_task(&TASK.replace("'manual'", "'3650d'")).await);
+    ann.register().await.unwrap();
+    ann.world.set_clock(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    assert!(matches!(ann.submit("5", 1).await, Err(Error::WrongSchedule)));
+    for expected in [Submission::First, Submission::Repeat] {
+        assert_eq!(ann.app().await.submit_scheduled("survey", &score(1)).await.unwrap(), expected);
+    }
+    assert_eq!(
+        ann.world.status(&(ann.world.now() / (3650 * 86_400)).to_string()).await.participants,
+        1
+    );
+}
+
+#[tokio::test]
+async fn it_joins_again_when_a_restored_aggregator_has_forgotten_it() {
+    let mut ann = Ann::living_in(
+        World::with_task(
+            &TASK.replace("'manual'", "'manual'\nnot_before = '1997-05-20T00:00:00Z'"),
+        )
+        .await,
+    );
+    let backup = ann.world.aggregator.backup();
+    ann.register().await.unwrap();
+    ann.world.aggregator.restore(&backup).await;
+    ann.world.aggregator.maintain("recover").await.unwrap();
+
+    let lost = eventually(async || {
+        ann.submit("lost", 1).await.err().filter(|error| !matches!(error, Error::Deferred { .. }))
+    })
+    .await;
+    assert!(matches!(lost, Error::NotRegistered), "{lost}");
+    eventually(async || ann.register().await.ok()).await;
+    assert!(
+        matches!(ann.submit("lost", 2).await, Err(Error::Refused { .. })),
+        "the log has stayed"
+    );
+    ann.submit("r", 7).await.unwrap();
+    ann.world.advance_clock(86_400);
+    assert_eq!(ann.counted("r").await, 7);
 }

@@ -7,7 +7,7 @@ use ed25519_dalek::SigningKey;
 use heli_api::proto::{EnrollResponse, RegisterResponse};
 use heli_api::{ClientConfig, ReleaseRequest, SealedReport, Ticket};
 use heli_crypto::{Aggregate, Mask, Report, SlotSet, verify_batch};
-use heli_sdk_core::{Device, RestoreError, Submission};
+use heli_sdk_core::{Device, RestoreError, RoundChoice, Submission};
 use heli_service::Secrets;
 use heli_task::Values;
 use prost::Message;
@@ -76,10 +76,14 @@ fn every_party_writes_the_frozen_bytes() {
             enrolled.clone(),
         )
         .unwrap();
-    device.report("vectors", "r1", &values(), rng).unwrap();
+    device.report("vectors", RoundChoice::Named("r1".into()), &values(), rng).unwrap();
 
-    let request =
-        ReleaseRequest { task: task.clone(), round: name("r1"), set: SlotSet::from_iter([SLOT]) };
+    let request = ReleaseRequest {
+        task: task.clone(),
+        round: name("r1"),
+        set: SlotSet::from_iter([SLOT]),
+        attempt: 1,
+    };
     let written = json!({
         "population_id": population.to_string(),
         "task_digest": task.digest().to_string(),
@@ -100,7 +104,7 @@ fn the_frozen_report_and_release_open_to_their_values() {
     let (config, rng) = (config(), &mut rand::thread_rng());
     let (aggregator, decryptor) = (server(1).0, server(2).0);
     let request = Message::decode(&*frozen_bytes("release_request")).unwrap();
-    let ReleaseRequest { task, round, set } =
+    let ReleaseRequest { task, round, set, .. } =
         ReleaseRequest::verify(request, &config.population).unwrap();
     let (round, own, theirs) =
         (task.round(&round), aggregator.shares.share(SLOT), decryptor.shares.share(SLOT).commit());
@@ -124,7 +128,10 @@ fn the_frozen_state_opens_whole_and_no_damaged_one_does() {
     let state = frozen_bytes("device_state");
     let mut device = Device::restore(config(), &state).unwrap();
     assert_eq!(
-        device.report("vectors", "r1", &values(), &mut rand::thread_rng()).unwrap().1,
+        device
+            .report("vectors", RoundChoice::Named("r1".into()), &values(), &mut rand::thread_rng())
+            .unwrap()
+            .1,
         Submission::Repeat
     );
     assert_eq!(device.pending().next().unwrap().1, frozen_bytes("report"));

@@ -1,10 +1,13 @@
 //! The calls of the protocol one by one, for tests that bend them.
 
+use std::ops::Range;
+
 use ed25519_dalek::SigningKey;
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::proto::{self, EnrollRequest, EnrollResponse, RegisterRequest, RegisterResponse};
-use heli_api::{Application, Refusal, ReleaseRequest, Role};
+use heli_api::{Application, Bearer, Refusal, ReleaseRequest, Role, Ticket};
+use heli_crypto::{EncodedCommitment, ShareSecret};
 
 use super::{Service, World, name};
 
@@ -70,6 +73,7 @@ impl World {
             task: self.task().clone(),
             round: name(round),
             set: slots.into_iter().collect(),
+            attempt: 1,
         };
         request.sign(&self.aggregator.signing_key().await, self.config.population.id())
     }
@@ -79,12 +83,54 @@ impl World {
         round: &str,
         slots: impl IntoIterator<Item = u32>,
     ) -> Result<Vec<u8>, Refusal> {
-        self.decryptor.release(self.release_request(round, slots).await).await
+        self.send_release(self.release_request(round, slots).await).await
+    }
+
+    pub(crate) async fn send_release(
+        &self,
+        request: proto::ReleaseRequest,
+    ) -> Result<Vec<u8>, Refusal> {
+        self.decryptor.release(&self.release_token, request).await
+    }
+
+    /// Registers `user-N` with device `N`, in order, and at the decryptor alone.
+    pub(crate) async fn register_users(&self, users: Range<u8>) {
+        for user in users {
+            self.registered(&format!("user-{user}"), user).await;
+        }
+    }
+
+    /// What a dishonest decryptor can make: a ticket for any slot, identity, device and commitment.
+    pub(crate) async fn forged_ticket(
+        &self,
+        slot: u32,
+        subject: &str,
+        device: u8,
+        commitment: Option<[u8; 32]>,
+    ) -> RegisterResponse {
+        let ticket = Ticket {
+            slot,
+            identity_hash: Ticket::hash_identity(&[0; 32], subject),
+            device_key: SigningKey::from_bytes(&[device; 32]).verifying_key().to_bytes(),
+            share_commitment: commitment
+                .map_or(ShareSecret::new(&[0; 32]).share(0).commit().encode(), EncodedCommitment),
+        };
+        let ticket =
+            Some(ticket.sign(&self.decryptor.signing_key().await, self.config.population.id()));
+        RegisterResponse { ticket, identity_salt: vec![0; 32], share: Vec::new() }
     }
 }
 
 impl Service {
-    pub(crate) async fn release(&self, request: proto::ReleaseRequest) -> Result<Vec<u8>, Refusal> {
-        Ok(DecryptorServiceClient::new(self.channel()).release(request).await?.into_inner().release)
+    pub(crate) async fn release(
+        &self,
+        token: &str,
+        request: proto::ReleaseRequest,
+    ) -> Result<Vec<u8>, Refusal> {
+        Ok(DecryptorServiceClient::with_interceptor(self.channel(), Bearer::new(token)?)
+            .release(request)
+            .await?
+            .into_inner()
+            .release)
     }
 }

@@ -1,5 +1,7 @@
 mod by_hand;
+mod provider;
 mod relay;
+mod service;
 mod world;
 
 use std::fmt::Debug;
@@ -8,8 +10,14 @@ use std::time::{Duration, Instant};
 use heli_api::{Reason, Refusal};
 use heli_task::Name;
 
+pub(crate) use self::provider::{Provider, SigningKey};
 pub(crate) use self::relay::{Fault, Relay};
-pub(crate) use self::world::{Service, World};
+pub(crate) use self::service::Service;
+pub(crate) use self::world::World;
+
+pub(crate) const DAY: u64 = 86_400;
+/// Where the servers' clock stands until a test moves it: 1997-05-19, so that no credential has expired.
+pub(crate) const START: u64 = 10_000 * DAY;
 
 pub(crate) const TASK: &str = "
 name = 'survey'

@@ -1,18 +1,17 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures::future::join_all;
-use heli_admin::{Admin, NewPopulation, Profile, ServerAccess, TrialIssuer};
+use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
+use heli_api::proto::{PopulationSettings, Round, Scope};
 use heli_api::{ClientConfig, Refusal, Role};
-use heli_local::{Databases, Postgres, Rogue, random_token};
-use heli_service::{Clock, Config, Server};
+use heli_local::{Rogue, Site};
+use heli_service::Clock;
 use heli_task::{Definition, Policy, RoundResult, Task};
-use sqlx::PgPool;
 use tempfile::TempDir;
-use tokio::sync::Mutex;
 
-use super::{TASK, name};
+use super::{START, Service, TASK, eventually, name};
 
 /// Both services, each on a new database, with the population `app` and the task `survey`.
 pub(crate) struct World {
@@ -21,7 +20,10 @@ pub(crate) struct World {
     pub(crate) admin: Admin,
     pub(crate) issuer: TrialIssuer,
     pub(crate) config: ClientConfig,
-    seconds_ahead: Arc<AtomicU64>,
+    /// One more, besides the one that the aggregator holds.
+    pub(crate) release_token: String,
+    now: Arc<AtomicU64>,
+    _folder: TempDir,
 }
 
 impl World {
@@ -30,26 +32,49 @@ impl World {
     }
 
     pub(crate) async fn with_task(task: &str) -> Self {
-        let seconds_ahead = Arc::new(AtomicU64::new(0));
-        let ahead = seconds_ahead.clone();
-        let clock = Clock::from_fn(move || {
-            SystemTime::now() + Duration::from_secs(ahead.load(Ordering::SeqCst))
-        });
-        let aggregator = Service::new(Role::Aggregator, clock.clone()).await;
-        let decryptor = Service::new(Role::Decryptor, clock).await;
+        let (now, folder) = (Arc::new(AtomicU64::new(START)), TempDir::new().unwrap());
+        let (read, site) = (now.clone(), Site::open(folder.path()).unwrap());
+        let clock =
+            Clock::from_fn(move || UNIX_EPOCH + Duration::from_secs(read.load(Ordering::SeqCst)));
+        let aggregator = Service::new(Role::Aggregator, &site, clock.clone()).await;
+        let decryptor = Service::new(Role::Decryptor, &site, clock).await;
 
         let mut profile = Profile::new(aggregator.access(), decryptor.access());
         profile.population = Some(name("app"));
-        let (admin, issuer) = (Admin::new(profile).unwrap(), TrialIssuer::generate());
-        let config = populate(&admin, &issuer, task).await;
-        Self { aggregator, decryptor, admin, issuer, config, seconds_ahead }
+        let (mut admin, issuer) = (Admin::new(profile).unwrap(), TrialIssuer::generate());
+        let config = populate(&mut admin, &issuer, Definition::from_toml(task).unwrap()).await;
+        let release_token = admin.create_token(&name("app"), Scope::Release).await.unwrap().secret;
+        Self { aggregator, decryptor, admin, issuer, config, release_token, now, _folder: folder }
+    }
+
+    pub(crate) async fn use_task(&mut self, task: &str) {
+        let task = Definition::from_toml(task).unwrap();
+        self.admin.create_task(&task).await.unwrap();
+        self.config = self.admin.client_config(vec![task]).await.unwrap();
+    }
+
+    /// Changes one server's settings for the population of `config`.
+    pub(crate) async fn put(
+        &self,
+        role: Role,
+        change: impl FnOnce(&mut PopulationSettings),
+    ) -> anyhow::Result<()> {
+        let id = self.config.population.id().0;
+        let known = self
+            .admin
+            .populations(role, None)
+            .await?
+            .into_iter()
+            .find(|known| known.id == id)
+            .unwrap();
+        self.admin.put_population(role, &name(&known.name), None, None, change).await
     }
 
     /// Another population on the same servers, with the same issuer and the same task file.
     pub(crate) async fn neighbour(&self, population: &str) -> (Admin, ClientConfig) {
         let mut admin = self.admin.clone();
         admin.profile.population = Some(name(population));
-        let config = populate(&admin, &self.issuer, &self.task().definition().to_toml()).await;
+        let config = populate(&mut admin, &self.issuer, self.task().definition().clone()).await;
         (admin, config)
     }
 
@@ -57,8 +82,16 @@ impl World {
         &self.config.tasks[0]
     }
 
+    pub(crate) fn now(&self) -> u64 {
+        self.now.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn set_clock(&self, now: u64) {
+        self.now.store(now, Ordering::SeqCst);
+    }
+
     pub(crate) fn advance_clock(&self, seconds: u64) {
-        self.seconds_ahead.fetch_add(seconds, Ordering::SeqCst);
+        self.set_clock(self.now() + seconds);
     }
 
     pub(crate) async fn join(&self, subject: &str) -> Rogue {
@@ -111,129 +144,32 @@ impl World {
         )
     }
 
-    pub(crate) async fn status(&self, round: &str) -> heli_api::proto::Round {
+    pub(crate) async fn freeze_until_error(&self, round: &str) -> Round {
+        self.admin.close_round(self.task().name(), &name(round)).await.unwrap();
+        eventually(async || {
+            Some(self.status(round).await).filter(|round| !round.last_error.is_empty())
+        })
+        .await
+    }
+
+    pub(crate) async fn status(&self, round: &str) -> Round {
         self.admin.round(self.task().name(), &name(round)).await.unwrap()
     }
 }
 
-async fn populate(admin: &Admin, issuer: &TrialIssuer, task: &str) -> ClientConfig {
+/// Creates the profile's population with `task`, and gives the profile a token for its results.
+async fn populate(admin: &mut Admin, issuer: &TrialIssuer, task: Definition) -> ClientConfig {
     let (population, floor) = (
         admin.population().unwrap(),
         Policy { min_participants: 3, max_dropout: "0.9".parse().unwrap() },
     );
+    let new = NewPopulation::new(population, issuer.name.clone(), floor);
     admin
-        .create_population(
-            population,
-            NewPopulation::new(population, issuer.name.clone(), floor),
-            &issuer.jwks(),
-        )
+        .create_population(population, new, |settings| settings.issuer_keys = issuer.jwks())
         .await
         .unwrap();
-    admin.create_task(&Definition::from_toml(task).unwrap()).await.unwrap();
-    admin.client_config(&[]).await.unwrap()
-}
-
-/// One replica of a service, in this process.
-pub(crate) struct Service {
-    pub(crate) config: Config,
-    role: Role,
-    clock: Clock,
-    server: Option<Server>,
-    postgres: Arc<SharedPostgres>,
-}
-
-impl Service {
-    async fn new(role: Role, clock: Clock) -> Self {
-        let postgres = SharedPostgres::get().await;
-        let database = format!("{role}_{}", &random_token()[..16]);
-        let database_url =
-            Databases::at(&postgres.server.url()).unwrap().ensure(&database).await.unwrap();
-        let config = Config {
-            listen: "127.0.0.1:0".parse().unwrap(),
-            database_url,
-            operator_token: random_token(),
-        };
-        let mut service = Self { config, role, clock, server: None, postgres };
-        service.start().await.unwrap();
-        service
-    }
-
-    /// Starts it on the address that it had.
-    pub(crate) async fn start(&mut self) -> anyhow::Result<()> {
-        let server = match self.role {
-            Role::Aggregator => heli_aggregator::start(&self.config, self.clock.clone()).await?,
-            Role::Decryptor => heli_decryptor::start(&self.config, self.clock.clone()).await?,
-        };
-        self.config.listen = server.address();
-        self.server = Some(server);
-        Ok(())
-    }
-
-    pub(crate) async fn stop(&mut self) {
-        self.server.take().unwrap().stop().await.unwrap();
-    }
-
-    pub(crate) async fn restart(&mut self) {
-        self.stop().await;
-        self.start().await.unwrap();
-    }
-
-    pub(crate) async fn replica(&self) -> Self {
-        let config = Config { listen: "127.0.0.1:0".parse().unwrap(), ..self.config.clone() };
-        let mut replica = Self {
-            config,
-            role: self.role,
-            clock: self.clock.clone(),
-            server: None,
-            postgres: self.postgres.clone(),
-        };
-        replica.start().await.unwrap();
-        replica
-    }
-
-    pub(crate) fn access(&self) -> ServerAccess {
-        ServerAccess {
-            url: format!("http://{}", self.config.listen),
-            token: Some(self.config.operator_token.clone()),
-        }
-    }
-
-    pub(crate) fn channel(&self) -> tonic::transport::Channel {
-        self.access().endpoint().channel().unwrap()
-    }
-
-    pub(crate) async fn database(&self) -> PgPool {
-        PgPool::connect(&self.config.database_url).await.unwrap()
-    }
-
-    /// What a dishonest operator signs with.
-    pub(crate) async fn signing_key(&self) -> ed25519_dalek::SigningKey {
-        let seed = sqlx::query_scalar("SELECT signing_key FROM server")
-            .fetch_one(&self.database().await)
-            .await;
-        ed25519_dalek::SigningKey::from_bytes(&seed.unwrap())
-    }
-}
-
-/// One server for all the tests that are running. It stops, and its files go, with the last.
-struct SharedPostgres {
-    server: Postgres,
-    _folder: TempDir,
-}
-
-impl SharedPostgres {
-    async fn get() -> Arc<Self> {
-        static RUNNING: Mutex<Weak<SharedPostgres>> = Mutex::const_new(Weak::new());
-        let mut running = RUNNING.lock().await;
-        if let Some(shared) = running.upgrade() {
-            return shared;
-        }
-        let folder = TempDir::new().unwrap();
-        let shared = Arc::new(Self {
-            server: Postgres::start(folder.path()).await.unwrap(),
-            _folder: folder,
-        });
-        *running = Arc::downgrade(&shared);
-        shared
-    }
+    admin.profile.aggregator.results_token =
+        Some(admin.create_token(population, Scope::Results).await.unwrap().secret);
+    admin.create_task(&task).await.unwrap();
+    admin.client_config(vec![task]).await.unwrap()
 }

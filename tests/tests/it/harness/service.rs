@@ -1,0 +1,233 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Weak};
+use std::{fs, iter};
+
+use heli_admin::ServerAccess;
+use heli_api::Role;
+use heli_local::{Databases, Postgres, Site, random_token};
+use heli_service::{Clock, Invocation, Node, Server, Service as _};
+use sqlx::PgPool;
+use tempfile::TempDir;
+use tokio::sync::Mutex;
+use tonic::transport::{Channel, Identity};
+
+/// Runs `$body` with `$invocation` parsed for the service's role.
+macro_rules! invoked {
+    ($service:expr, $arguments:expr, |$invocation:ident| $body:expr) => {
+        match $service.role {
+            Role::Aggregator => {
+                let $invocation = Invocation::<heli_aggregator::Settings>::parse(
+                    $service.command_line($arguments),
+                )?;
+                $body
+            }
+            Role::Decryptor => {
+                let $invocation = Invocation::<heli_decryptor::Settings>::parse(
+                    $service.command_line($arguments),
+                )?;
+                $body
+            }
+        }
+    };
+}
+
+/// One replica of a service, in this process, configured through a real config file.
+pub(crate) struct Service {
+    pub(crate) settings: toml::Table,
+    pub(crate) site: Site,
+    pub(crate) role: Role,
+    clock: Clock,
+    server: Option<Server>,
+    postgres: Arc<SharedPostgres>,
+}
+
+impl Service {
+    pub(super) async fn new(role: Role, site: &Site, clock: Clock) -> Self {
+        let postgres = SharedPostgres::get().await;
+        let settings = site.settings(role, &postgres.new_database().await);
+        let mut service =
+            Self { settings, site: site.clone(), role, clock, server: None, postgres };
+        service.set("metrics_listen", "127.0.0.1:0");
+        // For the relay.
+        service.set("plaintext", vec!["database", "metrics", "decryptor"]);
+        service.start().await.unwrap();
+        service
+    }
+
+    /// For the next start.
+    pub(crate) fn set(&mut self, key: &str, value: impl Into<toml::Value>) {
+        self.settings.insert(key.into(), value.into());
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> &str {
+        self.settings[key].as_str().unwrap()
+    }
+
+    /// Starts it on the address that it had.
+    pub(crate) async fn start(&mut self) -> anyhow::Result<()> {
+        self.start_with("").await
+    }
+
+    pub(crate) async fn start_with(&mut self, flags: &str) -> anyhow::Result<()> {
+        let server = invoked!(self, flags, |invocation| invocation
+            .settings
+            .start(self.clock.clone())
+            .await?);
+        self.set("listen", server.address.to_string());
+        self.server = Some(server);
+        Ok(())
+    }
+
+    /// Runs a command such as `recover`.
+    pub(crate) async fn maintain(&self, command: &str) -> anyhow::Result<String> {
+        invoked!(self, command, |invocation| Ok(invocation
+            .maintain(self.clock.clone())
+            .await?
+            .unwrap()))
+    }
+
+    /// What its operator can get at.
+    pub(crate) async fn node(&self) -> anyhow::Result<Arc<Node>> {
+        invoked!(self, "", |invocation| Node::open(&invocation.settings, self.clock.clone()).await)
+    }
+
+    fn command_line(&self, arguments: &str) -> Vec<PathBuf> {
+        let file = self.site.file(self.role, "toml");
+        fs::write(&file, self.settings.to_string()).unwrap();
+        let arguments = arguments.split_whitespace().map(PathBuf::from);
+        ["heli".into(), "--config".into()]
+            .into_iter()
+            .chain(iter::once(file))
+            .chain(arguments)
+            .collect()
+    }
+
+    pub(crate) fn server(&self) -> &Server {
+        self.server.as_ref().unwrap()
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        self.server.take().unwrap().stop().await;
+    }
+
+    pub(crate) async fn restart(&mut self) {
+        self.stop().await;
+        self.start().await.unwrap();
+    }
+
+    pub(crate) async fn replica(&self) -> Self {
+        let Self { settings, site, role, clock, postgres, .. } = self;
+        let (settings, site, clock, postgres) =
+            (settings.clone(), site.clone(), clock.clone(), postgres.clone());
+        let mut replica = Self { settings, site, role: *role, clock, server: None, postgres };
+        replica.set("listen", "127.0.0.1:0");
+        replica.start().await.unwrap();
+        replica
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.setting("listen").parse().unwrap()
+    }
+
+    pub(crate) fn access(&self) -> ServerAccess {
+        self.site.access(self.role, self.address()).unwrap()
+    }
+
+    /// With the aggregator's client certificate.
+    pub(crate) fn channel(&self) -> Channel {
+        let [cert, key] =
+            ["crt", "key"].map(|file| fs::read(self.site.file(Role::Aggregator, file)).unwrap());
+        self.access().endpoint().unwrap().channel_as(Some(Identity::from_pem(cert, key))).unwrap()
+    }
+
+    pub(crate) async fn database(&self) -> PgPool {
+        PgPool::connect(self.setting("database_url")).await.unwrap()
+    }
+
+    /// A connection to the same server that works while the service's own database is shut.
+    pub(crate) async fn superuser(&self) -> PgPool {
+        PgPool::connect(&self.postgres.server.url()).await.unwrap()
+    }
+
+    pub(crate) async fn signing_key(&self) -> ed25519_dalek::SigningKey {
+        self.node().await.unwrap().signing_key.clone()
+    }
+
+    /// A real dump, as SQL.
+    pub(crate) fn backup(&self) -> String {
+        self.postgres.run("pg_dump", &[self.setting("database_url")])
+    }
+
+    /// Restarts the service on a new database that `backup` was loaded into.
+    pub(crate) async fn restore(&mut self, backup: &str) {
+        self.stop().await;
+        let (url, file) = (self.postgres.new_database().await, self.site.file(self.role, "sql"));
+        fs::write(&file, backup).unwrap();
+        self.postgres.run(
+            "psql",
+            &["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", file.to_str().unwrap(), &url],
+        );
+        self.set("database_url", url);
+        self.start().await.unwrap();
+    }
+
+    /// The status and the body of a page on its metrics port.
+    pub(crate) async fn page(&self, path: &str) -> (u16, String) {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let response = client
+            .get(format!("http://{}{path}", self.server().metrics_address.unwrap()))
+            .send()
+            .await
+            .unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    }
+
+    /// The value of one series, named with its labels.
+    pub(crate) async fn metric(&self, series: &str) -> Option<f64> {
+        self.page("/metrics")
+            .await
+            .1
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+}
+
+/// One server for all the tests that are running. It stops, and its files go, with the last.
+struct SharedPostgres {
+    server: Postgres,
+    _folder: TempDir,
+}
+
+impl SharedPostgres {
+    async fn get() -> Arc<Self> {
+        static RUNNING: Mutex<Weak<SharedPostgres>> = Mutex::const_new(Weak::new());
+        let mut running = RUNNING.lock().await;
+        if let Some(shared) = running.upgrade() {
+            return shared;
+        }
+        let folder = TempDir::new().unwrap();
+        let shared = Arc::new(Self {
+            server: Postgres::start(folder.path()).await.unwrap(),
+            _folder: folder,
+        });
+        *running = Arc::downgrade(&shared);
+        shared
+    }
+
+    async fn new_database(&self) -> String {
+        Databases::at(&self.server.url())
+            .unwrap()
+            .ensure(&format!("test_{}", &random_token()[..16]))
+            .await
+            .unwrap()
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> String {
+        let output =
+            Command::new(self.server.programs().join(program)).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+}

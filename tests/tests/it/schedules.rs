@@ -1,0 +1,153 @@
+//! Scheduled rounds, ended tasks and retention.
+
+use heli_api::Reason::*;
+use heli_api::proto::{Round, RoundState};
+
+use crate::harness::{DAY, START, TASK, World, eventually, name, reason, refusal};
+
+/// The round that `START` is the beginning of, and the next.
+const TODAY: &str = "10000";
+const TOMORROW: &str = "10001";
+const GRACE: u64 = 600;
+
+async fn daily() -> World {
+    World::with_task(&TASK.replace("'manual'", "'1d'\ngrace = '10m'")).await
+}
+
+async fn reaches(world: &World, round: &str, state: RoundState) -> Round {
+    let status = async || world.admin.round(&name("survey"), &name(round)).await.ok();
+    eventually(async || status().await.filter(|status| status.state() == state)).await
+}
+
+#[tokio::test]
+async fn rounds_open_and_close_by_themselves_once_among_replicas() {
+    let world = daily().await;
+    let _replicas = [world.aggregator.replica().await, world.aggregator.replica().await];
+    assert_eq!(reaches(&world, TODAY, RoundState::Open).await.closes_at, START + DAY + GRACE);
+    let clients = world.join_many(5).await;
+    world.submit_all(&clients[..3], TODAY, 1).await;
+
+    world.set_clock(START + DAY + GRACE - 1);
+    reaches(&world, TOMORROW, RoundState::Open).await;
+    assert_eq!(world.submit(&clients[3], TODAY, 10).await, Ok(()));
+    world.advance_clock(1);
+    assert_eq!(reason(world.submit(&clients[4], TODAY, 100).await), RoundClosed);
+
+    reaches(&world, TODAY, RoundState::Published).await;
+    assert_eq!(world.totals(TODAY).await, (4, 13));
+    let freezes = sqlx::query_scalar("SELECT array_agg(attempt ORDER BY name) FROM rounds")
+        .fetch_one(&world.aggregator.database().await)
+        .await;
+    assert_eq!(freezes.ok(), Some(vec![1, 0]));
+    assert_eq!(
+        world.decryptor.metric("heli_releases_total{outcome=\"released\"}").await,
+        Some(1.0)
+    );
+}
+
+#[tokio::test]
+async fn a_report_must_be_for_a_period_that_is_running() {
+    let world = daily().await;
+    let client = world.join("ann").await;
+    for (round, expected) in [
+        ("9998", RoundClosed),
+        (TOMORROW, RoundNotStarted),
+        ("010000", MalformedReport),
+        ("today", MalformedReport),
+    ] {
+        assert_eq!(reason(world.submit(&client, round, 1).await), expected);
+    }
+    world.set_clock(START + DAY - 30);
+    assert_eq!(world.submit(&client, TOMORROW, 1).await, Ok(()), "a clock may be a little fast");
+}
+
+#[tokio::test]
+async fn neither_server_lets_a_round_be_released_before_its_end() {
+    for (schedule, round) in
+        [("'1d'", TODAY), ("'manual'\nnot_before = '1997-05-20T00:00:00Z'", "r")]
+    {
+        let world = World::with_task(&TASK.replace("'manual'", schedule)).await;
+        world.submit_all(&world.join_many(3).await, round, 1).await;
+        world.set_clock(START + DAY - 1);
+        assert_eq!(refusal(world.close(round).await).reason, RoundNotEnded);
+        assert_eq!(reason(world.release(round, 0..3).await), RoundNotEnded);
+        world.advance_clock(1);
+        assert_eq!(world.totals(round).await, (3, 3));
+    }
+}
+
+#[tokio::test]
+async fn a_round_is_judged_by_the_roster_at_its_end() {
+    let world = daily().await;
+    world.submit_all(&world.join_many(3).await, TODAY, 1).await;
+    world.set_clock(START + DAY);
+    for user in 0..5 {
+        world.join(&format!("later-{user}")).await;
+    }
+    assert_eq!(world.close(TODAY).await.unwrap().dropouts, 0);
+    world.advance_clock(DAY);
+    assert_eq!(world.release(TOMORROW, 0..3).await.unwrap_err().needed, Some(1));
+}
+
+#[tokio::test]
+async fn a_round_that_either_server_finds_too_small_is_abandoned() {
+    let world = daily().await;
+    let clients = world.join_many(3).await;
+    world.submit_all(&clients[..2], TODAY, 1).await;
+    world.set_clock(START + DAY + GRACE);
+    assert!(
+        reaches(&world, TODAY, RoundState::Abandoned).await.last_error.contains("needs 1 more")
+    );
+
+    world.submit_all(&clients, TOMORROW, 1).await;
+    world.set_clock(START + DAY + GRACE);
+    world.register_users(10..14).await;
+    world.advance_clock(DAY);
+    assert!(
+        reaches(&world, TOMORROW, RoundState::Abandoned)
+            .await
+            .last_error
+            .contains("from the decryptor")
+    );
+}
+
+#[tokio::test]
+async fn an_ended_task_closes_its_rounds_and_takes_no_more() {
+    let world = World::new().await;
+    let clients = world.join_many(4).await;
+    world.submit_all(&clients[..3], "large", 1).await;
+    world.submit_all(&clients[..1], "small", 1).await;
+    world.admin.end_task(&name("survey")).await.unwrap();
+
+    for round in ["large", "new"] {
+        assert_eq!(reason(world.submit(&clients[3], round, 1).await), TaskEnded);
+    }
+    reaches(&world, "small", RoundState::Abandoned).await;
+    reaches(&world, "large", RoundState::Published).await;
+    assert_eq!(world.totals("large").await, (3, 3));
+    assert!(world.admin.live_tasks().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn retention_drops_the_ciphertexts_of_finished_rounds_and_keeps_results() {
+    let world = World::new().await;
+    let (clients, database) = (world.join_many(3).await, world.aggregator.database().await);
+    for round in ["old", "given-up", "recent", "open"] {
+        world.submit_all(&clients, round, 2).await;
+    }
+    world.close("old").await.unwrap();
+    world.admin.abandon_round(&name("survey"), &name("given-up")).await.unwrap();
+    world.advance_clock(1);
+    world.close("recent").await.unwrap();
+
+    world.advance_clock(7 * DAY - 1);
+    let stored = "SELECT (SELECT count(*) FROM reports), (SELECT count(*) FROM pg_tables WHERE tablename ~ '^reports_'),
+                  (SELECT count(DISTINCT round) FROM partial_sums)";
+    eventually(async || {
+        (sqlx::query_as(stored).fetch_one(&database).await.ok() == Some((6i64, 2i64, 2i64)))
+            .then_some(())
+    })
+    .await;
+    assert_eq!((world.totals("old").await, world.totals("open").await), ((3, 6), (3, 6)));
+    assert_eq!(reason(world.submit(&clients[0], "old", 2).await), RoundClosed);
+}

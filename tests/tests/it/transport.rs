@@ -1,0 +1,251 @@
+//! TLS on every link, and the limits on calls.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
+
+use futures::future::join_all;
+use heli_admin::Admin;
+use heli_api::Reason::*;
+use heli_api::Role::{Aggregator, Decryptor};
+use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::{Bearer, Endpoint, Refusal};
+use heli_local::{Authority, Postgres};
+use sqlx::{Executor, PgPool};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tonic::transport::Identity;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::harness::{TASK, World, eventually, name, reason, refusal};
+
+async fn answers(endpoint: &Endpoint) -> bool {
+    HealthClient::new(endpoint.channel().unwrap())
+        .check(HealthCheckRequest::default())
+        .await
+        .is_ok()
+}
+
+#[tokio::test]
+async fn a_client_reaches_only_a_server_that_it_trusts_and_only_over_tls() {
+    let world = World::new().await;
+    let trusting = world.config.aggregator.clone();
+    let plain = Endpoint { url: trusting.url.replace("https", "http"), ..Endpoint::default() };
+    assert!(answers(&trusting).await);
+    assert!(
+        !answers(&Endpoint { tls_roots: Some(Authority::generate().unwrap().pem()), ..trusting })
+            .await
+    );
+    assert!(plain.channel().unwrap_err().to_string().contains("plain text"));
+    assert!(!answers(&Endpoint { plaintext: true, ..plain }).await);
+}
+
+#[tokio::test]
+async fn plain_text_needs_its_flag_on_each_link() {
+    let mut world = World::new().await;
+    world.aggregator.stop().await;
+    for key in ["tls_cert", "tls_key"] {
+        world.aggregator.settings.remove(key);
+    }
+    for (allowed, message) in [
+        ("database,metrics", "--plaintext grpc"),
+        ("database,grpc", "--plaintext metrics"),
+        ("grpc,metrics", "--plaintext database"),
+    ] {
+        let error =
+            world.aggregator.start_with(&format!("--plaintext {allowed}")).await.unwrap_err();
+        assert!(error.to_string().contains(message), "{error}");
+    }
+
+    world.aggregator.start_with("--plaintext database,metrics,grpc").await.unwrap();
+    let mut profile = world.admin.profile.clone();
+    (profile.aggregator.url, profile.aggregator.plaintext) =
+        (profile.aggregator.url.replace("https", "http"), true);
+    world.admin = Admin::new(profile).unwrap();
+    let plain_decryptor = world
+        .put(Aggregator, |settings| settings.decryptor_url = "http://127.0.0.1:1".into())
+        .await;
+    assert!(refusal(plain_decryptor).message.contains("plain text"));
+}
+
+#[tokio::test]
+async fn the_database_and_metrics_links_use_checked_tls() {
+    let (mut world, folder) = (World::new().await, tempfile::tempdir().unwrap());
+    let (mut postgres, authority) =
+        (Postgres::start(folder.path()).await.unwrap(), Authority::generate().unwrap());
+    let owner = folder.path().metadata().unwrap().uid();
+    for file in authority.issue(&folder.path().join("data/server")).unwrap() {
+        chown(file, Some(owner), None).unwrap();
+    }
+    PgPool::connect(&postgres.url())
+        .await
+        .unwrap()
+        .execute("ALTER SYSTEM SET ssl = on")
+        .await
+        .unwrap();
+    postgres.restart().await.unwrap();
+
+    let (service, roots) = (&mut world.decryptor, folder.path().join("roots.crt"));
+    fs::write(&roots, authority.pem()).unwrap();
+    service.stop().await;
+    service.settings.remove("plaintext");
+    let url_with = |roots: &std::path::Path| {
+        postgres.url().replace("sslmode=disable", &format!("sslrootcert={}", roots.display()))
+    };
+    service.set("database_url", url_with(&service.site.roots()));
+    assert!(service.start().await.unwrap_err().to_string().contains("certificate"));
+    service.set("database_url", url_with(&roots));
+    service.start().await.unwrap();
+
+    let roots = reqwest::Certificate::from_pem(&fs::read(service.site.roots()).unwrap()).unwrap();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([roots]).build().unwrap();
+    let ready = client
+        .get(format!("https://{}/readyz", service.server().metrics_address.unwrap()))
+        .send()
+        .await;
+    assert_eq!(ready.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn a_new_certificate_is_served_without_a_restart_and_a_broken_one_is_not() {
+    let world = World::new().await;
+    let (old, site) = (world.config.decryptor.clone(), &world.decryptor.site);
+    fs::write(site.file(Decryptor, "crt"), "half written").unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    assert!(answers(&old).await);
+
+    let authority = Authority::generate().unwrap();
+    authority.issue(&site.0.join("decryptor")).unwrap();
+    let new = Endpoint { tls_roots: Some(authority.pem()), ..old.clone() };
+    eventually(async || answers(&new).await.then_some(())).await;
+    assert!(!answers(&old).await);
+}
+
+#[tokio::test]
+async fn under_mutual_tls_a_release_needs_a_trusted_certificate() {
+    let world = World::new().await;
+    world.register_users(0..3).await;
+    let request = world.release_request("r", 0..3).await;
+    let [cert, key] = Authority::generate()
+        .unwrap()
+        .issue(&world.decryptor.site.0.join("stranger"))
+        .unwrap()
+        .map(|file| fs::read(file).unwrap());
+
+    for (identity, expected) in
+        [(None, CertificateRequired), (Some(Identity::from_pem(cert, key)), Unavailable)]
+    {
+        let channel = world.config.decryptor.channel_as(identity).unwrap();
+        let mut client = DecryptorServiceClient::with_interceptor(
+            channel,
+            Bearer::new(&world.release_token).unwrap(),
+        );
+        assert_eq!(reason(client.release(request.clone()).await), expected);
+    }
+    assert!(world.send_release(request).await.is_ok());
+}
+
+#[tokio::test]
+async fn administration_can_move_to_its_own_port() {
+    let mut world = World::new().await;
+    world.aggregator.set("admin_listen", "127.0.0.1:0");
+    world.aggregator.restart().await;
+    let mut profile = world.admin.profile.clone();
+    let public = Admin::new(profile.clone()).unwrap();
+    for answer in
+        [public.tasks(None).await.map(drop), public.signing_key(Aggregator).await.map(drop)]
+    {
+        assert!(answer.unwrap_err().to_string().contains("admin_url"));
+    }
+
+    profile.aggregator.admin_url =
+        Some(format!("https://{}", world.aggregator.server().admin_address.unwrap()));
+    world.admin = Admin::new(profile).unwrap();
+    world.submit_all(&world.join_many(3).await, "r", 1).await;
+    assert_eq!(world.totals("r").await, (3, 3));
+}
+
+#[tokio::test]
+async fn an_address_past_its_rate_is_told_when_to_retry() {
+    let mut world = World::new().await;
+    world.decryptor.set("max_calls_per_second", 1);
+    world.decryptor.restart().await;
+    let application = world.honest("ann", 1, Decryptor);
+    let answers = join_all((0..50).map(|_| world.register(application.clone()))).await;
+    let refusals: Vec<Refusal> = answers.into_iter().filter_map(Result::err).collect();
+    assert!((1..50).contains(&refusals.len()));
+    assert!(
+        refusals
+            .iter()
+            .all(|refusal| refusal.reason == RateLimited && refusal.retry_after.is_some())
+    );
+    eventually(async || world.register(application.clone()).await.ok()).await;
+}
+
+#[tokio::test]
+async fn a_connection_past_the_limit_is_closed() {
+    let mut world = World::new().await;
+    world.decryptor.set("max_connections", 2);
+    world.decryptor.restart().await;
+    let connect = async || TcpStream::connect(world.decryptor.address()).await.unwrap();
+    let held = (connect().await, connect().await);
+    assert_eq!(connect().await.read(&mut [0]).await.unwrap(), 0);
+    assert!(!answers(&world.config.decryptor).await);
+    drop(held);
+    eventually(async || answers(&world.config.decryptor).await.then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_message_past_its_methods_limit_gets_a_reason() {
+    let world = World::new().await;
+    let refusal =
+        world.register(world.application(1, Decryptor, &"x".repeat(40_000))).await.unwrap_err();
+    assert!(
+        refusal.reason == TooLarge && refusal.message.contains("at most 32768 bytes"),
+        "{refusal}"
+    );
+}
+
+#[tokio::test]
+async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
+    // Reports of 8,000 wires, so that some tens of them fill a core's share of the queue.
+    let flags: Vec<_> = (0..8000).map(|flag| format!("{flag}")).collect();
+    let world = World::with_task(
+        &TASK.replace("type = 'count'", &format!("type = 'flags', flags = {flags:?}")),
+    )
+    .await;
+    let (clients, task, round) = (world.join_many(8).await, world.task(), &name("r"));
+    let junk = vec![0xff; task.definition().circuit().report_len()];
+
+    // Nothing leaves the queue while the look-up's table is locked.
+    let mut blocker = world.aggregator.database().await.begin().await.unwrap();
+    blocker.execute("LOCK TABLE slots").await.unwrap();
+    let calls = clients
+        .iter()
+        .flat_map(|client| [(); 3].map(|()| client.send(vec![client.seal(task, round, &junk); 8])));
+    let unblock = async {
+        eventually(async || {
+            world
+                .aggregator
+                .metric("heli_queue_fill_ratio{queue=\"reports\"}")
+                .await
+                .filter(|fill| *fill > 0.95)
+        })
+        .await;
+        let shed = eventually(async || {
+            clients[0].send(vec![clients[0].seal(task, round, &junk)]).await.ok()?.remove(0).err()
+        })
+        .await;
+        blocker.rollback().await.unwrap();
+        shed
+    };
+    let (answers, shed) = tokio::join!(join_all(calls), unblock);
+
+    assert!(shed.reason == Overloaded && shed.retry_after.is_some(), "{shed}");
+    let reasons: Vec<_> = answers.into_iter().flatten().flatten().map(reason).collect();
+    assert!(
+        reasons.contains(&MalformedReport)
+            && reasons.iter().all(|reason| matches!(reason, MalformedReport | Overloaded))
+    );
+    assert_eq!(world.aggregator.metric("heli_queue_depth{queue=\"reports\"}").await, Some(0.0));
+}
