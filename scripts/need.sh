@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs whichever of the named tools is missing: cc, postgresql, valgrind, buf.
+# Installs whichever of the named tools is missing: cc, c++, postgresql, valgrind, buf.
 set -eu
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
 
@@ -32,21 +32,21 @@ from_conda_forge() {
 
 install() {
     case $1 in
-    cc) debian=build-essential fedora=gcc ;;
+    cc | c++) debian=build-essential fedora=gcc-c++ ;;
     postgresql) debian=postgresql fedora=postgresql-server ;;
     valgrind) debian=valgrind fedora=valgrind ;;
     *) debian='' fedora='' ;;
     esac
     # Without root, conda-forge needs no password. Root runs PostgreSQL as another user, who may
     # not be able to enter this checkout, so root takes the system's package.
-    if has micromamba && [ "$1" != cc ] && { [ -z "$debian" ] || [ "$(id -u)" != 0 ]; }; then
+    if has micromamba && [ "$debian" != build-essential ] && { [ -z "$debian" ] || [ "$(id -u)" != 0 ]; }; then
         from_conda_forge "$1"
     elif has apt-get && [ -n "$debian" ]; then
         as_root apt-get update -qq
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$debian"
     elif has dnf && [ -n "$fedora" ]; then
         as_root dnf install --assumeyes "$fedora"
-    elif has brew && [ "$1" != cc ]; then
+    elif has brew && [ "$debian" != build-essential ]; then
         brew install "$1"
     else
         echo "No package manager here has $1. Install it, or micromamba, and try again." >&2

@@ -1,7 +1,7 @@
 //! Heli beside Prio3, on one core. The two take turns, and each ratio is the median over turns,
 //! so that a machine whose speed drifts affects both alike.
 
-use std::time::Duration;
+use std::process::ExitCode;
 
 use comfy_table::{CellAlignment, Table, presets};
 use heli_loadtest::{Cost, Heli, Scheme, prio3};
@@ -10,46 +10,64 @@ use heli_loadtest::{Cost, Heli, Scheme, prio3};
 const REPORTS: usize = 512;
 const TURNS: usize = 9;
 
-fn main() {
+const MEASURES: [Measure; 3] = [
+    Measure { name: "servers", unit: "µs", of: |cost| cost.servers.as_secs_f64() * 1e6 },
+    Measure { name: "client", unit: "µs", of: |cost| cost.client.as_secs_f64() * 1e6 },
+    Measure { name: "upload", unit: "B", of: |cost| cost.upload_bytes as f64 },
+];
+
+/// For each number of flags, in the order of the measures.
+const TARGETS: [(usize, [Option<Target>; 3]); 3] = [
+    (1, [Some(Target::Ratio(0.4)), None, None]),
+    (32, [Some(Target::Ratio(1.25)), Some(Target::Ratio(10.0)), Some(Target::Absolute(1800.0))]),
+    (128, [None, None, None]),
+];
+
+struct Measure {
+    name: &'static str,
+    unit: &'static str,
+    of: fn(&Cost) -> f64,
+}
+
+enum Target {
+    Ratio(f64),
+    Absolute(f64),
+}
+
+fn main() -> ExitCode {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
     table.set_header(["Flags", "Per report", "Heli", "Prio3", "Ratio", "Target"]);
-    for (flags, servers_target, client_target, bytes_target) in
-        [(1, "0.4", "", ""), (32, "1.25", "10", "1800 B"), (128, "", "", "")]
-    {
+    let mut missed = false;
+    for (flags, targets) in TARGETS {
         let turns = take_turns(flags);
-        let time = |name: &str, target: &str, part: fn(&Cost) -> Duration| {
-            let micros = |cost: &Cost| part(cost).as_secs_f64() * 1e6;
-            [
-                flags.to_string(),
-                name.to_owned(),
-                format!("{:.1} µs", median(turns.iter().map(|(heli, _)| micros(heli)))),
-                format!("{:.1} µs", median(turns.iter().map(|(_, peer)| micros(peer)))),
-                format!(
-                    "{:.2}",
-                    median(turns.iter().map(|(heli, peer)| micros(heli) / micros(peer)))
-                ),
-                target.to_owned(),
-            ]
-        };
-        table.add_row(time("servers", servers_target, |cost| cost.servers));
-        table.add_row(time("client", client_target, |cost| cost.client));
-        let (heli, peer) = (turns[0].0.upload_bytes, turns[0].1.upload_bytes);
-        let ratio = format!("{:.2}", heli as f64 / peer as f64);
-        table.add_row([
-            &flags.to_string(),
-            "upload",
-            &format!("{heli} B"),
-            &format!("{peer} B"),
-            &ratio,
-            bytes_target,
-        ]);
+        for (Measure { name, unit, of }, target) in MEASURES.into_iter().zip(targets) {
+            let heli = median(turns.iter().map(|(heli, _)| of(heli)));
+            let peer = median(turns.iter().map(|(_, peer)| of(peer)));
+            let ratio = median(turns.iter().map(|(heli, peer)| of(heli) / of(peer)));
+            let (target, is_met) = match target {
+                None => (String::new(), true),
+                Some(Target::Ratio(most)) => (most.to_string(), ratio <= most),
+                Some(Target::Absolute(most)) => (format!("{most} {unit}"), heli <= most),
+            };
+            missed |= !is_met;
+            let target = if is_met { target } else { format!("missed {target}") };
+            table.add_row([
+                &flags.to_string(),
+                name,
+                &format!("{heli:.0} {unit}"),
+                &format!("{peer:.0} {unit}"),
+                &format!("{ratio:.2}"),
+                &target,
+            ]);
+        }
     }
     table
         .column_iter_mut()
         .skip(2)
         .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     println!("{table}");
+    ExitCode::from(u8::from(missed))
 }
 
 fn take_turns(flags: usize) -> Vec<(Cost, Cost)> {

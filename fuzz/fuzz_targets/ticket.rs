@@ -1,0 +1,16 @@
+#![no_main]
+
+use heli_api::{Application, Role, Ticket, proto};
+use heli_fuzz::CONFIG;
+use prost::Message;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(proto::RegisterResponse { ticket: Some(ticket), .. }) = Message::decode(bytes)
+        && let Ok(ticket) = Ticket::verify(&ticket, &CONFIG.population)
+    {
+        assert_eq!(ticket.slot, 70_000, "only the frozen ticket is signed");
+    }
+    if let Ok(proto::EnrollRequest { application, .. }) = Message::decode(bytes) {
+        let _ = Application::verify(application, Role::Decryptor);
+    }
+});

@@ -1,0 +1,50 @@
+//! Drills: real service processes on loopback, under faults and under load. Each is bounded, stops
+//! by itself, and fails if what it checks does not hold.
+
+mod chaos;
+#[cfg(target_os = "linux")]
+mod overload;
+mod proxy;
+mod rig;
+#[cfg(target_os = "linux")]
+mod tenants;
+mod workload;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+use tokio::runtime::Builder;
+
+/// Runs real Heli services on loopback, under faults and under load
+#[derive(Parser)]
+enum Drill {
+    /// Kill replicas, restart PostgreSQL and cut connections while rounds run
+    Chaos(chaos::Options),
+    /// Offer a one-core aggregator five times what it can take
+    #[cfg(target_os = "linux")]
+    Overload(overload::Options),
+    /// Run a round in each of many populations, and measure the decryptor's memory
+    #[cfg(target_os = "linux")]
+    Tenants(tenants::Options),
+    /// Run a service, as the drills do
+    #[command(hide = true)]
+    Serve {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    let threads = || Builder::new_multi_thread().enable_all().build();
+    match Drill::parse() {
+        Drill::Chaos(options) => threads()?.block_on(chaos::run(options)),
+        // One thread, so that it can be kept off the aggregator's core.
+        #[cfg(target_os = "linux")]
+        Drill::Overload(options) => {
+            Builder::new_current_thread().enable_all().build()?.block_on(overload::run(options))
+        }
+        #[cfg(target_os = "linux")]
+        Drill::Tenants(options) => threads()?.block_on(tenants::run(options)),
+        Drill::Serve { arguments } => threads()?.block_on(heli_local::serve(arguments)),
+    }
+}

@@ -1,0 +1,94 @@
+//! What every drill sets up.
+
+use std::net::SocketAddr;
+use std::{env, fs};
+
+use anyhow::Context;
+use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
+use heli_api::proto::{PopulationSettings, Scope};
+use heli_api::{ClientConfig, Role};
+use heli_local::{Databases, Postgres, Replica, Site};
+use heli_task::{Definition, Name};
+use tempfile::TempDir;
+
+/// A throwaway folder with certificates and secrets. It must outlive what it starts.
+pub(crate) struct Rig {
+    pub(crate) site: Site,
+    pub(crate) issuer: TrialIssuer,
+    _folder: TempDir,
+}
+
+impl Rig {
+    pub(crate) fn new() -> anyhow::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("heli-drill-").tempdir()?;
+        Ok(Self {
+            site: Site::open(folder.path())?,
+            issuer: TrialIssuer::generate(),
+            _folder: folder,
+        })
+    }
+
+    /// A PostgreSQL server for one service, and the URL of its database.
+    pub(crate) async fn postgres(&self, role: Role) -> anyhow::Result<(Postgres, String)> {
+        let postgres = Postgres::start(&self.site.file(role, "postgres")).await?;
+        let url = Databases::at(&postgres.url())?.ensure(role.as_str()).await?;
+        Ok((postgres, url))
+    }
+
+    pub(crate) async fn replica(
+        &self,
+        role: Role,
+        number: usize,
+        database_url: &str,
+    ) -> anyhow::Result<Replica> {
+        let stem = self.site.0.join(format!("{role}-{number}"));
+        Replica::start(&env::current_exe()?, role, &self.site.settings(role, database_url), &stem)
+            .await
+    }
+
+    pub(crate) fn admin(
+        &self,
+        aggregator: SocketAddr,
+        decryptor: SocketAddr,
+    ) -> anyhow::Result<Admin> {
+        Admin::new(Profile::new(
+            self.site.access(Role::Aggregator, aggregator)?,
+            self.site.access(Role::Decryptor, decryptor)?,
+        ))
+    }
+
+    /// Creates a population with one manual task, named `drill`, of these `metrics`.
+    pub(crate) async fn populate(
+        &self,
+        admin: &Admin,
+        population: &str,
+        metrics: &str,
+    ) -> anyhow::Result<(Admin, ClientConfig)> {
+        let task = Definition::from_toml(&format!(
+            "name = 'drill'\nschedule = 'manual'\nmax_clients = 1_000_000\n\
+             privacy = {{ min_participants = 2, max_dropout = 1 }}\nmetrics = [{metrics}]"
+        ))?;
+        let (mut admin, name) = (admin.clone(), population.parse::<Name>()?);
+        let new = NewPopulation::new(&name, self.issuer.name.clone(), *task.policy());
+        let settings = |settings: &mut PopulationSettings| {
+            (settings.issuer_keys, settings.max_releases_per_day) = (self.issuer.jwks(), 1_000_000);
+        };
+        admin.create_population(&name, new, settings).await?;
+        admin.profile.aggregator.results_token =
+            Some(admin.create_token(&name, Scope::Results).await?.secret);
+        admin.profile.population = Some(name);
+        admin.create_task(&task).await?;
+        let config = admin.client_config(vec![task]).await?;
+        Ok((admin, config))
+    }
+}
+
+/// The most memory that the process has had resident, in MB.
+#[cfg(target_os = "linux")]
+pub(crate) fn peak_megabytes(replica: &Replica) -> anyhow::Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", replica.process.pid()))?;
+    let kibibytes = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok()
+    });
+    Ok(kibibytes.context("no peak in the process's status")? * 1024.0 / 1e6)
+}
