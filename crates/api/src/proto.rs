@@ -7,6 +7,9 @@ tonic::include_proto!("heli.v1");
 /// The schema, for gRPC reflection.
 pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The schema of the details in errors.
+pub const ERROR_DESCRIPTOR_SET: &[u8] = tonic_types::pb::FILE_DESCRIPTOR_SET;
+
 macro_rules! redact {
     ($($message:ident),+) => {$(
         impl fmt::Debug for $message {

@@ -120,7 +120,11 @@ fn command<S: Service>() -> Command {
         .mut_arg("listen", |listen| listen.default_value(S::DEFAULT_LISTEN))
         .mut_args(|setting| {
             let is_secret = Config::SECRET.contains(&setting.get_id().as_str());
-            setting.global(true).hide_env_values(true).hide_default_value(is_secret)
+            setting
+                .global(true)
+                .help_heading("Settings")
+                .hide_env_values(true)
+                .hide_default_value(is_secret)
         });
     Maintenance::<S::Recovery>::augment_subcommands(command)
         .about(S::ABOUT)

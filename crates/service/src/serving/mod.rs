@@ -10,11 +10,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heli_api::proto::FILE_DESCRIPTOR_SET;
+use heli_api::Role;
 use heli_api::proto::population_service_server::PopulationServiceServer;
 use heli_api::proto::token_service_server::TokenServiceServer;
+use heli_api::proto::{ERROR_DESCRIPTOR_SET, FILE_DESCRIPTOR_SET};
 use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
+use tonic_reflection::server::Builder as Reflection;
 
 use self::gate::Gate;
 use self::listener::Listener;
@@ -87,12 +89,18 @@ impl Server {
                 .add_service(PopulationServiceServer::new(admin.clone()))
                 .add_service(TokenServiceServer::new(admin))
         };
+        let role = server.node.role;
+        let (public_names, admin_names) = ([public_service(role)], admin_services(role));
         match admin {
             Some(admin) => {
-                server.serve_grpc(admin, with_admin(Routes::default()))?;
-                server.serve_grpc(public, services.public)?;
+                server.serve_grpc(admin, with_admin(Routes::default()), admin_names)?;
+                server.serve_grpc(public, services.public, &public_names)?;
             }
-            None => server.serve_grpc(public, with_admin(services.public))?,
+            None => server.serve_grpc(
+                public,
+                with_admin(services.public),
+                &[&public_names, admin_names].concat(),
+            )?,
         }
         if let Some(listener) = metrics {
             monitoring::serve(listener, &server.node, &server.readiness, &server.background);
@@ -100,11 +108,18 @@ impl Server {
         Ok(server)
     }
 
-    fn serve_grpc(&self, listener: Listener, routes: Routes) -> anyhow::Result<()> {
+    fn serve_grpc(&self, listener: Listener, routes: Routes, names: &[&str]) -> anyhow::Result<()> {
         let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            let schemas =
+                [FILE_DESCRIPTOR_SET, tonic_health::pb::FILE_DESCRIPTOR_SET, ERROR_DESCRIPTOR_SET];
+            let builder = schemas
+                .into_iter()
+                .fold(Reflection::configure(), Reflection::register_encoded_file_descriptor_set);
+            names
+                .iter()
+                .copied()
+                .chain(["grpc.health.v1.Health"])
+                .fold(builder, Reflection::with_service_name)
         };
         let routes = routes
             .add_service(self.readiness.health_service())
@@ -139,5 +154,21 @@ impl Server {
         if drained.await.is_err() {
             tracing::warn!("stopping with calls unfinished, which their clients will send again");
         }
+    }
+}
+
+fn public_service(role: Role) -> &'static str {
+    match role {
+        Role::Aggregator => "heli.v1.AggregatorService",
+        Role::Decryptor => "heli.v1.DecryptorService",
+    }
+}
+
+fn admin_services(role: Role) -> &'static [&'static str] {
+    match role {
+        Role::Aggregator => {
+            &["heli.v1.PopulationService", "heli.v1.TaskService", "heli.v1.TokenService"]
+        }
+        Role::Decryptor => &["heli.v1.PopulationService", "heli.v1.TokenService"],
     }
 }

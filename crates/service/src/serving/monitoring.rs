@@ -7,13 +7,13 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use heli_api::Role;
 use tokio::time::timeout;
 use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
 use super::listener::Listener;
+use super::public_service;
 use crate::metrics::set;
 use crate::{Background, Error, Node, check_not_restored};
 
@@ -77,11 +77,7 @@ impl Readiness {
     async fn publish(&self) {
         let status =
             if self.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
-        let service = match self.node.role {
-            Role::Aggregator => "heli.v1.AggregatorService",
-            Role::Decryptor => "heli.v1.DecryptorService",
-        };
-        for name in ["", service] {
+        for name in ["", public_service(self.node.role)] {
             self.reporter.set_service_status(name, status).await;
         }
     }
