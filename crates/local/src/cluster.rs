@@ -89,7 +89,11 @@ impl Cluster {
         };
         let new = NewPopulation::new(&name, issuer.name.clone(), floor);
         admin
-            .create_population(&name, new, |settings| settings.issuer_keys = issuer.jwks())
+            .create_population(&name, new, |settings| {
+                settings.issuer_keys = issuer.jwks();
+                // So that a trial can have rounds of a few seconds.
+                settings.max_releases_per_day = 1_000_000;
+            })
             .await?;
         admin.profile.aggregator.results_token = Some(match results_token {
             Some(token) => token,

@@ -7,7 +7,9 @@
 CREATE TABLE server (
     only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     signing_key bytea NOT NULL, -- sealed
-    home        text  NOT NULL  -- database_home(), when it was created or last recovered
+    home        text  NOT NULL, -- database_home(), when it was created or last recovered
+    -- The row's own xmin, until a restore into this very table writes the row anew.
+    written_by  xid   NOT NULL DEFAULT pg_current_xact_id()::xid
 );
 
 -- Changes when the data is loaded from a dump, and when the server is recovered to a point in
@@ -19,7 +21,7 @@ CREATE FUNCTION database_home() RETURNS text LANGUAGE sql AS $$
 $$;
 
 CREATE FUNCTION was_restored() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
-    RETURN NOT EXISTS (SELECT FROM server WHERE home = database_home());
+    RETURN NOT EXISTS (SELECT FROM server WHERE home = database_home() AND written_by = xmin);
 END $$;
 
 CREATE TABLE populations (

@@ -5,6 +5,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::Error;
 
+const CHORE_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// A service's background work.
 #[derive(Clone, Default)]
 pub struct Background {
@@ -36,7 +38,10 @@ impl Background {
         self.spawn_until_stop(async move {
             let mut last_error = None;
             loop {
-                let error = chore().await.err().map(|error| error.to_string());
+                let error = give_up_after(CHORE_TIMEOUT, chore())
+                    .await
+                    .err()
+                    .map(|error| error.to_string());
                 match &error {
                     _ if error == last_error => {}
                     Some(error) => {
@@ -53,5 +58,16 @@ impl Background {
     pub(crate) async fn finished(&self) {
         self.tracker.close();
         self.tracker.wait().await;
+    }
+}
+
+/// Nothing else ends a query whose connection has died without a word.
+pub async fn give_up_after<T, E: Into<Error>>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Error> {
+    match tokio::time::timeout(limit, work).await {
+        Ok(outcome) => outcome.map_err(Into::into),
+        Err(_) => Err(Error::Internal(format!("no answer in {} s", limit.as_secs()))),
     }
 }

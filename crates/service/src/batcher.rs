@@ -9,11 +9,10 @@ use heli_api::{Reason, Refusal};
 use prometheus::{Gauge, Histogram, IntGauge};
 use rand::Rng;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::{Background, Error, Metrics};
+use crate::{Background, Error, Metrics, give_up_after};
 
-/// Frees a worker whose database connection has died without a word.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub trait BatchHandler: Send + Sync + 'static {
@@ -199,10 +198,8 @@ impl<H: BatchHandler> Waiting<H> {
 async fn run<H: BatchHandler>(handler: &H, key: H::Key, jobs: Vec<Job<H>>) {
     let (items, replies): (Vec<_>, Vec<_>) =
         jobs.into_iter().map(|job| (job.item, (job.reply, job.place))).unzip();
-    let answers = timeout(BATCH_TIMEOUT, handler.handle(key, items)).await;
-    let answers = answers
-        .unwrap_or_else(|_| Err(Error::Internal("a batch timed out".into())))
-        .unwrap_or_else(|error| {
+    let answers =
+        give_up_after(BATCH_TIMEOUT, handler.handle(key, items)).await.unwrap_or_else(|error| {
             let refusal = Refusal::from(error);
             replies.iter().map(|_| Err(refusal.clone())).collect()
         });

@@ -76,9 +76,9 @@ pub struct Config {
     #[arg(long, env = "HELI_SHUTDOWN_DELAY", value_name = "SPAN", default_value = "0s")]
     pub shutdown_delay: Span,
 
-    /// Which events to log, such as `warn` or `info,heli_aggregator=debug`
-    #[arg(long, env = "HELI_LOG", value_name = "FILTER", default_value = "info")]
-    pub log: String,
+    /// The least severe events to log: error, warn, info, debug or trace
+    #[arg(long, env = "HELI_LOG", value_name = "LEVEL", default_value = "info")]
+    pub log: tracing::Level,
 
     /// How to write them to standard error
     #[arg(long, env = "HELI_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]

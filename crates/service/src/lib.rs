@@ -23,7 +23,7 @@ mod serving;
 mod vault;
 
 pub use access::Caller;
-pub use background::Background;
+pub use background::{Background, give_up_after};
 pub use batcher::{BatchHandler, BatchLimits, Batcher, overloaded};
 pub use clock::{CLOCK_SKEW, Clock};
 pub use config::{Config, Link};
@@ -36,4 +36,4 @@ pub use program::{Invocation, Service};
 pub use recovery::{check_not_barred, check_not_restored, check_releasable};
 pub use roster::{Bound, Claim, Roster};
 pub use secrets::Secrets;
-pub use serving::{Peer, Server, Services};
+pub use serving::{Peer, Server, Services, check_key_pair};

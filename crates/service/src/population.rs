@@ -92,6 +92,11 @@ pub struct Quotas {
     pub task_wires: u32,
 }
 
+impl Quotas {
+    /// It leaves room for 31 more ranges of slots, one for each recovery.
+    pub const MOST_REGISTRATIONS: u32 = 1 << 27;
+}
+
 impl From<&PopulationSettings> for Quotas {
     fn from(settings: &PopulationSettings) -> Self {
         let or = |quota, default| NonZero::new(quota).map_or(default, NonZero::get);

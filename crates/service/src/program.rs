@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, anyhow, bail};
-use clap::{Arg, Args, Command, FromArgMatches, Subcommand, value_parser};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Subcommand, value_parser};
 use heli_api::Role;
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
@@ -84,7 +85,7 @@ impl<S: Service> Invocation<S> {
         let mut command = command::<S>();
         let first_look = command.clone().ignore_errors(true).try_get_matches_from(&arguments)?;
         if let Some(file) = first_look.get_one::<PathBuf>("config") {
-            command = with_defaults_from(command, file)
+            command = with_defaults_from(command, file, &first_look)
                 .with_context(|| format!("cannot use {}", file.display()))?;
         }
         let matches = command.try_get_matches_from(arguments)?;
@@ -133,7 +134,11 @@ fn command<S: Service>() -> Command {
 }
 
 /// The file's values become defaults, so they pass the flags' own checks and yield to them.
-fn with_defaults_from(mut command: Command, file: &Path) -> anyhow::Result<Command> {
+fn with_defaults_from(
+    mut command: Command,
+    file: &Path,
+    given: &ArgMatches,
+) -> anyhow::Result<Command> {
     let text = fs::read_to_string(file)?;
     // The parser's own message quotes the line, which may hold a secret.
     let table: toml::Table = toml::from_str(&text).map_err(|error| {
@@ -146,6 +151,11 @@ fn with_defaults_from(mut command: Command, file: &Path) -> anyhow::Result<Comma
                 "there is no setting {key:?}; settings are the flags of --help, with `_` for `-`"
             );
         }
+        // A secret and its file are one setting, so either one overrides both.
+        let twin = key.strip_suffix("_file").map_or_else(|| format!("{key}_file"), str::to_owned);
+        if given.ids().any(|id| *id == twin) {
+            continue;
+        }
         let values = value.as_array().cloned().unwrap_or_else(|| vec![value]);
         let values = values
             .iter()
@@ -156,17 +166,17 @@ fn with_defaults_from(mut command: Command, file: &Path) -> anyhow::Result<Comma
 }
 
 fn start_logging(config: &Config) -> anyhow::Result<()> {
-    let chosen: Targets = config.log.parse().context("--log is not a filter")?;
-    // Libraries' own debug output can quote what passes through them, so it is never enabled.
-    let allowed = Targets::new()
-        .with_default(tracing::Level::WARN)
-        .with_target("heli", tracing::Level::TRACE);
+    // Libraries' debug output can quote what passes through them, as can sqlx's warnings about a URL.
+    let chosen = Targets::new()
+        .with_default(config.log.min(Level::WARN))
+        .with_target("sqlx_postgres::options", LevelFilter::OFF)
+        .with_target("heli", config.log);
     let lines = fmt::layer().with_writer(io::stderr).with_ansi(false);
     let lines = match config.log_format {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
         LogFormat::Text => lines.boxed(),
     };
-    Ok(tracing_subscriber::registry().with(lines).with(chosen).with(allowed).try_init()?)
+    Ok(tracing_subscriber::registry().with(lines).with(chosen).try_init()?)
 }
 
 async fn serve(settings: &impl Service) -> anyhow::Result<()> {

@@ -49,15 +49,22 @@ pub(crate) async fn recover<S: Service>(
     options: &S::Recovery,
 ) -> anyhow::Result<String> {
     let mut transaction = node.pool.begin().await?;
-    sqlx::query("UPDATE rosters SET recovered_at = greatest($1, recovered_at + 1)")
-        .bind(node.clock.unix_seconds() as i64)
-        .execute(&mut *transaction)
-        .await?;
+    let populations =
+        sqlx::query("UPDATE rosters SET recovered_at = greatest($1, recovered_at + 1)")
+            .bind(node.clock.unix_seconds() as i64)
+            .execute(&mut *transaction)
+            .await?
+            .rows_affected();
+    anyhow::ensure!(
+        populations > 0,
+        "this database has no population; if it is the right one, pass --nothing-lost"
+    );
     let report = S::recover(node, &mut transaction, options).await?;
     settle(&mut transaction).await?;
     transaction.commit().await?;
     Ok(format!(
-        "{report}\nRounds that could have been released until now are barred, and so are existing manual tasks.\n\
+        "Populations recovered: {populations}.\n{report}\n\
+         Rounds that could have been released until now are barred, as is every manual task without a later not_before.\n\
          Tokens and clients that were revoked since the backup work again: revoke them once more."
     ))
 }
@@ -68,5 +75,8 @@ pub(crate) async fn adopt(node: &Node) -> anyhow::Result<String> {
 }
 
 async fn settle(db: &mut PgConnection) -> sqlx::Result<()> {
-    sqlx::query("UPDATE server SET home = database_home()").execute(db).await.map(drop)
+    sqlx::query("UPDATE server SET home = database_home(), written_by = DEFAULT")
+        .execute(db)
+        .await
+        .map(drop)
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heli_service::{Background, Error, Node};
+use heli_service::{Background, Error, Node, give_up_after};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 
@@ -37,7 +37,7 @@ impl Closer {
         let places = Arc::new(Semaphore::new(ROUNDS_AT_ONCE));
         while let Ok(place) = places.clone().acquire_owned().await {
             // An outage of the database is logged by the probe.
-            let Ok(Some(round)) = self.lease_due_round().await else {
+            let Ok(Some(round)) = give_up_after(LEASE, self.lease_due_round()).await else {
                 let _ = timeout(POLL, self.wake.notified()).await;
                 continue;
             };
@@ -57,7 +57,7 @@ impl Closer {
         if let Err(error) = outcome {
             tracing::warn!(round, %error, "cannot finish a round yet");
             // If this fails too, the lease runs out and the round is due again.
-            let _ = self.retry_later(round, &error).await;
+            let _ = give_up_after(LEASE, self.retry_later(round, &error)).await;
         }
     }
 

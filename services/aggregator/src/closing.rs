@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use heli_api::{Reason, ReleaseRequest};
 use heli_crypto::{Aggregate, DecodeError, Digest, Mask, ReleaseError, Round, Slot, SlotSet};
-use heli_service::{Error, Node, Population, check_not_restored};
+use heli_service::{Error, Node, Population, check_not_restored, give_up_after};
 use heli_task::Name;
 use rand::rngs::OsRng;
 use roaring::RoaringBitmap;
@@ -24,6 +25,9 @@ use crate::rounds::State;
 use crate::tasks::{StoredTask, Tasks};
 
 const PARTIAL_SUMS_AT_ONCE: usize = 256;
+/// A replica keeps its lease while it waits, so every wait has an end. Only decoding has none.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
+const MERGE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Closing {
     node: Arc<Node>,
@@ -40,10 +44,12 @@ impl Closing {
 
     pub(crate) async fn finish(&self, id: i64) -> Result<(), Error> {
         loop {
-            let (attempt, progress) = self.load(id).await?;
+            let (attempt, progress) = give_up_after(QUERY_TIMEOUT, self.load(id)).await?;
             match progress {
-                Progress::Frozen => self.merge(attempt).await?,
-                Progress::Merged(merged) => self.obtain_release(attempt, merged).await?,
+                Progress::Frozen => give_up_after(MERGE_TIMEOUT, self.merge(attempt)).await?,
+                Progress::Merged(merged) => {
+                    give_up_after(QUERY_TIMEOUT, self.obtain_release(attempt, merged)).await?
+                }
                 Progress::Released(merged, release) => {
                     self.publish(attempt, merged, release).await?
                 }
@@ -165,7 +171,10 @@ impl Closing {
         release: Vec<u8>,
     ) -> Result<(), Error> {
         let _turn = self.decoder.acquire().await;
-        let (decoded, epochs) = (attempt.clone(), self.later_epochs(&attempt.population).await?);
+        let (decoded, epochs) = (
+            attempt.clone(),
+            give_up_after(QUERY_TIMEOUT, self.later_epochs(&attempt.population)).await?,
+        );
         let totals = spawn_blocking(move || {
             let masks = decoded.masks(&merged, &epochs, &release)?;
             let totals = merged.sum.open(&decoded.round, &masks, merged.set.slots().len());
@@ -176,7 +185,8 @@ impl Closing {
             "UPDATE rounds SET state = 'published', totals = $3, changed_at = $4, due_at = NULL, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'released'",
         );
-        update.bind(totals).bind(self.now()).execute(&self.node.pool).await?;
+        give_up_after(QUERY_TIMEOUT, update.bind(totals).bind(self.now()).execute(&self.node.pool))
+            .await?;
         let (population, task) = (&attempt.population.name, attempt.task.task.name());
         tracing::info!(population, %task, round = %attempt.name, "published");
         Ok(())

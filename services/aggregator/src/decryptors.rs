@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::{Bearer, Refusal, ReleaseRequest};
-use heli_service::{Error, Node, Population};
+use heli_service::{Error, Node, Population, check_key_pair};
 use prometheus::IntCounterVec;
 use tonic::transport::Identity;
 
@@ -32,9 +32,11 @@ impl Decryptors {
             "Requests to decryptors.",
             &["reason"],
         );
-        let decryptors = Self { node, identity: cert.zip(key), requests };
-        decryptors.identity()?;
-        Ok(decryptors)
+        let identity = cert.zip(key);
+        if let Some((cert, key)) = &identity {
+            check_key_pair(cert, key).context("cannot use the client certificate")?;
+        }
+        Ok(Self { node, identity, requests })
     }
 
     /// Each request has a connection of its own: they are rare, and so always use today's certificate.

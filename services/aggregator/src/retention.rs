@@ -27,7 +27,7 @@ async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
         "UPDATE rounds r SET is_purged = true, slot_set = NULL, sum = NULL, release = NULL,
              participants = coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id))
          WHERE id = (
-             SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND changed_at <= $1
+             SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND (changed_at <= $1 OR participants = 0)
              LIMIT 1 FOR UPDATE SKIP LOCKED
          ) RETURNING id",
     )

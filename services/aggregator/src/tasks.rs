@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use heli_api::{Reason, Refusal, proto};
 use heli_crypto::Digest;
-use heli_service::{Error, Node, Population};
+use heli_service::{Error, Node, Population, check_not_barred};
 use heli_task::{Definition, Name, Schedule, Task};
 use moka::sync::Cache;
 
@@ -41,6 +41,7 @@ impl Tasks {
         task: &Task,
     ) -> Result<proto::Task, Error> {
         population.check_task_size(task)?;
+        self.check_schedule(population, task).await?;
         let roster = sqlx::query_scalar("SELECT roster_size($1, NULL)").bind(population.row);
         let roster: i64 = roster.fetch_one(&self.node.pool).await?;
         let (definition, required) =
@@ -70,6 +71,37 @@ impl Tasks {
             );
             Refusal::new(Reason::NameTaken, message).into()
         })
+    }
+
+    /// Each round is a table here and a release at the decryptor, so schedules share a quota.
+    async fn check_schedule(&self, population: &Population, task: &Task) -> Result<(), Error> {
+        let rounds_per_day = |definition: &Definition| match definition.schedule() {
+            Schedule::Manual { .. } => 0.0,
+            Schedule::Every { period, .. } => 86_400.0 / period as f64,
+        };
+        if let schedule @ Schedule::Manual { .. } = task.definition().schedule() {
+            let any_round = schedule.window(task.name()).map_err(Error::corrupt("schedule"))?;
+            return Ok(check_not_barred(&any_round, population.recovered_at)?);
+        }
+        let mut rounds = rounds_per_day(task.definition());
+        for other in self
+            .list(population, None)
+            .await?
+            .iter()
+            .filter(|other| !other.ended && other.digest != task.digest().0)
+        {
+            rounds += rounds_per_day(
+                &Definition::from_toml(&other.definition).map_err(Error::corrupt("task"))?,
+            );
+        }
+        let quota = population.quotas.releases_per_day;
+        if rounds > quota.into() {
+            let message = format!(
+                "the population's schedules would need {rounds:.0} releases a day, and its quota is {quota}"
+            );
+            return Err(Refusal::new(Reason::QuotaExceeded, message).into());
+        }
+        Ok(())
     }
 
     pub(crate) async fn end(&self, task: &StoredTask) -> Result<(), Error> {

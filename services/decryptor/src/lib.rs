@@ -69,11 +69,11 @@ impl Service for Settings {
     }
 
     async fn recover(
-        node: &Node,
+        _: &Node,
         db: &mut PgConnection,
         options: &recovery::Options,
     ) -> anyhow::Result<String> {
-        recovery::skip_slots(node, db, options).await
+        recovery::skip_slots(db, options).await
     }
 }
 

@@ -21,8 +21,8 @@ pub(crate) async fn check(
         .window(&request.round)
         .map_err(|error| Refusal::invalid(error.to_string()))?;
 
-    let (next_slot, recovered_at, roster): (i64, i64, i64) = sqlx::query_as(
-        "SELECT next_slot, recovered_at, roster_size($1, $2) FROM rosters WHERE population = $1",
+    let (next_slot, devices, recovered_at, roster): (i64, i64, i64, i64) = sqlx::query_as(
+        "SELECT next_slot, devices, recovered_at, roster_size($1, $2) FROM rosters WHERE population = $1",
     )
     .bind(population.row)
     .bind(window.roster_at().map(|end| end as i64))
@@ -32,6 +32,14 @@ pub(crate) async fn check(
     if let Some(slot) = slots.max().filter(|slot| i64::from(*slot) >= next_slot) {
         let message = format!("the set holds slot {slot}, which was never assigned");
         return Err(Refusal::new(Reason::UnassignedSlot, message).into());
+    }
+    // Skipped slots have no block sums, so this bounds the work of a release.
+    if slots.len() > devices as u64 + u64::from(population.quotas.registrations) {
+        return Err(Refusal::new(
+            Reason::UnassignedSlot,
+            "the set holds more slots than can have been assigned",
+        )
+        .into());
     }
     check_identities_differ(db, population, slots).await?;
 

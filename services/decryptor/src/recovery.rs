@@ -1,61 +1,43 @@
 //! Passes over every slot that may have been issued since a backup.
 //!
-//! A population issues fewer slots than its quota between recoveries, and each recovery moves on
-//! by one quota. So after `n` recoveries that the backup knows nothing of, moving on by `n + 1`
-//! quotas is past them all.
+//! Slots come in ranges as large as any population's quota can be. Recovery number `n` moves every
+//! population to the start of range `n`. So no slot is issued twice unless a number is used twice,
+//! whichever backups are restored in whatever order.
 
-use heli_crypto::Digest;
-use heli_service::Node;
+use anyhow::ensure;
+use heli_service::Quotas;
 use sqlx::PgConnection;
 
-const SLOTS: i64 = 1 << 32;
+const RANGE: i64 = Quotas::MOST_REGISTRATIONS as i64;
+const RANGES: i64 = (1 << 32) / RANGE;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// How often `recover` has run since this backup was taken, on any copy: 0 the first time. The
-    /// backup cannot know, and too low a number gives used slots to new clients
-    #[arg(long, value_name = "N", required_unless_present = "nothing_lost")]
-    earlier_recoveries: Option<u16>,
-
-    /// The highest registration quota that any population has had, if that is above its quota in the backup
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    max_registrations: u32,
+    /// 1 for this decryptor's first recovery ever, 2 for its second, and so on. A backup cannot know
+    /// of later recoveries, and a number that is used twice gives used slots to new clients
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..RANGES))]
+    #[arg(required_unless_present = "nothing_lost", conflicts_with = "nothing_lost")]
+    number: Option<u8>,
 }
 
-pub(crate) async fn skip_slots(
-    node: &Node,
-    db: &mut PgConnection,
-    options: &Options,
-) -> anyhow::Result<String> {
-    let quotas = i64::from(options.earlier_recoveries.unwrap_or(0)) + 1;
-    let rosters: Vec<([u8; 32], i64)> =
-        sqlx::query_as("SELECT digest, next_slot FROM populations JOIN rosters ON population = id")
-            .fetch_all(&mut *db)
-            .await?;
-    let mut report = String::from(
-        "Every population has skipped the slots that it may have issued since the backup.",
+pub(crate) async fn skip_slots(db: &mut PgConnection, options: &Options) -> anyhow::Result<String> {
+    let number = i64::from(options.number.unwrap_or(0));
+    let highest: i64 =
+        sqlx::query_scalar("SELECT max(next_slot) FROM rosters").fetch_one(&mut *db).await?;
+    ensure!(
+        number * RANGE > highest,
+        "this database has been through recovery number {}; use a higher one",
+        highest / RANGE
     );
-    for (id, first) in rosters {
-        let population = node.populations.by_id(Digest(id)).await?;
-        let count = (quotas
-            * i64::from(population.quotas.registrations.max(options.max_registrations)))
-        .min(SLOTS - first);
-        if first + count == SLOTS {
-            report += &format!(
-                "\nPopulation {} has no slots left, and can admit no more clients.",
-                population.name
-            );
-        }
-        sqlx::query(
-            "WITH skipped AS (INSERT INTO skipped_slots SELECT $1, $2, $3 WHERE $3 > 0)
-             UPDATE rosters SET next_slot = $2 + $3 WHERE population = $1",
-        )
-        .bind(population.row)
-        .bind(first)
-        .bind(count)
-        .execute(&mut *db)
-        .await?;
-    }
-    Ok(report)
+    sqlx::query(
+        "WITH skipped AS (INSERT INTO skipped_slots SELECT population, next_slot, $1 - next_slot FROM rosters)
+         UPDATE rosters SET next_slot = $1",
+    )
+    .bind(number * RANGE)
+    .execute(db)
+    .await?;
+    Ok(format!(
+        "This was recovery number {number}. Write that down outside the database: the next needs a higher one."
+    ))
 }

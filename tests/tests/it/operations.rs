@@ -26,6 +26,8 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
         ("tls_key", other_key.to_str().unwrap(), "not a pair"),
         ("tls_cert", "/nonexistent", "cannot read /nonexistent"),
         ("secret_key", "hunter2", "not both"),
+        ("log", "warning", "--log"),
+        ("tls_client_key", other_key.to_str().unwrap(), "client certificate"),
         ("secret_key_file", wrong_secret.to_str().unwrap(), "not the database's secret key"),
         ("database_url", "postgres://user:hunter2@[bad", "not a PostgreSQL URL"),
     ] {
@@ -37,7 +39,11 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
 
     service.settings = good;
     service.set("retention", "a week");
-    service.start_with("--retention 1d").await.expect("a flag overrides the file");
+    let key = fs::read_to_string(service.setting("secret_key_file")).unwrap();
+    service
+        .start_with(&format!("--retention 1d --secret-key {key}"))
+        .await
+        .expect("a flag overrides the file");
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use sqlx::{Executor, PgPool};
 
 use crate::harness::{DAY, START, TASK, World, eventually, name, reason, refusal};
 
-const RECOVER: &str = "recover --earlier-recoveries 0";
+const RECOVER: &str = "recover --number 1";
 
 /// Follows the advice in a `ROUND_BARRED` refusal.
 async fn move_to_a_new_task(world: &mut World) {
@@ -30,7 +30,7 @@ async fn a_restored_decryptor_repeats_neither_a_release_nor_a_slot() {
     world.release("since", 0..5).await.unwrap();
 
     // The same backup twice, which cannot know of its first recovery.
-    for earlier_recoveries in 0..2 {
+    for number in 1..=2 {
         world.decryptor.restore(&backup).await;
         assert_eq!(reason(world.register(world.honest("new", 1, Decryptor)).await), NeedsRecovery);
         assert_eq!(reason(world.release("since", 0..4).await), NeedsRecovery);
@@ -38,15 +38,8 @@ async fn a_restored_decryptor_repeats_neither_a_release_nor_a_slot() {
             (world.decryptor.metric("heli_needs_recovery").await == Some(1.0)).then_some(())
         })
         .await;
-        assert!(
-            world.decryptor.maintain("recover").await.is_err(),
-            "the operator must say how many"
-        );
-        world
-            .decryptor
-            .maintain(&format!("recover --earlier-recoveries {earlier_recoveries}"))
-            .await
-            .unwrap();
+        assert!(world.decryptor.maintain("recover").await.is_err(), "the operator must number it");
+        world.decryptor.maintain(&format!("recover --number {number}")).await.unwrap();
 
         assert!(shares.insert(world.registered("new", 1).await.share));
         assert_eq!(reason(world.release("since", 0..4).await), RoundBarred);
@@ -123,6 +116,8 @@ async fn a_restored_aggregator_gives_a_forgotten_slots_share_to_no_one() {
     );
 
     assert_eq!(reason(world.submit(&clients[0], "r", 1).await), RoundBarred);
+    let manual = heli_task::Definition::from_toml(&TASK.replace("survey", "no-start")).unwrap();
+    assert_eq!(refusal(world.admin.create_task(&manual).await).reason, RoundBarred);
     move_to_a_new_task(&mut world).await;
     clients.push(world.join("new").await);
     world.submit_all(&clients, "r", 3).await;
@@ -167,4 +162,34 @@ async fn a_promotion_is_noticed_and_a_restart_is_not_even_without_a_superuser() 
     postgres.restart().await.unwrap();
     PgPool::connect(&postgres.url()).await.unwrap().execute("SELECT pg_promote()").await.unwrap();
     assert!(was_restored(&world).await);
+}
+
+#[tokio::test]
+async fn no_order_of_restores_repeats_a_slot() {
+    let mut world = World::new().await;
+    let (mut backups, mut shares) = (vec![world.decryptor.backup()], HashSet::new());
+    for (number, backup) in [(1, 0), (3, 0), (4, 1), (5, 0), (31, 2)] {
+        assert!(shares.insert(world.registered("new", number).await.share));
+        world.decryptor.restore(&backups[backup]).await;
+        world.decryptor.maintain(&format!("recover --number {number}")).await.unwrap();
+        backups.push(world.decryptor.backup());
+    }
+    assert!(shares.insert(world.registered("new", 0).await.share));
+    for flags in ["--number 31", "--number 32", "--number 6 --nothing-lost"] {
+        assert!(world.decryptor.maintain(&format!("recover {flags}")).await.is_err(), "{flags}");
+    }
+}
+
+#[tokio::test]
+async fn a_restore_into_the_same_tables_is_noticed_and_a_vacuum_is_not() {
+    let world = World::new().await;
+    let database = world.decryptor.database().await;
+    database.execute("VACUUM (FULL, FREEZE) server").await.unwrap();
+    world.decryptor.maintain("rotate-key").await.unwrap();
+    world.registered("ann", 1).await;
+
+    let reload = "CREATE TEMP TABLE dumped AS TABLE server; DELETE FROM server; INSERT INTO server TABLE dumped";
+    database.execute(reload).await.unwrap();
+    world.decryptor.maintain("rotate-key").await.unwrap();
+    assert_eq!(reason(world.register(world.honest("bob", 1, Decryptor)).await), NeedsRecovery);
 }

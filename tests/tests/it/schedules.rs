@@ -151,3 +151,16 @@ async fn retention_drops_the_ciphertexts_of_finished_rounds_and_keeps_results() 
     assert_eq!((world.totals("old").await, world.totals("open").await), ((3, 6), (3, 6)));
     assert_eq!(reason(world.submit(&clients[0], "old", 2).await), RoundClosed);
 }
+
+#[tokio::test]
+async fn schedules_share_a_quota_of_rounds() {
+    let world = World::new().await;
+    let create = async |task: &str| {
+        let file = TASK.replace("survey", task).replace("'manual'", "'2m'");
+        world.admin.create_task(&heli_task::Definition::from_toml(&file).unwrap()).await
+    };
+    assert!(create("first").await.is_ok() && create("first").await.is_ok());
+    assert!(refusal(create("second").await).message.contains("would need 1440 releases a day"));
+    world.admin.end_task(&name("first")).await.unwrap();
+    assert!(create("second").await.is_ok());
+}

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
+use futures::StreamExt;
 use futures::future::join_all;
 use heli_admin::Admin;
 use heli_api::Reason::*;
@@ -13,6 +14,7 @@ use heli_local::{Authority, Postgres};
 use sqlx::{Executor, PgPool};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tonic::codegen::Service;
 use tonic::transport::Identity;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
@@ -248,4 +250,31 @@ async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
             && reasons.iter().all(|reason| matches!(reason, MalformedReport | Overloaded))
     );
     assert_eq!(world.aggregator.metric("heli_queue_depth{queue=\"reports\"}").await, Some(0.0));
+}
+
+#[tokio::test]
+async fn stalled_uploads_from_one_address_hold_only_its_allowance() {
+    let world = World::new().await;
+    let stall = async || {
+        let mut message = vec![0; 3 << 20];
+        message[1..5].copy_from_slice(&(4u32 << 20).to_be_bytes());
+        let frames = futures::stream::iter([Ok::<_, tonic::Status>(http_body::Frame::data(
+            prost::bytes::Bytes::from(message),
+        ))]);
+        let body = tonic::body::Body::new(http_body_util::StreamBody::new(
+            frames.chain(futures::stream::pending()),
+        ));
+        let request =
+            tonic::codegen::http::Request::post("/heli.v1.AggregatorService/SubmitReports")
+                .body(body)
+                .unwrap();
+        let mut channel = world.aggregator.channel();
+        std::future::poll_fn(|context| channel.poll_ready(context)).await.unwrap();
+        Refusal::from(
+            tonic::Status::from_header_map(channel.call(request).await.unwrap().headers()).unwrap(),
+        )
+    };
+    // Six of 3 MiB are far below the server's memory, and above one address's share of it.
+    let (first_answer, ..) = futures::future::select_all((0..6).map(|_| Box::pin(stall()))).await;
+    assert_eq!(first_answer.reason, Overloaded);
 }

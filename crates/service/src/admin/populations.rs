@@ -15,7 +15,7 @@ use super::Admin;
 use crate::identity::{IssuerKeys, discovery};
 use crate::population::{release_token_place, unknown};
 use crate::vault::population_place;
-use crate::{Error, Node, Secrets, roster};
+use crate::{Error, Node, Quotas, Secrets, roster};
 
 #[tonic::async_trait]
 impl PopulationService for Admin {
@@ -86,6 +86,13 @@ impl Admin {
             );
         }
         let settings = required("settings", request.settings)?;
+        if settings.max_registrations > Quotas::MOST_REGISTRATIONS {
+            return Err(Refusal::invalid(format!(
+                "max_registrations is at most {}",
+                Quotas::MOST_REGISTRATIONS
+            ))
+            .into());
+        }
         let release_token = Some(request.release_token).filter(|token| !token.is_empty());
         if *role == Role::Aggregator {
             self.0

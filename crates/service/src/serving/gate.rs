@@ -1,8 +1,8 @@
 //! What every gRPC call passes first: limits on rate, size, memory and time, and its metrics.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -19,6 +19,7 @@ use prost::Message;
 use prost_types::FileDescriptorSet;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+use tonic::metadata::MetadataMap;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 
@@ -29,6 +30,8 @@ use crate::{Background, Node, overloaded};
 const MEMORY_BYTES: usize = 96 << 20;
 /// What a call holds besides its message. It also caps the calls in progress, at 24,576.
 const CALL_BYTES: u32 = 4 << 10;
+/// The bytes of unfinished uploads from one address, so that stalled ones cannot hold all the memory.
+const UPLOADING_BYTES: usize = 16 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(50);
 /// A gRPC message's flag and length.
 const PREFIX_BYTES: usize = 5;
@@ -51,17 +54,23 @@ pub(super) struct Gate {
     node: Arc<Node>,
     rate: DefaultKeyedRateLimiter<IpAddr>,
     memory: Semaphore,
+    uploading: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
 }
 
 impl Gate {
     pub(super) fn guard(routes: Routes, node: &Arc<Node>, background: &Background) -> Routes {
         let rate = RateLimiter::keyed(Quota::per_second(node.config.max_calls_per_second));
-        let gate =
-            Arc::new(Self { node: node.clone(), rate, memory: Semaphore::new(MEMORY_BYTES) });
+        let gate = Arc::new(Self {
+            node: node.clone(),
+            rate,
+            memory: Semaphore::new(MEMORY_BYTES),
+            uploading: Mutex::default(),
+        });
         let tidied = gate.clone();
         background.repeat("forgetting addresses", Duration::from_secs(5), move || {
             tidied.rate.retain_recent();
             tidied.rate.shrink_to_fit();
+            tidied.uploading().retain(|_, allowance| Arc::strong_count(allowance) > 1);
             std::future::ready(Ok(()))
         });
         routes.into_axum_router().layer(middleware::from_fn_with_state(gate, Self::pass)).into()
@@ -108,15 +117,29 @@ impl Gate {
     }
 
     async fn admit(&self, method: &str, request: Request, next: Next) -> Result<Response, Refusal> {
-        if let Some(peer) = request.extensions().get::<Peer>()
-            && let Err(until) = self.rate.check_key(&network(peer.address.ip()))
-        {
+        let address = request
+            .extensions()
+            .get::<Peer>()
+            .map_or(Ipv6Addr::UNSPECIFIED.into(), |peer| network(peer.address.ip()));
+        if let Err(until) = self.rate.check_key(&address) {
             let wait = until.wait_time_from(self.rate.clock().now()).max(Duration::from_secs(1));
             return Err(Refusal::new(Reason::RateLimited, "too many calls from this address")
                 .retry_after(wait));
         }
         let (parts, body) = request.into_parts();
-        let (message, _memory) = self.read(body, max_bytes(method)).await?;
+        let allowance = match method {
+            // It may be larger than an address's allowance, so a stranger's is not read at all.
+            "Release" => {
+                self.node.caller(&MetadataMap::from_headers(parts.headers.clone())).await?;
+                Arc::new(Semaphore::new(MEMORY_BYTES))
+            }
+            _ => self
+                .uploading()
+                .entry(address)
+                .or_insert_with(|| Semaphore::new(UPLOADING_BYTES).into())
+                .clone(),
+        };
+        let (message, _memory) = self.read(body, max_bytes(method), &allowance).await?;
         Ok(next.run(Request::from_parts(parts, message.into())).await)
     }
 
@@ -126,13 +149,17 @@ impl Gate {
         &self,
         mut body: Body,
         limit: usize,
+        allowance: &Semaphore,
     ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
         let charge = |bytes| self.memory.try_acquire_many(bytes).map_err(|_| overloaded());
         let (mut message, mut memory) = (Vec::new(), charge(CALL_BYTES)?);
+        let mut uploading = allowance.try_acquire_many(0).map_err(|_| overloaded())?;
         while let Some(frame) = body.frame().await {
             let frame =
                 frame.map_err(|_| Refusal::new(Reason::Unavailable, "the request broke off"))?;
             let Some(bytes) = frame.data_ref() else { continue };
+            uploading
+                .merge(allowance.try_acquire_many(bytes.len() as u32).map_err(|_| overloaded())?);
             memory.merge(charge(bytes.len() as u32)?);
             message.extend_from_slice(bytes);
             let announced = message
@@ -146,6 +173,10 @@ impl Gate {
             }
         }
         Ok((message, memory))
+    }
+
+    fn uploading(&self) -> MutexGuard<'_, HashMap<IpAddr, Arc<Semaphore>>> {
+        self.uploading.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -23,6 +23,7 @@ use self::listener::Listener;
 pub use self::listener::Peer;
 use self::monitoring::Readiness;
 use self::tls::Tls;
+pub use self::tls::check_key_pair;
 use crate::admin::Admin;
 use crate::{Background, Link, Node};
 
@@ -151,7 +152,9 @@ impl Server {
             self.background.finished().await;
             self.node.pool.close().await;
         });
-        if drained.await.is_err() {
+        if drained.await.is_ok() {
+            tracing::info!("stopped");
+        } else {
             tracing::warn!("stopping with calls unfinished, which their clients will send again");
         }
     }

@@ -38,7 +38,8 @@ impl Tls {
             _ => bail!("--tls-cert and --tls-key go together"),
         };
         let files = paths.read()?;
-        let (sender, current) = watch::channel(files.server_config()?);
+        let (sender, current) =
+            watch::channel(files.server_config().context("cannot use the TLS settings")?);
 
         let in_use = Arc::new(std::sync::Mutex::new(files));
         background.repeat("reloading the certificate", POLL, move || {
@@ -111,12 +112,12 @@ impl Files {
         // The parser's error can quote a line of the key.
         let key = PrivateKeyDer::from_pem_slice(&self.key)
             .ok()
-            .context("--tls-key holds no PEM private key")?;
+            .context("the key file holds no PEM private key")?;
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients)
             .with_single_cert(certificates(&self.cert)?, key);
-        let mut config = config.context("--tls-cert and --tls-key are not a pair")?;
+        let mut config = config.context("the certificate and the key are not a pair")?;
         config.alpn_protocols = vec![b"h2".into()];
         Ok(Arc::new(config))
     }
@@ -127,4 +128,12 @@ fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     certificates
         .filter(|all| !all.is_empty())
         .context("a certificate file holds no PEM certificate")
+}
+
+/// Checks that two PEM files are a certificate and its key.
+pub fn check_key_pair(cert: &Path, key: &Path) -> anyhow::Result<()> {
+    Paths { cert: cert.into(), key: key.into(), client_roots: None }
+        .read()?
+        .server_config()
+        .map(drop)
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use futures::FutureExt;
 use futures::future::try_join_all;
 use heli_api::Role::{self, Aggregator, Decryptor};
-use heli_local::{Postgres, Replica};
+use heli_local::{Postgres, Process, Replica};
 use heli_sdk::Client;
 use nix::sys::signal::Signal;
 use rand::seq::SliceRandom;
@@ -40,6 +40,7 @@ pub(crate) struct Options {
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     Kill(Role),
+    Terminate(Role),
     RestartPostgres(Role),
     CrashPostgres(Role),
     CutCallers(Role),
@@ -53,6 +54,7 @@ impl Fault {
     fn pack() -> Vec<Self> {
         let kinds = [
             Self::Kill,
+            Self::Terminate,
             Self::RestartPostgres,
             Self::CrashPostgres,
             Self::CutCallers,
@@ -135,6 +137,7 @@ impl Cluster {
     async fn inject(&mut self, fault: Fault, replica: usize) -> anyhow::Result<()> {
         match fault {
             Fault::Kill(role) => self.side(role).kill(&[replica]).await?,
+            Fault::Terminate(role) => self.side(role).terminate(replica).await?,
             Fault::RestartPostgres(role) => {
                 self.side(role).restart_postgres(Signal::SIGINT).await?
             }
@@ -236,6 +239,21 @@ impl Side {
             ensure!(self.replicas[*replica].process.is_running(), "a replica has died by itself");
             self.replicas[*replica].process.signal(Signal::SIGKILL);
         }
+        self.revive(which).await
+    }
+
+    async fn terminate(&mut self, which: usize) -> anyhow::Result<()> {
+        let replica = &mut self.replicas[which];
+        let stops = |replica: &Replica| {
+            fs::read_to_string(replica.log()).map(|log| log.matches("\"stopped\"").count())
+        };
+        let before = stops(replica)?;
+        end(&mut replica.process, Signal::SIGTERM).await;
+        ensure!(stops(replica)? > before, "a replica did not drain");
+        self.revive(&[which]).await
+    }
+
+    async fn revive(&mut self, which: &[usize]) -> anyhow::Result<()> {
         for replica in which {
             self.replicas[*replica].restart().await?;
         }
@@ -244,15 +262,18 @@ impl Side {
     }
 
     async fn restart_postgres(&mut self, signal: Signal) -> anyhow::Result<()> {
-        let mut process = self.postgres.take_process().context("PostgreSQL is not running")?;
-        process.signal(signal);
-        while process.is_running() {
-            sleep(Duration::from_millis(10)).await;
-        }
+        end(&mut self.postgres.take_process().context("PostgreSQL is not running")?, signal).await;
         self.postgres.restart().await
     }
 
     async fn database(&self) -> sqlx::Result<PgPool> {
         PgPool::connect(&self.database_url).await
+    }
+}
+
+async fn end(process: &mut Process, signal: Signal) {
+    process.signal(signal);
+    while process.is_running() {
+        sleep(Duration::from_millis(10)).await;
     }
 }

@@ -34,6 +34,7 @@ const WARM_UP: Duration = Duration::from_millis(1500);
 const MEASURED: Duration = Duration::from_secs(4);
 const FACTOR: f64 = 5.0;
 const TARGET: f64 = 0.8;
+const MOST_MEGABYTES: f64 = 200.0;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -104,6 +105,10 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         overload.shed
     );
     ensure!(offered > 0.95 * FACTOR, "this machine could not offer {FACTOR} times the peak");
+    ensure!(
+        peak_megabytes(&aggregator)? < MOST_MEGABYTES,
+        "that is over the bound of {MOST_MEGABYTES} MB"
+    );
     ensure!(kept >= TARGET, "that is under the target of {:.0}%", 100.0 * TARGET);
     Ok(())
 }

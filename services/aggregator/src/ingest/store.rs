@@ -66,6 +66,8 @@ pub(super) async fn entries(
     )
     .bind(round)
     .bind(identities)
+    // A plan that is kept for any round would lock every partition.
+    .persistent(false)
     .fetch_all(pool)
     .await?;
     Ok(entries.into_iter().map(|entry| (entry.identity, entry)).collect())
