@@ -1,9 +1,9 @@
-//! Many real SDK clients in one process, each with its own identity, keys and state folder.
+//! Many real SDK clients in one process, each with its own identity and keys.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::ready;
-use std::path::PathBuf;
+use std::path::Path;
 
 use futures::{Stream, StreamExt, stream};
 use heli_admin::TrialIssuer;
@@ -18,31 +18,34 @@ use crate::output::progress_bar;
 /// Enough to fill the servers' batches, and few enough for the usual limit on open files.
 const CLIENTS_AT_ONCE: usize = 100;
 
-#[derive(Clone)]
 pub(crate) struct Fleet {
-    client: Client,
+    /// Client `n` is at `n - 1`.
+    devices: Vec<Client>,
     issuer: TrialIssuer,
-    folder: PathBuf,
 }
 
 impl Fleet {
+    /// With no `state` folder, the clients last only as long as the fleet.
     pub(crate) async fn new(
         config: &ClientConfig,
         issuer: &TrialIssuer,
-        folder: PathBuf,
+        count: usize,
+        state: Option<&Path>,
     ) -> anyhow::Result<Self> {
-        Ok(Self {
-            client: Client::open(&config.to_json(), &folder).await?,
-            issuer: issuer.clone(),
-            folder,
-        })
+        // This one only lends its connections, so its own folder is never used.
+        let first = Client::open(&config.to_json(), "").await?;
+        let device = |number| match state {
+            Some(folder) => first.other_device(folder.join(subject(number))),
+            None => first.temporary_device(),
+        };
+        Ok(Self { devices: (1..=count).map(device).collect(), issuer: issuer.clone() })
     }
 
-    /// Registers clients `1..=count`. Those that have registered before stay as they are.
-    pub(crate) async fn register(&self, count: usize) -> anyhow::Result<()> {
-        let bar = progress_bar("Registering", count);
-        let mut registrations = concurrently((1..=count).map(|number| {
-            let (client, issuer) = (self.client(number), self.issuer.clone());
+    /// Clients that have registered before stay as they are.
+    pub(crate) async fn register(&self) -> anyhow::Result<()> {
+        let bar = progress_bar("Registering", self.devices.len());
+        let mut registrations = concurrently((1..).zip(&self.devices).map(|(number, client)| {
+            let (client, issuer) = (client.clone(), self.issuer.clone());
             async move {
                 let credential = |audience: String| {
                     ready(Ok::<_, Infallible>(issuer.credential(&subject(number), &audience)))
@@ -66,15 +69,16 @@ impl Fleet {
         rows: Vec<Values>,
     ) -> anyhow::Result<Tally> {
         let bar = progress_bar("Reporting", rows.len());
-        let mut submissions = concurrently((1..).zip(rows).map(|(number, values)| {
-            let (client, task, round) = (self.client(number), task.clone(), round.cloned());
-            async move {
-                match round {
-                    Some(round) => client.submit(task.as_str(), round.as_str(), &values).await,
-                    None => client.submit_scheduled(task.as_str(), &values).await,
+        let mut submissions =
+            concurrently(self.devices.iter().zip(rows).map(|(client, values)| {
+                let (client, task, round) = (client.clone(), task.clone(), round.cloned());
+                async move {
+                    match round {
+                        Some(round) => client.submit(task.as_str(), round.as_str(), &values).await,
+                        None => client.submit_scheduled(task.as_str(), &values).await,
+                    }
                 }
-            }
-        }));
+            }));
         let mut tally = Tally::default();
         while let Some(submission) = submissions.next().await {
             match submission? {
@@ -88,10 +92,6 @@ impl Fleet {
             bar.inc(1);
         }
         Ok(tally)
-    }
-
-    fn client(&self, number: usize) -> Client {
-        self.client.other_device(self.folder.join(subject(number)))
     }
 }
 

@@ -14,7 +14,7 @@ use rand::rngs::OsRng;
 use tonic::transport::Channel;
 
 use crate::retry::retry;
-use crate::store::Store;
+use crate::store::{Folder, Store};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -22,6 +22,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 /// same device.
 #[derive(Clone)]
 pub struct Client {
+    config: Arc<ClientConfig>,
     store: Store,
     aggregator: AggregatorServiceClient<Channel>,
     decryptor: DecryptorServiceClient<Channel>,
@@ -35,7 +36,7 @@ impl Client {
     /// backups: a device that is put back to an earlier state could report twice in one round,
     /// which would reveal the difference between the two values.
     pub async fn open(config: &str, state_folder: impl Into<PathBuf>) -> Result<Self, Error> {
-        let config = ClientConfig::from_json(config).map_err(config_error)?;
+        let config = Arc::new(ClientConfig::from_json(config).map_err(config_error)?);
         Ok(Self {
             aggregator: AggregatorServiceClient::new(
                 config.aggregator.channel().map_err(config_error)?,
@@ -43,7 +44,8 @@ impl Client {
             decryptor: DecryptorServiceClient::new(
                 config.decryptor.channel().map_err(config_error)?,
             ),
-            store: Store { config: Arc::new(config), folder: state_folder.into() },
+            store: Store::Folder(Folder { config: config.clone(), path: state_folder.into() }),
+            config,
             patience: DEFAULT_PATIENCE,
         })
     }
@@ -57,9 +59,16 @@ impl Client {
     /// Another device that shares this one's config and connections, for imports and simulations.
     pub fn other_device(&self, state_folder: impl Into<PathBuf>) -> Self {
         Self {
-            store: Store { config: self.store.config.clone(), folder: state_folder.into() },
+            store: Store::Folder(Folder { config: self.config.clone(), path: state_folder.into() }),
             ..self.clone()
         }
+    }
+
+    /// Like [`other_device`](Self::other_device), for one that lasts only as long as its clones.
+    /// Its keys and its log are never saved, so they are lost together.
+    pub fn temporary_device(&self) -> Self {
+        let device = Device::new(self.config.clone(), &mut OsRng);
+        Self { store: Store::Memory(Arc::new(device.into())), ..self.clone() }
     }
 
     /// Joins the population. Call it at every start: once the device has joined, it does nothing.
@@ -75,7 +84,7 @@ impl Client {
             return Ok(());
         };
         let credential_for =
-            |role| credential(self.store.config.population.holder(role).audience.clone());
+            |role| credential(self.config.population.holder(role).audience.clone());
         let request = joining
             .register_request(&credential_for(Role::Decryptor).await.map_err(credential_error)?)?;
         let register =
@@ -176,7 +185,7 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("state_folder", &self.store.folder).finish_non_exhaustive()
+        f.debug_struct("Client").finish_non_exhaustive()
     }
 }
 

@@ -1,11 +1,11 @@
-//! A device's state in a folder: one file for each population, and a lock beside it.
+//! Where a device's state is kept.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use heli_api::ClientConfig;
 use heli_sdk_core::{Device, Error, RestoreError};
@@ -13,33 +13,49 @@ use rand::rngs::OsRng;
 use zeroize::Zeroizing;
 
 #[derive(Clone)]
-pub(crate) struct Store {
-    pub(crate) config: Arc<ClientConfig>,
-    pub(crate) folder: PathBuf,
+pub(crate) enum Store {
+    Folder(Folder),
+    Memory(Arc<Mutex<Device>>),
 }
 
 impl Store {
     /// Runs `change` with every other thread and process locked out, and returns its result only
-    /// once the device is on disk.
+    /// once the device is saved.
     pub(crate) async fn update<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Device) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let store = self.clone();
-        match tokio::task::spawn_blocking(move || store.update_blocking(change)).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(error)) => Err(Error::State(io::Error::new(
-                error.kind(),
-                format!("{}: {error}", self.folder.display()),
-            ))),
+        let update = move || match store {
+            Self::Memory(device) => {
+                change(&mut device.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+            Self::Folder(folder) => folder.update(change).map_err(|error| {
+                Error::State(io::Error::new(
+                    error.kind(),
+                    format!("{}: {error}", folder.path.display()),
+                ))
+            })?,
+        };
+        match tokio::task::spawn_blocking(update).await {
+            Ok(result) => result,
             Err(error) if error.is_panic() => panic::resume_unwind(error.into_panic()),
             Err(error) => Err(Error::State(error.into())),
         }
     }
+}
 
-    fn update_blocking<T>(&self, change: impl FnOnce(&mut Device) -> T) -> io::Result<T> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let path = self.folder.join(format!("{}.state", self.config.population.id()));
+/// One file for each population, and a lock beside it.
+#[derive(Clone)]
+pub(crate) struct Folder {
+    pub(crate) config: Arc<ClientConfig>,
+    pub(crate) path: PathBuf,
+}
+
+impl Folder {
+    fn update<T>(&self, change: impl FnOnce(&mut Device) -> T) -> io::Result<T> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        let path = self.path.join(format!("{}.state", self.config.population.id()));
         let lock = private().truncate(false).open(path.with_extension("lock"))?;
         lock.lock()?;
 
@@ -54,7 +70,7 @@ impl Store {
             replace(&path, &after)?;
         }
         // Also when nothing changed: the last writer may have died between its rename and here.
-        File::open(&self.folder)?.sync_all()?;
+        File::open(&self.path)?.sync_all()?;
         Ok(result)
     }
 

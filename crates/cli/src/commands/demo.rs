@@ -1,5 +1,5 @@
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
@@ -52,7 +52,7 @@ impl Demo {
         };
         drop(starting);
         let outcome = tokio::select! {
-            outcome = scenario.play(&mut cluster, folder.path()) => outcome,
+            outcome = scenario.play(&mut cluster) => outcome,
             () = interrupted => Err(anyhow!("interrupted")),
         };
         let cleanup = cluster.destroy().await;
@@ -109,21 +109,17 @@ impl Scenario {
         Ok(())
     }
 
-    async fn play(
-        self,
-        cluster: &mut Cluster,
-        folder: &Path,
-    ) -> anyhow::Result<(RoundResult, String)> {
+    async fn play(self, cluster: &mut Cluster) -> anyhow::Result<(RoundResult, String)> {
         let Self { task, rows, dropouts, cheaters } = self;
         let (name, round) = (task.name(), &"demo".parse()?);
         let admin = cluster.start(&env::current_exe()?).await?;
         admin.create_task(&task).await?;
         let (config, issuer) =
             (admin.client_config(vec![task.clone()]).await?, trial_issuer(&admin.profile)?);
-        let fleet = Fleet::new(&config, issuer, folder.join("clients")).await?;
+        let fleet = Fleet::new(&config, issuer, rows.len() + dropouts, None).await?;
         let mut meter = Meter::start(cluster);
 
-        fleet.register(rows.len() + dropouts).await?;
+        fleet.register().await?;
         let rogues = join_rogues(&config, issuer, cheaters).await?;
         meter.lap("registration, once");
         eprintln!(

@@ -41,10 +41,9 @@ impl Submit {
         };
 
         let config = admin.client_config(vec![definition]).await?;
-        let fleet =
-            Fleet::new(&config, issuer, state.unwrap_or_else(|| settings.folder().join("clients")))
-                .await?;
-        fleet.register(rows.len()).await?;
+        let state = state.unwrap_or_else(|| settings.folder().join("clients"));
+        let fleet = Fleet::new(&config, issuer, rows.len(), Some(&state)).await?;
+        fleet.register().await?;
         let tally = fleet.submit(&task, round.as_ref(), rows).await?;
         let round = round.map_or("the current round".into(), |round| format!("round {round}"));
         print(format_args!(

@@ -89,7 +89,7 @@ fn it_leaves_nothing_running_however_it_ends() {
         desk.write("task.toml", &crate::TASK.replace("0.5", "1"));
         let mut demo = demo.stderr(std::process::Stdio::null()).spawn().unwrap();
         let folders = || desk.path().join("tmp").read_dir().unwrap().flatten();
-        crate::wait_until(|| folders().any(|folder| folder.path().join("clients").exists()));
+        crate::wait_until(|| folders().any(|folder| folder.path().join("heli.toml").exists()));
         assert!(desk.running() > 3);
 
         crate::signal(&demo, ending);
