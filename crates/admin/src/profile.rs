@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use heli_api::{Endpoint, Role};
+use heli_api::{Endpoint, Role, parse_private_toml};
 use heli_task::Name;
 use serde::{Deserialize, Serialize};
 
@@ -43,12 +43,7 @@ impl Profile {
     }
 
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let text = fs::read_to_string(path)?;
-        // The parser's own message quotes the line, which may hold a token.
-        let mut profile: Self = toml::from_str(&text).map_err(|error| {
-            let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-            anyhow::anyhow!("line {line}: {}", error.message())
-        })?;
+        let mut profile: Self = parse_private_toml(&fs::read_to_string(path)?)?;
         ensure!(
             profile.version == VERSION,
             "it has version {}, and this release reads {VERSION}",

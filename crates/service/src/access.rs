@@ -11,6 +11,7 @@ use crate::{Config, Error, Node};
 
 const MIN_TOKEN_CHARS: usize = 32;
 
+#[derive(Clone)]
 pub enum Caller {
     Operator,
     Tenant { population: Digest, name: String, scope: Scope },

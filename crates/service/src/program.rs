@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Subcommand, value_parser};
-use heli_api::Role;
+use heli_api::{Role, parse_private_toml};
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
 use tokio::signal::unix::{SignalKind, signal};
@@ -139,12 +139,7 @@ fn with_defaults_from(
     file: &Path,
     given: &ArgMatches,
 ) -> anyhow::Result<Command> {
-    let text = fs::read_to_string(file)?;
-    // The parser's own message quotes the line, which may hold a secret.
-    let table: toml::Table = toml::from_str(&text).map_err(|error| {
-        let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
-        anyhow!("line {line}: {}", error.message())
-    })?;
+    let table: toml::Table = parse_private_toml(&fs::read_to_string(file)?)?;
     for (key, value) in table {
         if key == "config" || command.get_arguments().all(|setting| setting.get_id() != &key) {
             bail!(

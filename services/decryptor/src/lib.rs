@@ -17,7 +17,9 @@ use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::decryptor_service_server::{DecryptorService, DecryptorServiceServer};
 use heli_api::proto::{RegisterRequest, RegisterResponse, ReleaseRequest, ReleaseResponse};
 use heli_api::{Reason, Refusal, Role};
-use heli_service::{Background, Clock, Config, Node, Peer, Roster, Server, Service, Services};
+use heli_service::{
+    Background, Caller, Clock, Config, Error, Node, Peer, Roster, Server, Service, Services,
+};
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
 use tonic::service::Routes;
@@ -95,7 +97,7 @@ impl DecryptorService for Decryptor {
 
     async fn release(
         &self,
-        request: Request<ReleaseRequest>,
+        mut request: Request<ReleaseRequest>,
     ) -> Result<Response<ReleaseResponse>, Status> {
         if self.needs_certificate
             && !request.extensions().get::<Peer>().is_some_and(|peer| peer.is_certified)
@@ -106,7 +108,9 @@ impl DecryptorService for Decryptor {
             )
             .into());
         }
-        let caller = self.node.caller(request.metadata()).await?;
+        let caller = request.extensions_mut().remove::<Caller>();
+        let caller =
+            caller.ok_or_else(|| Error::Internal("a release went round the gate".into()))?;
         Ok(Response::new(ReleaseResponse {
             release: self.releaser.release(&caller, request.into_inner()).await?,
         }))

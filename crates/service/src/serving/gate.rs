@@ -126,11 +126,12 @@ impl Gate {
             return Err(Refusal::new(Reason::RateLimited, "too many calls from this address")
                 .retry_after(wait));
         }
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
         let allowance = match method {
             // It may be larger than an address's allowance, so a stranger's is not read at all.
             "Release" => {
-                self.node.caller(&MetadataMap::from_headers(parts.headers.clone())).await?;
+                let metadata = MetadataMap::from_headers(parts.headers.clone());
+                parts.extensions.insert(self.node.caller(&metadata).await?);
                 Arc::new(Semaphore::new(MEMORY_BYTES))
             }
             _ => self
