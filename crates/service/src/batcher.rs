@@ -68,6 +68,10 @@ impl<H: BatchHandler> Batcher<H> {
         Self { queue, room: Arc::new(room) }
     }
 
+    pub fn has_room_for(&self, weight: usize) -> bool {
+        self.room.free.available_permits() >= weight
+    }
+
     /// Takes a place in the queue, or sheds the load at once.
     pub fn reserve(&self, weight: u32) -> Result<Place, Refusal> {
         let permit =

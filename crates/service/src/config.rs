@@ -10,6 +10,8 @@ use clap::ValueEnum;
 use heli_task::Span;
 use zeroize::Zeroizing;
 
+use crate::serving::Network;
+
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Config {
@@ -68,9 +70,13 @@ pub struct Config {
     #[arg(long, env = "HELI_MAX_CONNECTIONS", value_name = "N", default_value = "10000")]
     pub max_connections: NonZeroU32,
 
-    /// The most calls a second from one IP address. Behind a proxy, all clients share the proxy's
+    /// The most calls a second from one IP address
     #[arg(long, env = "HELI_MAX_CALLS_PER_SECOND", value_name = "N", default_value = "5000")]
     pub max_calls_per_second: NonZeroU32,
+
+    /// The addresses or ranges of proxies whose X-Forwarded-For names the client, separated by commas
+    #[arg(long, env = "HELI_TRUSTED_PROXIES", value_name = "RANGES", value_delimiter = ',')]
+    pub trusted_proxies: Vec<Network>,
 
     /// How long to go on serving after SIGTERM while not ready, so that load balancers notice
     #[arg(long, env = "HELI_SHUTDOWN_DELAY", value_name = "SPAN", default_value = "0s")]

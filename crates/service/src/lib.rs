@@ -36,4 +36,9 @@ pub use program::{Invocation, Service};
 pub use recovery::{check_not_barred, check_not_restored, check_releasable};
 pub use roster::{Bound, Claim, Roster};
 pub use secrets::Secrets;
-pub use serving::{Peer, Server, Services, check_key_pair};
+pub use serving::{Peer, Server, Services, Shedder, check_key_pair};
+
+/// A call makes dozens of small allocations, on which the system's allocator spent a quarter of an
+/// overloaded server's time. It is set here so that every program that runs a service has it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,11 +1,13 @@
 //! Prometheus metrics. Every label takes its values from a fixed or a capped set.
 
+use heli_api::Reason;
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
-    exponential_buckets,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    TextEncoder, exponential_buckets,
 };
 use sqlx::PgPool;
+use tonic::Code;
 
 use crate::Error;
 
@@ -15,9 +17,9 @@ const NAMED_POPULATIONS: i64 = 50;
 /// One replica's registry, with the metrics that both services have.
 pub struct Metrics {
     registry: Registry,
-    pub(crate) calls: IntCounterVec,
+    calls: IntCounterVec,
     pub(crate) call_seconds: HistogramVec,
-    pub(crate) refusals: IntCounterVec,
+    refusals: IntCounterVec,
     pub(crate) batch_size: HistogramVec,
     pub(crate) queue_depth: IntGaugeVec,
     pub(crate) queue_fill: prometheus::GaugeVec,
@@ -110,6 +112,14 @@ impl Metrics {
 
     pub fn timer(&self, name: &str, help: &str) -> prometheus::Histogram {
         timer(&self.registry, name, help, &[]).with_label_values::<&str>(&[])
+    }
+
+    pub(crate) fn calls(&self, method: &str, code: Code) -> IntCounter {
+        self.calls.with_label_values(&[method, &format!("{code:?}")])
+    }
+
+    pub(crate) fn refusals(&self, method: &str, reason: Reason) -> IntCounter {
+        self.refusals.with_label_values(&[method, reason.name()])
     }
 
     /// Times database work under the label `operation`.

@@ -24,7 +24,7 @@ use heli_api::limits::MAX_MESSAGE_BYTES;
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::{EnrollRequest, EnrollResponse, SubmitReportsRequest, SubmitReportsResponse};
-use heli_service::{Background, Clock, Config, Node, Roster, Server, Service, Services};
+use heli_service::{Background, Clock, Config, Node, Roster, Server, Service, Services, Shedder};
 use heli_task::Span;
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
@@ -38,6 +38,8 @@ use crate::ingest::Ingest;
 use crate::owner::Owner;
 use crate::tally::Tally;
 use crate::tasks::Tasks;
+
+const SUBMIT_REPORTS: &str = "/heli.v1.AggregatorService/SubmitReports";
 
 #[derive(clap::Args)]
 pub struct Settings {
@@ -94,10 +96,12 @@ impl Service for Settings {
         retention::spawn(&node, self.retention, &background);
         status::spawn_gauges(&node, &background);
 
+        let ingest =
+            Arc::new(Ingest::spawn(node.clone(), tasks.clone(), tally.clone(), &background)?);
         let aggregator = Aggregator {
             node: node.clone(),
             roster: Roster::spawn(&node, &background),
-            ingest: Ingest::spawn(node.clone(), tasks.clone(), tally.clone(), &background)?,
+            ingest: ingest.clone(),
         };
         let owner = Owner { node: node.clone(), tasks, closer, tally };
         let services = Services {
@@ -105,6 +109,7 @@ impl Service for Settings {
                 AggregatorServiceServer::new(aggregator)
                     .max_decoding_message_size(MAX_MESSAGE_BYTES),
             ),
+            shedder: Some(Shedder::new(SUBMIT_REPORTS, &node.metrics, move || ingest.is_full())),
             admin: Box::new(|routes| routes.add_service(TaskServiceServer::new(owner))),
             client_roots: None,
         };
@@ -123,7 +128,7 @@ impl Service for Settings {
 struct Aggregator {
     node: Arc<Node>,
     roster: Roster,
-    ingest: Ingest,
+    ingest: Arc<Ingest>,
 }
 
 #[tonic::async_trait]

@@ -64,6 +64,7 @@ impl Service for Settings {
             public: Routes::new(
                 DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
             ),
+            shedder: None,
             admin: Box::new(|routes| routes),
             client_roots: self.tls_client_roots.clone(),
         };

@@ -210,13 +210,13 @@ async fn a_message_past_its_methods_limit_gets_a_reason() {
 
 #[tokio::test]
 async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
-    // Reports of 8,000 wires, so that some tens of them fill a core's share of the queue.
-    let flags: Vec<_> = (0..8000).map(|flag| format!("{flag}")).collect();
+    // Reports of 62 KB, so that about a thousand fill the largest queue.
+    let flags: Vec<_> = (0..1300).map(|flag| format!("{flag}")).collect();
     let world = World::with_task(
         &TASK.replace("type = 'count'", &format!("type = 'flags', flags = {flags:?}")),
     )
     .await;
-    let (clients, task, round) = (world.join_many(8).await, world.task(), &name("r"));
+    let (clients, task, round) = (world.join_many(40).await, world.task(), &name("r"));
     let junk = vec![0xff; task.definition().circuit().report_len()];
 
     // Nothing leaves the queue while the look-up's table is locked.
@@ -224,7 +224,7 @@ async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
     blocker.execute("LOCK TABLE slots").await.unwrap();
     let calls = clients
         .iter()
-        .flat_map(|client| [(); 3].map(|()| client.send(vec![client.seal(task, round, &junk); 8])));
+        .flat_map(|client| [(); 4].map(|()| client.send(vec![client.seal(task, round, &junk); 8])));
     let unblock = async {
         eventually(async || {
             world
@@ -234,10 +234,8 @@ async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
                 .filter(|fill| *fill > 0.95)
         })
         .await;
-        let shed = eventually(async || {
-            clients[0].send(vec![clients[0].seal(task, round, &junk)]).await.ok()?.remove(0).err()
-        })
-        .await;
+        // Only a call that is refused unread can be told this for a report of no bytes.
+        let shed = eventually(async || clients[0].send(vec![Vec::new()]).await.err()).await;
         blocker.rollback().await.unwrap();
         shed
     };

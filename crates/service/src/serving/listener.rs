@@ -1,6 +1,5 @@
 //! Accepts connections, up to a limit, and runs their TLS handshakes side by side.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -9,7 +8,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use futures::{Stream, stream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -17,14 +15,13 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
-use tonic::transport::server::Connected;
 
 use super::tls::Current;
 use crate::{Background, Config, Link};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Who is at the other end. It is in every gRPC request's extensions.
+/// Who is at the other end. It is in a release's extensions.
 #[derive(Clone, Copy)]
 pub struct Peer {
     pub address: SocketAddr,
@@ -54,10 +51,8 @@ impl Listener {
         Ok(Self { address, connections })
     }
 
-    pub(super) fn into_stream(mut self) -> impl Stream<Item = Result<Connection, Infallible>> {
-        stream::poll_fn(move |context| {
-            self.connections.poll_recv(context).map(|connection| connection.map(Ok))
-        })
+    pub(super) async fn next(&mut self) -> Option<Connection> {
+        self.connections.recv().await
     }
 }
 
@@ -66,7 +61,7 @@ impl axum::serve::Listener for Listener {
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let Some(connection) = self.connections.recv().await else {
+        let Some(connection) = self.next().await else {
             return std::future::pending().await;
         };
         let address = connection.peer.address;
@@ -119,7 +114,7 @@ fn acceptor(tls: &Current, link: Link) -> TlsAcceptor {
 
 pub(super) struct Connection {
     stream: Either<TcpStream, TlsStream<TcpStream>>,
-    peer: Peer,
+    pub(super) peer: Peer,
     _place: OwnedSemaphorePermit,
 }
 
@@ -138,14 +133,6 @@ impl Connection {
         let is_certified =
             matches!(&stream, Either::Right(tls) if tls.get_ref().1.peer_certificates().is_some());
         Ok(Self { stream, peer: Peer { address, is_certified }, _place: place })
-    }
-}
-
-impl Connected for Connection {
-    type ConnectInfo = Peer;
-
-    fn connect_info(&self) -> Peer {
-        self.peer
     }
 }
 

@@ -1,9 +1,13 @@
 //! Runs a service: its listeners, its readiness, and an orderly stop.
 
 mod gate;
+mod grpc;
 mod listener;
 mod monitoring;
+mod origin;
+mod shedding;
 mod tls;
+mod uploads;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -22,20 +26,21 @@ use self::gate::Gate;
 use self::listener::Listener;
 pub use self::listener::Peer;
 use self::monitoring::Readiness;
+pub use self::origin::Network;
+pub use self::shedding::Shedder;
 use self::tls::Tls;
 pub use self::tls::check_key_pair;
 use crate::admin::Admin;
 use crate::{Background, Link, Node};
 
-const STREAMS_PER_CONNECTION: u32 = 256;
-/// Connections are then asked to move, which frees idle ones and spreads clients over new replicas.
-const CONNECTION_AGE: Duration = Duration::from_secs(600);
 /// Under the 30 s after which Kubernetes sends SIGKILL.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What is a service's own.
 pub struct Services {
     pub public: Routes,
+    /// For the method of `public` that takes the load.
+    pub shedder: Option<Shedder>,
     /// Adds its own administration to `Routes`, which may be `public`.
     pub admin: Box<dyn FnOnce(Routes) -> Routes + Send>,
     /// The PEM certificates that vouch for clients who show one.
@@ -92,24 +97,27 @@ impl Server {
         };
         let role = server.node.role;
         let (public_names, admin_names) = ([public_service(role)], admin_services(role));
-        match admin {
+        let (routes, names) = match admin {
             Some(admin) => {
-                server.serve_grpc(admin, with_admin(Routes::default()), admin_names)?;
-                server.serve_grpc(public, services.public, &public_names)?;
+                server.serve_grpc(admin, with_admin(Routes::default()), admin_names, None)?;
+                (services.public, public_names.to_vec())
             }
-            None => server.serve_grpc(
-                public,
-                with_admin(services.public),
-                &[&public_names, admin_names].concat(),
-            )?,
-        }
+            None => (with_admin(services.public), [&public_names, admin_names].concat()),
+        };
+        server.serve_grpc(public, routes, &names, services.shedder)?;
         if let Some(listener) = metrics {
             monitoring::serve(listener, &server.node, &server.readiness, &server.background);
         }
         Ok(server)
     }
 
-    fn serve_grpc(&self, listener: Listener, routes: Routes, names: &[&str]) -> anyhow::Result<()> {
+    fn serve_grpc(
+        &self,
+        listener: Listener,
+        routes: Routes,
+        names: &[&str],
+        shedder: Option<Shedder>,
+    ) -> anyhow::Result<()> {
         let reflection = || {
             let schemas =
                 [FILE_DESCRIPTOR_SET, tonic_health::pb::FILE_DESCRIPTOR_SET, ERROR_DESCRIPTOR_SET];
@@ -126,20 +134,8 @@ impl Server {
             .add_service(self.readiness.health_service())
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let serving = tonic::transport::Server::builder()
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .max_connection_age(CONNECTION_AGE)
-            .max_connection_age_grace(CONNECTION_AGE / 10)
-            .add_routes(Gate::guard(routes, &self.node, &self.background))
-            .serve_with_incoming_shutdown(
-                listener.into_stream(),
-                self.background.stopping.clone().cancelled_owned(),
-            );
-        self.background.spawn(async {
-            if let Err(error) = serving.await {
-                tracing::error!(%error, "gRPC has stopped");
-            }
-        });
+        let gate = Gate::guard(routes, shedder, &self.node, &self.background);
+        grpc::serve(listener, gate, &self.background);
         Ok(())
     }
 

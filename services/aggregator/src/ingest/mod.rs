@@ -28,10 +28,12 @@ const BATCH_REPORTS: usize = 512;
 const BATCH_LINGER: Duration = Duration::from_millis(3);
 /// Verification time follows a report's size, and a core clears this much in about a second.
 const QUEUE_BYTES_PER_CORE: usize = 8 << 20;
-/// Under what a server holds of requests, so that the queue is what sheds load, report by report.
+/// Under what a server holds of requests, so that the queue is what sheds load.
 const MAX_QUEUE_BYTES: usize = 64 << 20;
 /// What a report weighs in the queue besides its bytes.
 const REPORT_OVERHEAD: usize = 1024;
+/// With less room than this, calls are refused unread.
+const LEAST_ROOM: usize = 64 << 10;
 
 pub(crate) enum Accepted {
     First,
@@ -68,6 +70,10 @@ impl Ingest {
         };
         let batcher = Batcher::spawn(writer, limits, &node.metrics, background);
         Ok(Self { node, tasks, tally, fairness: Fairness::default(), batcher })
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        !self.batcher.has_room_for(LEAST_ROOM)
     }
 
     pub(crate) async fn submit(&self, reports: Vec<Vec<u8>>) -> Result<Vec<Verdict>, Error> {

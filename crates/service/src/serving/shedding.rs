@@ -1,0 +1,54 @@
+//! Refuses a method's calls while its queue is full, before they are read. Under overload most
+//! calls end here, so whatever this costs is taken from the rest.
+
+use axum::http::HeaderMap;
+use heli_api::Reason;
+use prometheus::IntCounter;
+use rand::seq::SliceRandom;
+use rand::thread_rng;
+use tonic::{Code, Status};
+
+use super::gate::Response;
+use crate::{Metrics, overloaded};
+
+/// Refusals with different delays. This many fit in a connection's header table, so each is sent
+/// in full only once.
+const DELAYS: usize = 12;
+
+pub struct Shedder {
+    path: &'static str,
+    is_full: Box<dyn Fn() -> bool + Send + Sync>,
+    refusals: [HeaderMap; DELAYS],
+    counters: [IntCounter; 2],
+}
+
+impl Shedder {
+    /// `path` is the method's, as in `/package.Service/Method`.
+    pub fn new(
+        path: &'static str,
+        metrics: &Metrics,
+        is_full: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let method = path.rsplit('/').next().unwrap_or_default();
+        let refusal = |_| Status::from(overloaded()).into_http::<()>().into_parts().0.headers;
+        Self {
+            path,
+            is_full: Box::new(is_full),
+            refusals: std::array::from_fn(refusal),
+            counters: [
+                metrics.calls(method, Code::ResourceExhausted),
+                metrics.refusals(method, Reason::Overloaded),
+            ],
+        }
+    }
+
+    pub(super) fn refuse(&self, path: &str) -> Option<Response> {
+        if path != self.path || !(self.is_full)() {
+            return None;
+        }
+        self.counters.iter().for_each(IntCounter::inc);
+        let mut response = Response::default();
+        *response.headers_mut() = self.refusals.choose(&mut thread_rng())?.clone();
+        Some(response)
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads requests within limits on size and memory.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use heli_api::{Reason, Refusal};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::overloaded;
+
+/// The bytes of all the requests that are being read or answered.
+const MEMORY_BYTES: usize = 96 << 20;
+/// What a call holds besides its message. It also caps the calls in progress, at 24,576.
+const CALL_BYTES: u32 = 4 << 10;
+/// The bytes of unfinished uploads from one address, so that stalled ones cannot hold all the memory.
+const UPLOADING_BYTES: usize = 16 << 20;
+/// A gRPC message's flag and length.
+const PREFIX_BYTES: usize = 5;
+
+pub(super) struct Uploads {
+    memory: Semaphore,
+    allowances: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
+}
+
+impl Uploads {
+    pub(super) fn new() -> Self {
+        Self { memory: Semaphore::new(MEMORY_BYTES), allowances: Mutex::default() }
+    }
+
+    /// Refuses a message that is too large by its first bytes. Memory is charged as bytes arrive,
+    /// so that announcing a large message holds none. A stranger's also count against its address.
+    pub(super) async fn read(
+        &self,
+        mut body: Incoming,
+        limit: usize,
+        stranger: Option<IpAddr>,
+    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let allowance = match stranger {
+            Some(address) => (self.allowances().entry(address))
+                .or_insert_with(|| Semaphore::new(UPLOADING_BYTES).into())
+                .clone(),
+            None => Semaphore::new(MEMORY_BYTES).into(),
+        };
+        let (mut message, mut memory) = (Vec::new(), charge(&self.memory, CALL_BYTES)?);
+        let mut uploading = charge(&allowance, 0)?;
+        while let Some(frame) = body.frame().await {
+            let frame =
+                frame.map_err(|_| Refusal::new(Reason::Unavailable, "the request broke off"))?;
+            let Some(bytes) = frame.data_ref() else { continue };
+            uploading.merge(charge(&allowance, bytes.len() as u32)?);
+            memory.merge(charge(&self.memory, bytes.len() as u32)?);
+            message.extend_from_slice(bytes);
+            let announced = message
+                .first_chunk()
+                .map_or(0, |[_, length @ ..]: &[u8; PREFIX_BYTES]| u32::from_be_bytes(*length));
+            if announced as usize > limit || message.len() > PREFIX_BYTES + limit {
+                return Err(Refusal::new(
+                    Reason::TooLarge,
+                    format!("this call's message may have at most {limit} bytes"),
+                ));
+            }
+        }
+        Ok((message, memory))
+    }
+
+    pub(super) fn forget_idle(&self) {
+        self.allowances().retain(|_, allowance| Arc::strong_count(allowance) > 1);
+    }
+
+    fn allowances(&self) -> MutexGuard<'_, HashMap<IpAddr, Arc<Semaphore>>> {
+        self.allowances.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn charge(budget: &Semaphore, bytes: u32) -> Result<SemaphorePermit<'_>, Refusal> {
+    budget.try_acquire_many(bytes).map_err(|_| overloaded())
+}
