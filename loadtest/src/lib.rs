@@ -2,11 +2,13 @@
 
 mod heli;
 mod prio3;
+mod uplink;
 
 use std::time::{Duration, Instant};
 
 pub use heli::Heli;
 pub use prio3::prio3;
+pub use uplink::Uplink;
 
 /// A private-aggregation scheme for a fixed number of flags.
 pub trait Scheme {

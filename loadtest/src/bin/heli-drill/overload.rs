@@ -7,12 +7,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::ensure;
+use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use heli_api::Role::{Aggregator, Decryptor};
 use heli_api::proto::SubmitReportsRequest;
-use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::{ClientConfig, Header, Reason, Refusal};
+use heli_loadtest::Uplink;
 use heli_local::Rogue;
 use heli_sdk_core::Keys;
 use nix::sched::{CpuSet, sched_setaffinity};
@@ -21,7 +22,6 @@ use rand::seq::SliceRandom;
 use rand::thread_rng;
 use rayon::prelude::*;
 use tokio::time::{Instant, sleep_until};
-use tonic::transport::Channel;
 
 use crate::rig::{Rig, peak_megabytes};
 
@@ -42,7 +42,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
     call_size: u16,
     /// Rounds of fresh reports to prove beforehand. A faster machine needs more
-    #[arg(long, default_value_t = 14)]
+    #[arg(long, default_value_t = 16)]
     rounds: u8,
 }
 
@@ -74,9 +74,8 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         stream::iter(0..CLIENTS).map(join).buffer_unordered(64).try_collect().await?;
     let load = Load {
         unsent: RefCell::new(prove(&config, &clients, options.rounds, cores)?),
-        channels: (0..CONNECTIONS)
-            .map(|_| config.aggregator.channel())
-            .collect::<Result<_, _>>()?,
+        uplinks: try_join_all((0..CONNECTIONS).map(|_| Uplink::connect(&config.aggregator)))
+            .await?,
         call_size: options.call_size.into(),
     };
 
@@ -91,7 +90,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
     );
 
     let (kept, offered) =
-        (overload.rate() / peak.rate(), per_second(overload.offered) / peak.rate());
+        (overload.rate() / peak.rate(), per_second(overload.answered) / peak.rate());
     println!(
         "Peak, {} to a call: {:.0} reports a second, in {memory_at_peak:.0} MB.",
         options.call_size,
@@ -104,7 +103,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         peak_megabytes(&aggregator)?,
         overload.shed
     );
-    ensure!(offered > 0.95 * FACTOR, "this machine could not offer {FACTOR} times the peak");
+    ensure!(offered > 0.95 * FACTOR, "fewer than {FACTOR} times the peak were sent and answered");
     ensure!(
         peak_megabytes(&aggregator)? < MOST_MEGABYTES,
         "that is over the bound of {MOST_MEGABYTES} MB"
@@ -153,7 +152,7 @@ fn prove(
 struct Load {
     /// A report that is shed comes back here, as a client would send it again.
     unsent: RefCell<VecDeque<Vec<u8>>>,
-    channels: Vec<Channel>,
+    uplinks: Vec<Uplink>,
     call_size: usize,
 }
 
@@ -172,13 +171,15 @@ impl Load {
             while now < measured.end && is_due(sent, calls.len()) {
                 calls.push(self.call()?);
                 sent += self.call_size;
-                outcome.offered += if measured.contains(&now) { self.call_size as u64 } else { 0 };
             }
             tokio::select! {
                 Some(answer) = calls.next() => {
                     let accepted = answer?;
                     outcome.all_accepted += accepted;
-                    outcome.accepted += if measured.contains(&Instant::now()) { accepted } else { 0 };
+                    if measured.contains(&Instant::now()) {
+                        outcome.answered += self.call_size as u64;
+                        outcome.accepted += accepted;
+                    }
                     outcome.shed += self.call_size as u64 - accepted;
                 }
                 () = sleep_until(now + Duration::from_millis(2)) => {}
@@ -191,25 +192,12 @@ impl Load {
     fn call(&self) -> anyhow::Result<impl Future<Output = anyhow::Result<u64>>> {
         let mut unsent = self.unsent.borrow_mut();
         ensure!(unsent.len() >= self.call_size, "the reports have run out; pass more --rounds");
-        let reports: Vec<_> = unsent.drain(..self.call_size).collect();
-        let mut client = AggregatorServiceClient::new(
-            self.channels.choose(&mut thread_rng()).expect("a channel").clone(),
-        );
+        let request = SubmitReportsRequest { reports: unsent.drain(..self.call_size).collect() };
+        let uplink = self.uplinks.choose(&mut thread_rng()).expect("a connection").clone();
         Ok(async move {
-            let verdicts = match client
-                .submit_reports(SubmitReportsRequest { reports: reports.clone() })
-                .await
-            {
-                Ok(response) => response
-                    .into_inner()
-                    .verdicts
-                    .into_iter()
-                    .map(|verdict| verdict.into_result())
-                    .collect(),
-                Err(status) => vec![Err(Refusal::from(status)); reports.len()],
-            };
+            let verdicts = uplink.submit(&request).await?;
             let mut accepted = 0;
-            for (report, verdict) in reports.into_iter().zip(verdicts) {
+            for (report, verdict) in request.reports.into_iter().zip(verdicts) {
                 match verdict {
                     Ok(()) => accepted += 1,
                     Err(Refusal { reason: Reason::Overloaded, retry_after: Some(_), .. }) => {
@@ -225,8 +213,8 @@ impl Load {
 
 #[derive(Default)]
 struct Outcome {
-    /// These two count the measured time alone.
-    offered: u64,
+    /// These two count the measured time alone. A call that still waits to be sent is no load.
+    answered: u64,
     accepted: u64,
     all_accepted: u64,
     shed: u64,
