@@ -1,23 +1,27 @@
 # Tools that had to be installed without root live here.
 export PATH := $(PATH):$(CURDIR)/target/tools/bin
+PYTHON := $(CURDIR)/target/tools-python/bin
 
-.PHONY: demo test lint bench chaos overload tenants fuzz install-test
+.PHONY: demo test lint bench chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
 	@scripts/need.sh cc postgresql
 	cargo run --locked --release --bin heli -- demo
 
-## Every test, on real PostgreSQL and gRPC.
+## The Rust tests, on real PostgreSQL and gRPC.
 test:
 	@scripts/need.sh cc postgresql valgrind
 	cargo test --locked --workspace
 
 lint:
-	@scripts/need.sh c++ buf
+	@scripts/need.sh c++ buf ruff shellcheck
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	buf lint
+	$(PYTHON)/ruff format --check
+	$(PYTHON)/ruff check
+	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh
 
 ## Heli beside Prio3. Run nothing else meanwhile.
 bench:
@@ -39,3 +43,25 @@ fuzz:
 install-test:
 	@scripts/need.sh cc postgresql
 	scripts/install-test.sh
+
+## The cluster of deploy/compose. `make up AGGREGATORS=3` scales it, and `down` deletes its data.
+up down:
+	@deploy/compose/cluster.sh $@
+
+## Heli's images on stand-ins for the public ones. PROFILE=quick leaves them unoptimised.
+images:
+	@scripts/need.sh debootstrap pytest
+	$(PYTHON)/python deploy/tests/images.py
+
+compose-test: images
+	$(PYTHON)/pytest deploy/tests/test_alerts.py deploy/tests/test_compose.py $(ARGS)
+
+chart-test:
+	@scripts/need.sh pytest helm
+	$(PYTHON)/pytest deploy/tests/test_chart.py
+
+## As root. The cluster has its own network, mounts and processes, and ends with the test.
+helm-test: chart-test images
+	@scripts/need.sh containerd ip iptables kubectl kubelet kube-apiserver etcd coredns cni-plugins traefik
+	unshare --net --mount --pid --fork --kill-child --mount-proc \
+		sh -c '$(PYTHON)/pytest deploy/tests/test_helm.py $(ARGS) & wait $$!'

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs whichever of the named tools is missing: cc, c++, postgresql, valgrind, buf.
+# Installs whichever of the named tools is missing: the ones in `install` below.
 set -eu
 tools=$(cd "$(dirname "$0")/.." && pwd)/target/tools
 
@@ -17,6 +17,8 @@ is_present() {
         return 1
         ;;
     valgrind) [ "$(uname)" != Linux ] || has valgrind ;; # Its one test runs on Linux alone.
+    cni-plugins) has cnitool ;;
+    pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
     *) has "$1" ;;
     esac
 }
@@ -30,23 +32,37 @@ from_conda_forge() {
     micromamba "$verb" --yes --quiet --prefix "$tools" --channel conda-forge "$1"
 }
 
+from_pypi() {
+    python3 -m venv "$tools-python"
+    "$tools-python/bin/pip" install --quiet "$@"
+}
+
 install() {
+    debian='' fedora='' conda=$1
     case $1 in
-    cc | c++) debian=build-essential fedora=gcc-c++ ;;
+    cc | c++) debian=build-essential fedora=gcc-c++ conda='' ;;
     postgresql) debian=postgresql fedora=postgresql-server ;;
     valgrind) debian=valgrind fedora=valgrind ;;
-    *) debian='' fedora='' ;;
+    debootstrap | containerd | iptables) debian=$1 fedora=$1 conda='' ;;
+    ip) debian=iproute2 fedora=iproute conda='' ;;
+    helm) conda=kubernetes-helm ;;
+    kubectl) conda=kubernetes-client ;;
+    kubelet) conda=kubernetes-node ;;
+    kube-apiserver) conda=kubernetes-server ;;
+    buf | cni-plugins | coredns | etcd | shellcheck | traefik) ;;
+    pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
+    ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac
     # Without root, conda-forge needs no password. Root runs PostgreSQL as another user, who may
     # not be able to enter this checkout, so root takes the system's package.
-    if has micromamba && [ "$debian" != build-essential ] && { [ -z "$debian" ] || [ "$(id -u)" != 0 ]; }; then
-        from_conda_forge "$1"
+    if has micromamba && [ -n "$conda" ] && { [ -z "$debian" ] || [ "$(id -u)" != 0 ]; }; then
+        from_conda_forge "$conda"
     elif has apt-get && [ -n "$debian" ]; then
         as_root apt-get update -qq
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$debian"
     elif has dnf && [ -n "$fedora" ]; then
         as_root dnf install --assumeyes "$fedora"
-    elif has brew && [ "$debian" != build-essential ]; then
+    elif has brew && [ -n "$conda" ]; then
         brew install "$1"
     else
         echo "No package manager here has $1. Install it, or micromamba, and try again." >&2

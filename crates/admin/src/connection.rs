@@ -2,7 +2,7 @@ use anyhow::Context;
 use heli_api::proto::population_service_client::PopulationServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
-use heli_api::{Bearer, Endpoint, Reason, Refusal, Role};
+use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
 use heli_task::Name;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
@@ -24,8 +24,11 @@ impl Admin {
     /// Connects to a server when it is first called.
     pub fn new(profile: Profile) -> anyhow::Result<Self> {
         let channel = |server: &ServerAccess| {
-            let endpoint = Endpoint { url: server.admin_url().to_owned(), ..server.endpoint()? };
-            anyhow::Ok((!endpoint.url.is_empty()).then(|| endpoint.channel()).transpose()?)
+            let endpoint = server.admin_endpoint()?;
+            let handshake = Handshake { name: server.admin_tls_name.clone(), identity: None };
+            anyhow::Ok(
+                (!endpoint.url.is_empty()).then(|| endpoint.channel_with(handshake)).transpose()?,
+            )
         };
         Ok(Self {
             aggregator: channel(&profile.aggregator)?,

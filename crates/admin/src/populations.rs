@@ -87,7 +87,7 @@ impl Admin {
         })?;
         let mut settings = known.settings.unwrap_or_default();
         if role == Role::Aggregator && !self.profile.decryptor.url.is_empty() {
-            let decryptor = self.profile.decryptor.endpoint()?;
+            let decryptor = self.profile.decryptor.peer_endpoint()?;
             (settings.decryptor_url, settings.decryptor_tls_roots) =
                 (decryptor.url, decryptor.tls_roots.unwrap_or_default());
         }

@@ -49,11 +49,10 @@ impl Profile {
             "it has version {}, and this release reads {VERSION}",
             profile.version
         );
-        for roots in [&mut profile.aggregator.tls_roots, &mut profile.decryptor.tls_roots]
-            .into_iter()
-            .flatten()
-        {
-            *roots = path.parent().unwrap_or(path).join(&roots);
+        for server in [&mut profile.aggregator, &mut profile.decryptor] {
+            for roots in server.tls_roots.iter_mut().chain(&mut server.admin_tls_roots) {
+                *roots = path.parent().unwrap_or(path).join(&roots);
+            }
         }
         Ok(profile)
     }
@@ -70,6 +69,12 @@ pub struct ServerAccess {
     pub url: String,
     /// Where its administration is, if not at `url`.
     pub admin_url: Option<String>,
+    /// Where the aggregator reaches a decryptor, if not at `url`.
+    pub peer_url: Option<String>,
+    /// The name in the certificate at `admin_url`, if that is a tunnel.
+    pub admin_tls_name: Option<String>,
+    /// The roots for `admin_url`, if not `tls_roots`.
+    pub admin_tls_roots: Option<PathBuf>,
     /// A file of PEM certificates to trust, in place of the system's.
     pub tls_roots: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -81,12 +86,27 @@ pub struct ServerAccess {
 
 impl ServerAccess {
     pub fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        self.endpoint_at(&self.url, self.tls_roots.as_ref())
+    }
+
+    pub(crate) fn peer_endpoint(&self) -> anyhow::Result<Endpoint> {
+        self.endpoint_at(self.peer_url.as_ref().unwrap_or(&self.url), self.tls_roots.as_ref())
+    }
+
+    pub(crate) fn admin_endpoint(&self) -> anyhow::Result<Endpoint> {
+        self.endpoint_at(
+            self.admin_url(),
+            self.admin_tls_roots.as_ref().or(self.tls_roots.as_ref()),
+        )
+    }
+
+    fn endpoint_at(&self, url: &str, roots: Option<&PathBuf>) -> anyhow::Result<Endpoint> {
         let read = |path: &PathBuf| {
             fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
         };
         Ok(Endpoint {
-            url: self.url.clone(),
-            tls_roots: self.tls_roots.as_ref().map(read).transpose()?,
+            url: url.to_owned(),
+            tls_roots: roots.map(read).transpose()?,
             plaintext: self.plaintext,
         })
     }

@@ -25,11 +25,10 @@ pub struct Endpoint {
 impl Endpoint {
     /// A channel that connects on first use, and again after a failure. It needs a Tokio runtime.
     pub fn channel(&self) -> Result<Channel, EndpointError> {
-        self.channel_as(None)
+        self.channel_with(Handshake::default())
     }
 
-    /// With a client certificate, for mutual TLS.
-    pub fn channel_as(&self, identity: Option<Identity>) -> Result<Channel, EndpointError> {
+    pub fn channel_with(&self, handshake: Handshake) -> Result<Channel, EndpointError> {
         let mut endpoint = self.parse()?;
         if endpoint.uri().scheme_str() == Some("https") {
             let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
@@ -37,8 +36,9 @@ impl Endpoint {
                 Some(roots) => tls.ca_certificate(Certificate::from_pem(roots)),
                 None => tls.with_native_roots(),
             };
-            endpoint =
-                endpoint.tls_config(identity.into_iter().fold(tls, ClientTlsConfig::identity))?;
+            let tls = handshake.name.into_iter().fold(tls, ClientTlsConfig::domain_name);
+            let tls = handshake.identity.into_iter().fold(tls, ClientTlsConfig::identity);
+            endpoint = endpoint.tls_config(tls)?;
         }
         let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
         Ok(endpoint.http2_keep_alive_interval(KEEP_ALIVE).connect_lazy())
@@ -60,6 +60,15 @@ impl Endpoint {
             _ => Err(not_a_url()),
         }
     }
+}
+
+/// What servers and operators may add to a TLS connection.
+#[derive(Default)]
+pub struct Handshake {
+    /// The name that the certificate must have, in place of the URL's host.
+    pub name: Option<String>,
+    /// A client certificate, for mutual TLS.
+    pub identity: Option<Identity>,
 }
 
 /// Roots are copied into client configs, so a file that also holds a key must not pass.

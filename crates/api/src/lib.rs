@@ -20,7 +20,7 @@ pub use application::Application;
 pub use bearer::Bearer;
 pub use client_config::{ClientConfig, ConfigError};
 pub use descriptor::{Audiences, Descriptor, KeyHolder, Role};
-pub use endpoint::{Endpoint, EndpointError, check_roots};
+pub use endpoint::{Endpoint, EndpointError, Handshake, check_roots};
 pub use field::{fixed, name, optional_name, required};
 pub use private_toml::{TomlError, parse_private_toml};
 pub use proto::Reason;

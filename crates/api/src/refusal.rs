@@ -140,6 +140,10 @@ impl Reason {
         self.as_str_name().trim_start_matches(PREFIX)
     }
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..=u8::MAX.into()).filter_map(|number: i32| number.try_into().ok())
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::from_str_name(&format!("{PREFIX}{name}"))
     }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    credential, demo, dev, population, result, round, serve, submit, task, token,
+    bootstrap, credential, demo, dev, population, result, round, serve, submit, task, token,
 };
 use crate::settings::Settings;
 
@@ -53,6 +53,9 @@ enum Command {
     /// Run a service, as `demo` and `dev` do
     #[command(subcommand, hide = true)]
     Serve(serve::Command),
+    /// Set up the cluster of deploy/compose, from inside it
+    #[command(subcommand, hide = true)]
+    Bootstrap(bootstrap::Command),
 }
 
 #[tokio::main]
@@ -69,6 +72,7 @@ async fn main() -> ExitCode {
         Command::Token(command) => command.run(&settings).await,
         Command::Credential(command) => command.run(&settings),
         Command::Serve(command) => command.run().await,
+        Command::Bootstrap(command) => command.run().await,
     };
     match outcome {
         Err(error) if !is_closed_pipe(&error) => {

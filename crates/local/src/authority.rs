@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use heli_admin::write_private;
@@ -20,9 +21,15 @@ impl Authority {
 
     /// Writes `STEM.crt` and `STEM.key`, good for a server or a client on loopback.
     pub fn issue(&self, stem: &Path) -> anyhow::Result<[PathBuf; 2]> {
+        self.issue_for("localhost", stem)
+    }
+
+    /// The same, and good for `host` too.
+    pub fn issue_for(&self, host: &str, stem: &Path) -> anyhow::Result<[PathBuf; 2]> {
         let key = KeyPair::generate()?;
-        let mut parameters = CertificateParams::new(["localhost".into(), "127.0.0.1".into()])?;
-        parameters.distinguished_name.push(DnType::CommonName, "localhost");
+        let names = BTreeSet::from([host, "localhost", "127.0.0.1"]).into_iter().map(String::from);
+        let mut parameters = CertificateParams::new(Vec::from_iter(names))?;
+        parameters.distinguished_name.push(DnType::CommonName, host);
         let paths = ["crt", "key"].map(|extension| stem.with_extension(extension));
         write_private(&paths[0], &parameters.signed_by(&key, &self.0)?.pem())?;
         write_private(&paths[1], &key.serialize_pem())?;

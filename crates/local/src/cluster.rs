@@ -8,15 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use heli_admin::{Admin, NewPopulation, Profile, ServerAccess, TrialIssuer};
+use heli_admin::{Admin, Profile, ServerAccess};
 use heli_api::Role;
-use heli_api::proto::Scope;
 use heli_crypto::Canonical;
-use heli_task::{Name, Policy};
 
-use crate::{Databases, Postgres, Replica, Site, log_tail};
-
-const POPULATION: &str = "dev";
+use crate::{Databases, Postgres, Replica, Site, log_tail, populate_for_trial};
 
 /// A cluster whose files are all in one folder. Starting it there again finds everything as it was.
 ///
@@ -72,33 +68,16 @@ impl Cluster {
             .then(|| Profile::load(&path))
             .transpose()
             .with_context(|| format!("cannot read {}", path.display()))?;
-        let (last_issuer, results_token) =
-            last.map_or((None, None), |last| (last.trial_issuer, last.aggregator.results_token));
-        let (name, issuer) =
-            (POPULATION.parse::<Name>()?, last_issuer.unwrap_or_else(TrialIssuer::generate));
 
         let mut profile = Profile::new(
             self.serve(program, Role::Aggregator).await?,
             self.serve(program, Role::Decryptor).await?,
         );
-        (profile.population, profile.trial_issuer) = (Some(name.clone()), Some(issuer.clone()));
-        let mut admin = Admin::new(profile)?;
-        let floor = Policy {
-            min_participants: 2,
-            max_dropout: 1.0.try_into().map_err(anyhow::Error::msg)?,
-        };
-        let new = NewPopulation::new(&name, issuer.name.clone(), floor);
-        admin
-            .create_population(&name, new, |settings| {
-                settings.issuer_keys = issuer.jwks();
-                // So that a trial can have rounds of a few seconds.
-                settings.max_releases_per_day = 1_000_000;
-            })
-            .await?;
-        admin.profile.aggregator.results_token = Some(match results_token {
-            Some(token) => token,
-            None => admin.create_token(&name, Scope::Results).await?.secret,
-        });
+        if let Some(last) = last {
+            profile.trial_issuer = last.trial_issuer;
+            profile.aggregator.results_token = last.aggregator.results_token;
+        }
+        let admin = populate_for_trial(profile).await?;
         admin.profile.save(&path)?;
         Ok(admin)
     }

@@ -10,6 +10,7 @@ mod process;
 mod replica;
 mod rogue;
 mod site;
+mod trial;
 
 use std::ffi::OsString;
 
@@ -23,6 +24,7 @@ pub use process::Process;
 pub use replica::Replica;
 pub use rogue::Rogue;
 pub use site::Site;
+pub use trial::populate_for_trial;
 
 /// What a program that starts a [`Replica`] must do with the arguments after `serve`.
 pub async fn serve(arguments: Vec<OsString>) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use heli_task::Span;
 use zeroize::Zeroizing;
@@ -43,6 +43,10 @@ pub struct Config {
     #[arg(long, env = "HELI_DATABASE_URL", value_name = "URL")]
     pub database_url: Option<String>,
 
+    /// A file that holds --database-url
+    #[arg(long, env = "HELI_DATABASE_URL_FILE", value_name = "FILE")]
+    pub database_url_file: Option<PathBuf>,
+
     /// The most connections to the database
     #[arg(long, env = "HELI_DATABASE_CONNECTIONS", value_name = "N", default_value = "20")]
     #[arg(value_parser = clap::value_parser!(u32).range(4..))]
@@ -76,7 +80,7 @@ pub struct Config {
 
     /// The addresses or ranges of proxies whose X-Forwarded-For names the client, separated by commas
     #[arg(long, env = "HELI_TRUSTED_PROXIES", value_name = "RANGES", value_delimiter = ',')]
-    pub trusted_proxies: Vec<Network>,
+    pub(crate) trusted_proxies: Vec<Network>,
 
     /// How long to go on serving after SIGTERM while not ready, so that load balancers notice
     #[arg(long, env = "HELI_SHUTDOWN_DELAY", value_name = "SPAN", default_value = "0s")]
@@ -99,6 +103,17 @@ impl Config {
         self.plaintext.contains(&link) || self.plaintext.contains(&Link::All)
     }
 
+    pub(crate) fn database_url(&self) -> anyhow::Result<Zeroizing<String>> {
+        let text = secret_text(
+            "database-url",
+            self.database_url.as_deref(),
+            self.database_url_file.as_deref(),
+        )?;
+        let url = text.trim_matches(is_blank);
+        ensure!(!url.is_empty(), "set --database-url or --database-url-file");
+        Ok(Zeroizing::new(url.to_owned()))
+    }
+
     pub(crate) fn secret_keys(&self) -> anyhow::Result<Vec<Zeroizing<String>>> {
         secrets("secret-key", self.secret_key.as_deref(), self.secret_key_file.as_deref())
     }
@@ -117,14 +132,8 @@ fn secrets(
     value: Option<&str>,
     file: Option<&Path>,
 ) -> anyhow::Result<Vec<Zeroizing<String>>> {
-    let text = Zeroizing::new(match (value, file) {
-        (Some(_), Some(_)) => bail!("set --{flag} or --{flag}-file, not both"),
-        (None, Some(file)) => {
-            fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?
-        }
-        (value, None) => value.unwrap_or_default().to_owned(),
-    });
-    let words = text.split(|c: char| c == ',' || c == '\u{feff}' || c.is_whitespace());
+    let text = secret_text(flag, value, file)?;
+    let words = text.split(|c| c == ',' || is_blank(c));
     match Vec::from_iter(
         words.filter(|word| !word.is_empty()).map(|word| Zeroizing::new(word.to_owned())),
     ) {
@@ -133,6 +142,24 @@ fn secrets(
         }
         secrets => Ok(secrets),
     }
+}
+
+fn secret_text(
+    flag: &str,
+    value: Option<&str>,
+    file: Option<&Path>,
+) -> anyhow::Result<Zeroizing<String>> {
+    Ok(Zeroizing::new(match (value, file) {
+        (Some(_), Some(_)) => bail!("set --{flag} or --{flag}-file, not both"),
+        (None, Some(file)) => {
+            fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?
+        }
+        (value, None) => value.unwrap_or_default().to_owned(),
+    }))
+}
+
+fn is_blank(c: char) -> bool {
+    c == '\u{feff}' || c.is_whitespace()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

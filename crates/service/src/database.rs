@@ -27,11 +27,7 @@ const SESSION: &str = "
 /// Connects, and brings the schema up to date with the shared migrations and `own`.
 pub(crate) async fn open(config: &Config, own: &Migrator) -> anyhow::Result<PgPool> {
     let options = connect_options(config)?;
-    let mut connection =
-        PgConnection::connect_with(&options).await.map_err(|error| match error {
-    sqlx::Error::Tls(_) => anyhow!("cannot reach the database over TLS: {error}; give its URL an sslrootcert, or pass --plaintext database"),
-    _ => anyhow!("cannot connect to the database: {error}"),
-})?;
+    let mut connection = PgConnection::connect_with(&options).await.map_err(unreachable)?;
     let migrations = SHARED_MIGRATIONS.iter().chain(own.iter()).cloned().collect();
     match Migrator::with_migrations(migrations).run_direct(None, &mut connection, false).await {
         Err(MigrateError::VersionMissing(version)) => anyhow::bail!(
@@ -51,9 +47,19 @@ pub(crate) async fn open(config: &Config, own: &Migrator) -> anyhow::Result<PgPo
         .connect_lazy_with(options))
 }
 
+fn unreachable(error: sqlx::Error) -> anyhow::Error {
+    match error {
+        sqlx::Error::Tls(_) => anyhow!(
+            "cannot reach the database over TLS: {error}; \
+             give its URL an sslrootcert, or pass --plaintext database"
+        ),
+        _ => anyhow!("cannot connect to the database: {error}"),
+    }
+}
+
 /// PostgreSQL's own default would fall back to plain text, and checks no certificate.
 fn connect_options(config: &Config) -> anyhow::Result<PgConnectOptions> {
-    let url = config.database_url.as_ref().context("set --database-url")?;
+    let url = config.database_url()?;
     // The parser's error can quote the URL, and so its password.
     let options: PgConnectOptions =
         url.parse().ok().context("--database-url is not a PostgreSQL URL")?;

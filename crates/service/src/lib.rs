@@ -15,6 +15,7 @@ mod identity;
 mod metrics;
 mod node;
 mod population;
+mod probe;
 mod program;
 mod recovery;
 mod roster;

@@ -17,6 +17,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
 use crate::config::LogFormat;
+use crate::probe::Probe;
 use crate::{Clock, Config, Node, Server, recovery, vault};
 
 /// One of the two services, by way of its settings.
@@ -56,6 +57,10 @@ enum Maintenance<R: Args> {
     },
     /// Seal every stored secret with the first secret key, so that the others can be dropped
     RotateKey,
+    /// Bring the schema up to date and check the secret key, as a start does, and then exit
+    Migrate,
+    /// Succeed if the service at a URL is ready, as a container's health check
+    Probe(Probe),
 }
 
 /// What a service was asked to do.
@@ -99,13 +104,20 @@ impl<S: Service> Invocation<S> {
         let Some(maintenance) = &self.maintenance else {
             return Ok(None);
         };
-        let node = Node::open(&self.settings, clock).await?;
+        let open = || Node::open(&self.settings, clock);
         let report = match maintenance {
-            Maintenance::Recover { nothing_lost: true, .. } => recovery::adopt(&node).await,
-            Maintenance::Recover { options, .. } => recovery::recover::<S>(&node, options).await,
-            Maintenance::RotateKey => vault::rotate(&node).await,
+            Maintenance::Recover { nothing_lost: true, .. } => {
+                recovery::adopt(&*open().await?).await
+            }
+            Maintenance::Recover { options, .. } => {
+                recovery::recover::<S>(&*open().await?, options).await
+            }
+            Maintenance::RotateKey => vault::rotate(&*open().await?).await,
+            Maintenance::Migrate => open().await.map(|_| "The schema is up to date.".into()),
+            Maintenance::Probe(probe) => {
+                probe.run(self.settings.common()).await.map(|()| "Ready.".into())
+            }
         };
-        node.pool.close().await;
         report.map(Some)
     }
 }

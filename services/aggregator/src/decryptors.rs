@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
-use heli_api::{Bearer, Refusal, ReleaseRequest};
+use heli_api::{Bearer, Handshake, Reason, Refusal, ReleaseRequest};
 use heli_service::{Error, Node, Population, check_key_pair};
 use prometheus::IntCounterVec;
 use tonic::transport::Identity;
@@ -32,6 +32,10 @@ impl Decryptors {
             "Requests to decryptors.",
             &["reason"],
         );
+        // Prometheus sees no increase in a series that starts at 1.
+        for reason in Reason::all().map(Reason::name).chain([""]) {
+            requests.with_label_values(&[reason]);
+        }
         let identity = cert.zip(key);
         if let Some((cert, key)) = &identity {
             check_key_pair(cert, key).context("cannot use the client certificate")?;
@@ -46,7 +50,8 @@ impl Decryptors {
         request: ReleaseRequest,
     ) -> Result<Vec<u8>, Error> {
         let identity = self.identity().map_err(|error| Error::Internal(format!("{error:#}")))?;
-        let channel = self.node.decryptor(&population.settings).channel_as(identity);
+        let handshake = Handshake { identity, name: None };
+        let channel = self.node.decryptor(&population.settings).channel_with(handshake);
         let channel =
             channel.map_err(|error| Error::Internal(format!("the decryptor: {error}")))?;
         let mut client = DecryptorServiceClient::with_interceptor(

@@ -8,7 +8,7 @@ use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use heli_api::Refusal;
+use heli_api::{Reason, Refusal};
 use heli_service::{Background, Node};
 use heli_task::Name;
 use prometheus::IntCounterVec;
@@ -34,7 +34,11 @@ impl Tally {
     pub(crate) fn spawn(node: &Arc<Node>, background: &Background) -> Arc<Self> {
         let reports =
             node.metrics.counter("heli_reports_total", "Reports answered.", &["outcome", "reason"]);
-        reports.with_label_values(&["accepted", ""]);
+        // Prometheus sees no increase in a series' first sample.
+        let refused = Reason::all().map(|reason| ["refused", reason.name()]);
+        for labels in refused.chain([["accepted", ""], ["repeated", ""]]) {
+            reports.with_label_values(&labels);
+        }
         let tally = Arc::new(Self {
             node: node.clone(),
             reports,

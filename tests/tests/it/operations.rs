@@ -184,6 +184,21 @@ async fn labels_stay_bounded_among_many_populations() {
 }
 
 #[tokio::test]
+async fn migrate_reads_its_url_from_a_file_and_fails_where_a_start_would() {
+    let mut world = World::new().await;
+    let service = &mut world.decryptor;
+    let file = service.site.0.join("url");
+    std::fs::write(&file, format!("\u{feff}{}\r\n", service.setting("database_url"))).unwrap();
+    let migrate = format!("migrate --database-url-file {}", file.display());
+    service.set("database_url", "postgres://overridden");
+    service.maintain(&migrate).await.unwrap();
+
+    let wrong_key = format!("{migrate} --secret-key {}", "0".repeat(64));
+    let error = service.maintain(&wrong_key).await.unwrap_err();
+    assert!(error.to_string().contains("not the database's secret key"), "{error}");
+}
+
+#[tokio::test]
 async fn readiness_follows_the_database() {
     let world = World::new().await;
     let (service, superuser) = (&world.decryptor, world.decryptor.superuser().await);
@@ -203,6 +218,13 @@ async fn readiness_follows_the_database() {
         };
         eventually(async || (health_is().await == Some(health)).then_some(())).await;
         assert_eq!(service.page("/healthz").await.0, 200);
+        let probe = format!(
+            "probe https://{} --roots {}",
+            service.address(),
+            service.site.roots().display()
+        );
+        assert_eq!(service.maintain(&probe).await.is_ok(), status == 200);
+        assert!(service.maintain(&format!("{probe} --name other.test")).await.is_err());
     };
     let allow = async |allowed: bool| {
         superuser

@@ -137,7 +137,11 @@ async fn under_mutual_tls_a_release_needs_a_trusted_certificate() {
     for (identity, expected) in
         [(None, CertificateRequired), (Some(Identity::from_pem(cert, key)), Unavailable)]
     {
-        let channel = world.config.decryptor.channel_as(identity).unwrap();
+        let channel = world
+            .config
+            .decryptor
+            .channel_with(heli_api::Handshake { identity, name: None })
+            .unwrap();
         let mut client = DecryptorServiceClient::with_interceptor(
             channel,
             Bearer::new(&world.release_token).unwrap(),
@@ -182,6 +186,37 @@ async fn an_address_past_its_rate_is_told_when_to_retry() {
             .all(|refusal| refusal.reason == RateLimited && refusal.retry_after.is_some())
     );
     eventually(async || world.register(application.clone()).await.ok()).await;
+}
+
+#[tokio::test]
+async fn only_a_trusted_proxy_gets_a_rate_for_each_of_its_clients() {
+    let mut world = World::new().await;
+    world.decryptor.set("max_calls_per_second", 1);
+    for (proxies, is_limited) in [("192.0.2.0/24", true), ("127.0.0.0/8", false)] {
+        world.decryptor.set("trusted_proxies", proxies);
+        world.decryptor.restart().await;
+        let client = DecryptorServiceClient::new(world.decryptor.channel());
+        let call = async |number| {
+            let mut request = tonic::Request::new(heli_api::proto::RegisterRequest::default());
+            let address = format!("198.51.100.{number}").parse().unwrap();
+            request.metadata_mut().insert("x-forwarded-for", address);
+            Refusal::from(client.clone().register(request).await.unwrap_err()).reason
+        };
+        assert_eq!(join_all((0..20).map(call)).await.contains(&RateLimited), is_limited);
+    }
+}
+
+#[tokio::test]
+async fn a_tunnel_to_administration_is_verified_by_the_name_and_roots_given() {
+    let world = World::new().await;
+    let reaches = async |name: &str| {
+        let mut profile = world.admin.profile.clone();
+        profile.aggregator.admin_tls_roots = profile.aggregator.tls_roots.take();
+        profile.aggregator.admin_tls_name = Some(name.into());
+        Admin::new(profile).unwrap().tasks(None).await.is_ok()
+    };
+    assert!(reaches("localhost").await);
+    assert!(!reaches("other.test").await);
 }
 
 #[tokio::test]

@@ -1,3 +1,4 @@
+pub(crate) mod bootstrap;
 pub(crate) mod credential;
 pub(crate) mod demo;
 pub(crate) mod dev;

@@ -26,7 +26,7 @@ use self::gate::Gate;
 use self::listener::Listener;
 pub use self::listener::Peer;
 use self::monitoring::Readiness;
-pub use self::origin::Network;
+pub(crate) use self::origin::Network;
 pub use self::shedding::Shedder;
 use self::tls::Tls;
 pub use self::tls::check_key_pair;

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 /// An address, or a range such as `10.0.0.0/8`.
 #[derive(Clone, Copy)]
-pub struct Network(IpNet);
+pub(crate) struct Network(IpNet);
 
 impl FromStr for Network {
     type Err = AddrParseError;

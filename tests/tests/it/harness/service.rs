@@ -139,7 +139,9 @@ impl Service {
     pub(crate) fn channel(&self) -> Channel {
         let [cert, key] =
             ["crt", "key"].map(|file| fs::read(self.site.file(Role::Aggregator, file)).unwrap());
-        self.access().endpoint().unwrap().channel_as(Some(Identity::from_pem(cert, key))).unwrap()
+        let handshake =
+            heli_api::Handshake { identity: Some(Identity::from_pem(cert, key)), name: None };
+        self.access().endpoint().unwrap().channel_with(handshake).unwrap()
     }
 
     pub(crate) async fn database(&self) -> PgPool {

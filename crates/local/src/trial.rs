@@ -1,0 +1,29 @@
+use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
+use heli_api::proto::Scope;
+use heli_task::{Name, Policy};
+
+const POPULATION: &str = "dev";
+
+/// Gives both servers a population that a trial issuer admits, and completes `profile` for it.
+/// With a profile that it has completed before, it changes nothing.
+pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
+    let name = POPULATION.parse::<Name>()?;
+    let issuer = profile.trial_issuer.get_or_insert_with(TrialIssuer::generate).clone();
+    profile.population = Some(name.clone());
+    let mut admin = Admin::new(profile)?;
+    let floor =
+        Policy { min_participants: 2, max_dropout: 1.0.try_into().map_err(anyhow::Error::msg)? };
+    let new = NewPopulation::new(&name, issuer.name.clone(), floor);
+    admin
+        .create_population(&name, new, |settings| {
+            settings.issuer_keys = issuer.jwks();
+            // So that a trial can have rounds of a few seconds.
+            settings.max_releases_per_day = 1_000_000;
+        })
+        .await?;
+    if admin.profile.aggregator.results_token.is_none() {
+        let token = admin.create_token(&name, Scope::Results).await?;
+        admin.profile.aggregator.results_token = Some(token.secret);
+    }
+    Ok(admin)
+}

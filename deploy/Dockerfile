@@ -1,0 +1,49 @@
+# From the repository's root:
+#   docker build --file deploy/Dockerfile --target aggregator --tag heli-aggregator .
+# The targets are aggregator, decryptor and cli.
+ARG BUILDER_IMAGE=rust:1.95-trixie
+ARG RUNTIME_IMAGE=scratch
+
+# The workspace without its code, so that the dependencies' layer outlives changes to the code.
+FROM ${BUILDER_IMAGE} AS skeleton
+WORKDIR /src
+COPY . .
+RUN find . -path '*/src/*' -name '*.rs' ! -name lib.rs ! -name main.rs -delete \
+ && find . ! -type d ! -name 'Cargo.*' ! -name '*.rs' -delete \
+ && echo 'fn main() {}' > /tmp/stub.rs \
+ && find . -name '*.rs' -exec cp /tmp/stub.rs {} \;
+
+FROM ${BUILDER_IMAGE} AS build
+ARG PROFILE=release
+WORKDIR /src
+# Static programs need nothing from the runtime image. Naming a target spares the macros that flag.
+ENV RUSTFLAGS="-C target-feature=+crt-static -C strip=symbols" \
+    BUILD="cargo build --locked --profile ${PROFILE} --target host-tuple -p heli-cli -p heli-aggregator -p heli-decryptor"
+COPY --from=skeleton /src .
+RUN $BUILD
+COPY . .
+RUN find . -path ./target -prune -o -name '*.rs' -exec touch {} + \
+ && $BUILD \
+ && mkdir /out \
+ && cp target/*/${PROFILE}/heli target/*/${PROFILE}/heli-aggregator target/*/${PROFILE}/heli-decryptor /out
+
+FROM ${RUNTIME_IMAGE} AS runtime
+LABEL org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+USER 65532:65532
+
+FROM runtime AS cli
+COPY --from=build /out/heli /usr/local/bin/
+ENTRYPOINT ["/usr/local/bin/heli"]
+
+FROM runtime AS decryptor
+COPY --from=build /out/heli-decryptor /usr/local/bin/
+ENV HELI_LISTEN=0.0.0.0:7500
+EXPOSE 7500
+ENTRYPOINT ["/usr/local/bin/heli-decryptor"]
+
+FROM runtime AS aggregator
+COPY --from=build /out/heli-aggregator /usr/local/bin/
+ENV HELI_LISTEN=0.0.0.0:7400
+EXPOSE 7400
+ENTRYPOINT ["/usr/local/bin/heli-aggregator"]

@@ -1,0 +1,27 @@
+"""The example task, with totals worked out from its rows and not by Heli."""
+
+import csv
+import json
+
+from shell import ROOT
+
+TASK = ROOT / "examples/app-health.toml"
+ROWS = ROOT / "examples/app-health.csv"
+
+
+def assert_exact(result_json, rows_file=ROWS):
+    with open(rows_file, newline="") as file:
+        rows = list(csv.DictReader(file))
+
+    def total(column):
+        return sum(int(row[column]) for row in rows)
+
+    result = json.loads(result_json)
+    metrics = result["metrics"]
+    flags = ["search", "sync", "offline", "dark_mode"]
+    systems = ["android", "ios", "windows", "macos", "linux"]
+    assert result["participants"] == len(rows)
+    assert metrics["crashed"]["count"] == total("crashed")
+    assert metrics["features"]["counts"] == {flag: total(flag) for flag in flags}
+    assert metrics["os"]["counts"] == {os: sum(row["os"] == os for row in rows) for os in systems}
+    assert metrics["startup_ms"]["sum"] == total("startup_ms")

@@ -1,0 +1,166 @@
+"""The real compose file, started by `make up` as a project of its own."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+from contextlib import ExitStack
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import example
+import images
+import pytest
+import yaml
+from shell import ROOT, Failed, eventually, run
+
+PORTS = ["AGGREGATOR", "AGGREGATOR_ADMIN", "DECRYPTOR", "DECRYPTOR_ADMIN", "PROMETHEUS"]
+ACCEPTED = 'heli_reports_total{outcome="accepted"}'
+
+
+class Cluster:
+    def __init__(self, state):
+        self.project = f"heli-test-{os.getpid()}"
+        self.env = {
+            "COMPOSE_PROJECT_NAME": self.project,
+            "HELI_STATE": str(state),
+            "HELI_CONFIG": str(state / "heli.toml"),
+            **images.build_arguments(),
+            **{f"{name}_PORT": str(port) for name, port in zip(PORTS, free_ports(), strict=True)},
+        }
+        for name in ["postgres", "proxy", "prometheus"]:
+            self.env[f"{name.upper()}_IMAGE"] = images.stand_in(name)
+        for name in ["aggregator", "decryptor", "cli"]:
+            self.env[f"HELI_{name.upper()}_IMAGE"] = images.heli(name)
+
+    def run(self, *command):
+        return run(*command, env=self.env, cwd=ROOT)
+
+    def up(self):
+        return self.run("make", "up", "AGGREGATORS=3")
+
+    def compose(self, *arguments):
+        return self.run("deploy/compose/cluster.sh", *arguments)
+
+    def containers(self, *services):
+        ids = self.compose("ps", "--all", "--quiet", *services).split()
+        return json.loads(run("docker", "inspect", *ids))
+
+    def prometheus(self, path, **parameters):
+        url = f"http://127.0.0.1:{self.env['PROMETHEUS_PORT']}/api/v1/{path}"
+        with urlopen(f"{url}?{urlencode(parameters)}", timeout=10) as response:
+            return json.load(response)["data"]
+
+    def values(self, query):
+        return [float(one["value"][1]) for one in self.prometheus("query", query=query)["result"]]
+
+    def participants(self, name):
+        status = self.run("heli", "round", "status", "app-health", name, "--json")
+        return json.loads(status)["participants"]
+
+
+def free_ports():
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in PORTS]
+        return [each.getsockname()[1] for each in sockets]
+
+
+@pytest.fixture(scope="module")
+def cluster(cli, tmp_path_factory):
+    state = tmp_path_factory.mktemp("compose") / "state"
+    cluster = Cluster(state)
+    try:
+        cluster.advice = cluster.up()
+        yield cluster
+    finally:
+        print(cluster.compose("logs", "--tail=30"))
+        cluster.run("make", "down")
+    label = f"--filter=label=com.docker.compose.project={cluster.project}"
+    for kind in [["ps", "--all"], ["volume", "ls"], ["network", "ls"]]:
+        assert run("docker", *kind, "--quiet", label) == ""
+    assert list(state.iterdir()) == []
+
+
+def test_the_commands_that_it_prints_give_a_result(cluster):
+    commands = [line for line in cluster.advice.splitlines() if line.startswith("    ")]
+    output = run("sh", "-ec", "\n".join(commands), cwd=ROOT)
+    assert "1,000 participants" in output
+
+
+def test_a_round_is_exact_though_a_replica_is_killed_and_outlives_a_restart(cluster):
+    replicas = cluster.containers("aggregator")
+    assert len(replicas) == 3
+    command = ["heli", "submit", "app-health", "--input", example.ROWS, "--round", "killed"]
+    with subprocess.Popen(command, env={**os.environ, **cluster.env}) as submit:
+        eventually(lambda: cluster.participants("killed") > 0)
+        run("docker", "kill", replicas[0]["Id"])
+        assert cluster.participants("killed") < 1000, "the kill came too late"
+        assert submit.wait(300) == 0
+    cluster.run("heli", "round", "close", "app-health", "killed")
+    result = cluster.run("heli", "result", "app-health", "killed", "--json")
+    example.assert_exact(result)
+
+    cluster.compose("down")
+    cluster.up()
+    assert cluster.run("heli", "result", "app-health", "killed", "--json") == result
+
+
+def test_the_proxy_spreads_one_connection_over_every_replica(cluster):
+    eventually(lambda: cluster.values('up{job="heli-aggregator"} == 1') == [1, 1, 1])
+    cluster.run("heli", "submit", "app-health", "--input", example.ROWS, "--round", "spread")
+    recent = f"increase({ACCEPTED}[1m]) > 100 and on (instance) up == 1"
+    eventually(lambda: len(cluster.values(recent)) == 3)
+
+
+def test_prometheus_has_both_services_and_every_metric_that_is_used(cluster):
+    for job, replicas in [("heli-aggregator", 3), ("heli-decryptor", 1)]:
+        eventually(lambda job=job, n=replicas: cluster.values(f'up{{job="{job}"}}') == [1] * n)
+    with pytest.raises(Failed, match="UNKNOWN_TASK"):
+        cluster.run("heli", "task", "show", "absent")
+
+    files = ROOT / "deploy/helm/files"
+    panels = json.loads((files / "dashboard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    queries = [q.replace("$namespace", ".*").replace("$__rate_interval", "1m") for q in queries]
+    alerts = yaml.safe_load((files / "alerts.yaml").read_text())["groups"][0]["rules"]
+    queries += [alert["expr"] for alert in alerts]
+    for query in queries:
+        cluster.values(query)
+        # With its labels, so that a misspelt label or value shows too.
+        selectors = re.findall(r"\w+\{[^}]*\}", query)
+        assert len(selectors) >= max(1, query.count("heli_"))
+        for selector in selectors:
+            eventually(lambda selector=selector: cluster.values(selector), seconds=30)
+
+    loaded = cluster.prometheus("rules")["groups"][0]["rules"]
+    assert {rule["name"]: rule["health"] for rule in loaded} == {a["alert"]: "ok" for a in alerts}
+
+
+def test_servers_are_healthy_confined_and_apart(cluster):
+    def running():
+        return [each for each in cluster.containers() if each["State"]["Running"]]
+
+    eventually(lambda: all(each["State"]["Health"]["Status"] == "healthy" for each in running()))
+    members = {"aggregator-db": set(), "decryptor-db": set(), "default": set()}
+    for container in running():
+        assert container["Config"]["User"].split(":")[0] not in ["", "0", "root"]
+        for bindings in container["NetworkSettings"]["Ports"].values():
+            assert all(binding["HostIp"] == "127.0.0.1" for binding in bindings or [])
+        for network in container["NetworkSettings"]["Networks"]:
+            service = container["Config"]["Labels"]["com.docker.compose.service"]
+            members[network.removeprefix(f"{cluster.project}_")].add(service)
+    assert members == {
+        "aggregator-db": {"aggregator", "aggregator-db"},
+        "decryptor-db": {"decryptor", "decryptor-db"},
+        "default": {"aggregator", "decryptor", "proxy", "prometheus"},
+    }
+
+
+def test_the_grafana_profile_mounts_files_that_exist(cluster):
+    config = yaml.safe_load(cluster.compose("--profile", "grafana", "config"))
+    files = re.findall(rf"{re.escape(str(ROOT))}[^:\s]+", yaml.dump(config["services"]["grafana"]))
+    assert len(files) == 3
+    for file in files:
+        with open(file) as text:
+            assert yaml.safe_load(text)
