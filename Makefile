@@ -44,11 +44,15 @@ install-test:
 	@scripts/need.sh cc postgresql
 	scripts/install-test.sh
 
-## The cluster of deploy/compose. `make up AGGREGATORS=3` scales it, and `down` deletes its data.
-up down:
-	@deploy/compose/cluster.sh $@
+## The cluster of deploy/compose. `make up AGGREGATORS=3` scales it.
+up:
+	@deploy/compose/cluster.sh launch
 
-## Heli's images on stand-ins for the public ones. PROFILE=quick leaves them unoptimised.
+## Deletes that cluster, with its data.
+down:
+	@deploy/compose/cluster.sh destroy
+
+## Heli's images on stand-ins for the public ones. BUILD_PROFILE=quick leaves them unoptimised.
 images:
 	@scripts/need.sh debootstrap pytest
 	$(PYTHON)/python deploy/tests/images.py

@@ -1,6 +1,6 @@
 #!/bin/sh
-# `up` starts the cluster and copies out what the CLI and the SDK need. `down` removes it, with its
-# data. Any other arguments go to Compose.
+# `launch` starts the cluster and copies out what the CLI and the SDK need. `destroy` removes it,
+# with its data. Any other arguments go to Compose.
 set -eu
 cd "$(dirname "$0")"
 state=${HELI_STATE:-$PWD/state}
@@ -9,7 +9,7 @@ compose() {
     if docker compose version >/dev/null 2>&1; then docker compose "$@"; else docker-compose "$@"; fi
 }
 
-up() {
+launch() {
     compose build
     compose up --detach --scale "aggregator=${AGGREGATORS:-1}" || explain "The cluster did not start."
     bootstrap=$(compose ps --all --quiet bootstrap)
@@ -27,8 +27,8 @@ explain() {
 }
 
 case $* in
-up)
-    up >&2
+launch)
+    launch >&2
     cat <<NEXT
 
 The cluster is up, with Prometheus at http://localhost:${PROMETHEUS_PORT:-9090}.
@@ -41,7 +41,7 @@ An app needs $state/client-config.json. For the CLI:
 NEXT
     command -v heli >/dev/null || printf '\nInstall it first: cargo install --locked --path crates/cli\n'
     ;;
-down)
+destroy)
     compose --profile grafana down --volumes --remove-orphans
     rm -rf "$state/clients" "$state/heli.toml" "$state/roots.crt" "$state/client-config.json"
     ;;

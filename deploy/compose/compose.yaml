@@ -4,8 +4,10 @@
 x-build: &build
   context: ../..
   dockerfile: deploy/Dockerfile
-  # Without a value, each comes from the environment or else from the Dockerfile.
-  args: [BUILDER_IMAGE, RUNTIME_IMAGE, PROFILE]
+  args:
+    BUILDER_IMAGE: ${BUILDER_IMAGE:-rust:1.95-trixie}
+    RUNTIME_IMAGE: ${RUNTIME_IMAGE:-scratch}
+    PROFILE: ${BUILD_PROFILE:-release}
 
 x-confined: &confined
   read_only: true
@@ -48,7 +50,7 @@ x-postgres: &postgres
   environment:
     POSTGRES_USER: heli
     POSTGRES_PASSWORD_FILE: /secrets/password
-  tmpfs: ["/var/run/postgresql:mode=1777", /tmp]
+  tmpfs: ["/var/run/postgresql:uid=999,gid=999", /tmp]
   shm_size: 256m
   # Over TCP, because the image's set-up answers on the socket before the database is there.
   healthcheck: { <<: *health, test: [CMD, pg_isready, --host=127.0.0.1, --username=heli] }

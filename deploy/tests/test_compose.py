@@ -26,7 +26,7 @@ class Cluster:
             "COMPOSE_PROJECT_NAME": self.project,
             "HELI_STATE": str(state),
             "HELI_CONFIG": str(state / "heli.toml"),
-            **images.build_arguments(),
+            "BUILDER_IMAGE": images.stand_in("builder"),
             **{f"{name}_PORT": str(port) for name, port in zip(PORTS, free_ports(), strict=True)},
         }
         for name in ["postgres", "proxy", "prometheus"]:
@@ -74,7 +74,7 @@ def cluster(cli, tmp_path_factory):
         cluster.advice = cluster.up()
         yield cluster
     finally:
-        print(cluster.compose("logs", "--tail=30"))
+        print(cluster.compose("logs", "--no-color", "--tail=10"))
         cluster.run("make", "down")
     label = f"--filter=label=com.docker.compose.project={cluster.project}"
     for kind in [["ps", "--all"], ["volume", "ls"], ["network", "ls"]]:
