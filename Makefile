@@ -66,6 +66,6 @@ chart-test:
 
 ## As root. The cluster has its own network, mounts and processes, and ends with the test.
 helm-test: chart-test images
-	@scripts/need.sh containerd ip iptables kubectl kubelet kube-apiserver etcd coredns cni-plugins traefik
+	@scripts/need.sh containerd ip iptables kubectl kubelet kube-apiserver etcd coredns cni-plugins traefik jq
 	unshare --net --mount --pid --fork --kill-child --mount-proc \
 		sh -c '$(PYTHON)/pytest deploy/tests/test_helm.py $(ARGS) & wait $$!'

@@ -49,7 +49,7 @@ install() {
     kubectl) conda=kubernetes-client ;;
     kubelet) conda=kubernetes-node ;;
     kube-apiserver) conda=kubernetes-server ;;
-    buf | cni-plugins | coredns | etcd | shellcheck | traefik) ;;
+    buf | cni-plugins | coredns | etcd | jq | shellcheck | traefik) ;;
     pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
     ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac

@@ -23,6 +23,7 @@ tls:
   existingSecret: ""
   certManager:
     # As in { kind: ClusterIssuer, name: letsencrypt }. Naming an issuer turns this on.
+    # Behind an ingress it must be a private authority, which fills in `ca.crt`.
     issuerRef: {}
   # The certificate's names. The ingress and `helm test` expect the first.
   # By default they are the Services' names, localhost and the ingress's host.
@@ -42,6 +43,7 @@ database:
   # Migrate in a Job, before an upgrade or a rollback replaces any pod. Pods also migrate as they start.
   migrationHook: true
   bundled:
+    # It cannot change after the install. To grow it, edit the PersistentVolumeClaim.
     storage: 10Gi
     # Empty for the cluster's default.
     storageClass: ""
@@ -81,9 +83,11 @@ ingress:
   # Naming a host turns this on.
   host: ""
   className: ""
-  # The certificate that clients see. By default it is the service's own.
+  # The certificate that clients see. By default it is the service's own. For a public one, name a
+  # Secret here, and add the annotation `cert-manager.io/cluster-issuer`.
   tlsSecret: ""
-  # Added to the chart's, which ask for gRPC over verified TLS in ingress-nginx's dialect.
+  # Added to the chart's, which ask for gRPC over TLS in ingress-nginx's dialect. Traefik then
+  # verifies the service's certificate, and ingress-nginx does not.
   annotations: {}
 
 # Each list holds NetworkPolicy peers. A bundled database admits its own service alone.

@@ -72,7 +72,7 @@ tests:
           - exp_labels: { job: heli-aggregator, severity: warning }
             exp_annotations: &refused
               summary: The decryptor refused a release.
-              description: Its log names the population and the reason, and so does the round's status.
+              description: At the aggregator, the round's status has the reason. At the decryptor, the log has it.
           - exp_labels: { job: heli-decryptor, severity: warning }
             exp_annotations: *refused
       - { alertname: HeliReleasesRefused, eval_time: 45m }

@@ -43,7 +43,10 @@ def build_all():
 
 
 def build_arguments():
-    return {"BUILDER_IMAGE": stand_in("builder"), "PROFILE": os.environ.get("BUILD_PROFILE", "release")}
+    return {
+        "BUILDER_IMAGE": stand_in("builder"),
+        "PROFILE": os.environ.get("BUILD_PROFILE", "release"),
+    }
 
 
 def copy_cli(folder):

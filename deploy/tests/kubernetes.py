@@ -76,7 +76,9 @@ class Cluster:
         run("mount", "--make-rshared", "/")
         for name, value in KERNEL_SETTINGS.items():
             self.shadow(f"/proc/sys/{name}", f"{value}\n")
-        self.shadow("/etc/resolv.conf", f"nameserver {NODE}\n")
+        self.shadow(
+            "/etc/resolv.conf", f"nameserver {NODE}\nsearch cluster.local\noptions ndots:3\n"
+        )
         for command in [
             "link set lo up",
             "link add cni0 type bridge",

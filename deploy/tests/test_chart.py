@@ -37,6 +37,7 @@ def test_each_role_lints_and_renders_nothing_of_the_other(role):
             "role=decryptor,ingress.host=a.test,settings.trusted_proxies={::1},tls.mutualSecret=ca",
             "an ingress ends TLS",
         ),
+        ("role=decryptor,service.type=LoadBalancer", "public name in tls.hosts"),
         ("autoscaling.enabled=true,replicas=11", "autoscaling.maxReplicas"),
         ("autoscaling.enabled=true,autoscaling.maxReplicas=20", "may open 440 connections"),
         ("monitoring.alerts=true", "needs monitoring.serviceMonitor"),
@@ -49,7 +50,7 @@ def test_values_that_cannot_work_are_refused_with_the_cause(settings, message):
 
 
 def test_administration_stays_off_the_exposed_service_and_the_network():
-    objects = render("role=decryptor", "service.type=LoadBalancer")
+    objects = render("role=decryptor", "service.type=LoadBalancer", "tls.hosts={a.test}")
     exposed = [
         port["name"]
         for (kind, _), each in objects.items()

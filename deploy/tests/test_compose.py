@@ -16,7 +16,6 @@ import yaml
 from shell import ROOT, Failed, eventually, run
 
 PORTS = ["AGGREGATOR", "AGGREGATOR_ADMIN", "DECRYPTOR", "DECRYPTOR_ADMIN", "PROMETHEUS"]
-ACCEPTED = 'heli_reports_total{outcome="accepted"}'
 
 
 class Cluster:
@@ -54,6 +53,12 @@ class Cluster:
 
     def values(self, query):
         return [float(one["value"][1]) for one in self.prometheus("query", query=query)["result"]]
+
+    def replicas_up(self, job):
+        """Not from the series `up`, in which addresses from before a restart linger."""
+        targets = self.prometheus("targets")["activeTargets"]
+        up = [target["labels"] for target in targets if target["health"] == "up"]
+        return [labels["instance"] for labels in up if labels["job"] == job]
 
     def participants(self, name):
         status = self.run("heli", "round", "status", "app-health", name, "--json")
@@ -107,15 +112,18 @@ def test_a_round_is_exact_though_a_replica_is_killed_and_outlives_a_restart(clus
 
 
 def test_the_proxy_spreads_one_connection_over_every_replica(cluster):
-    eventually(lambda: cluster.values('up{job="heli-aggregator"} == 1') == [1, 1, 1])
+    eventually(lambda: len(cluster.replicas_up("heli-aggregator")) == 3)
+    replicas = "|".join(cluster.replicas_up("heli-aggregator"))
+    accepted = f'heli_reports_total{{outcome="accepted", instance=~"{replicas}"}}'
+    # The test before this one restarted them, so their counts are this round's.
     cluster.run("heli", "submit", "app-health", "--input", example.ROWS, "--round", "spread")
-    recent = f"increase({ACCEPTED}[1m]) > 100 and on (instance) up == 1"
-    eventually(lambda: len(cluster.values(recent)) == 3)
+    eventually(lambda: sum(cluster.values(accepted)) == 1000, seconds=30)
+    assert [count > 200 for count in cluster.values(accepted)] == [True] * 3
 
 
 def test_prometheus_has_both_services_and_every_metric_that_is_used(cluster):
     for job, replicas in [("heli-aggregator", 3), ("heli-decryptor", 1)]:
-        eventually(lambda job=job, n=replicas: cluster.values(f'up{{job="{job}"}}') == [1] * n)
+        eventually(lambda job=job, n=replicas: len(cluster.replicas_up(job)) == n)
     with pytest.raises(Failed, match="UNKNOWN_TASK"):
         cluster.run("heli", "task", "show", "absent")
 

@@ -1,6 +1,6 @@
 """The chart in real pods, in namespaces that enforce the restricted pod security level."""
 
-import json
+import re
 import secrets
 from urllib.request import urlopen
 
@@ -10,7 +10,7 @@ import pytest
 import tomllib
 from kubernetes import INGRESS_DOMAIN, NODE, Cluster, apply, kubectl, resource
 from release import CHART, Release
-from shell import Failed, eventually, run
+from shell import ROOT, Failed, eventually, run
 
 OPERATORS_KINDS = {
     "cert-manager.io": ["Certificate"],
@@ -122,10 +122,20 @@ def test_a_trial_keeps_its_round_through_an_upgrade_and_a_new_install(release):
     trial.connect()
     example.assert_exact(read_result(trial))
 
+    a_broken_database_does_not_block_the_upgrade_that_mends_it(trial)
     trial.kubectl("delete", "secret", "heli-decryptor-keys")
     with pytest.raises(Failed, match="restore that Secret"):
         trial.deploy("upgrade")
     trial.helm("uninstall", "heli")
+
+
+def a_broken_database_does_not_block_the_upgrade_that_mends_it(trial):
+    trial.deploy("upgrade", "--wait=hookOnly", "--set=database.bundled.settings.misspelt=1")
+    for name in ["heli-aggregator-db", "heli-decryptor-db"]:
+        eventually(lambda name=name: "misspelt" in trial.kubectl("logs", f"{name}-0"))
+        eventually(lambda name=name: "readyReplicas" not in trial.get("sts", name)["status"])
+    trial.deploy("upgrade")
+    trial.helm("test", "heli")
 
 
 def install_decryptor(release, owners_authority):
@@ -234,19 +244,7 @@ def test_two_organisations_each_run_one_role(release, tmp_path):
     aggregator.heli("round", "close", "app-health", "1")
     example.assert_exact(read_result(aggregator))
 
-    job = aggregator.kubectl(
-        "create",
-        "job",
-        "rotate",
-        "--from=cronjob/heli-aggregator-ops",
-        "--dry-run=client",
-        "-ojson",
-    )
-    job = json.loads(job)
-    job["spec"]["template"]["spec"]["containers"][0]["args"] = ["rotate-key"]
-    aggregator.kubectl("apply", "--filename=-", input=json.dumps(job))
-    aggregator.kubectl("wait", "job/rotate", "--for=condition=Complete", "--timeout=2m")
-
+    the_guides_recovery_runs(decryptor)
     a_newer_schema_stops_a_rollback(decryptor, databases)
     for each in [aggregator, decryptor, databases]:
         each.helm("uninstall", "heli", "--wait")
@@ -255,6 +253,14 @@ def test_two_organisations_each_run_one_role(release, tmp_path):
     kept.add("persistentvolumeclaim/data-heli-aggregator-db-0")
     eventually(lambda: aggregator.remains() == kept)
     assert kubectl("get", "pods", "--all-namespaces", "--output=name") == ""
+
+
+def the_guides_recovery_runs(decryptor):
+    guide = (ROOT / "docs/deployment.md").read_text().split("### Maintenance")[1]
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", guide.split("\n## ")[0], re.DOTALL))
+    script = script.replace("--namespace heli", f"--namespace {decryptor.namespace}")
+    assert "Populations recovered" in run("sh", "-ec", script)
+    decryptor.kubectl("rollout", "status", "deployment/heli-decryptor", "--timeout=4m")
 
 
 def a_newer_schema_stops_a_rollback(decryptor, databases):

@@ -39,7 +39,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The decryptor refused a release.
-          description: Its log names the population and the reason, and so does the round's status.
+          description: At the aggregator, the round's status has the reason. At the decryptor, the log has it.
 
       - alert: HeliDown
         expr: |

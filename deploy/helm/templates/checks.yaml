@@ -25,6 +25,9 @@
 {{- if and (or .tls.existingSecret .tls.public) (not .tls.hosts) }}
   {{- fail "set tls.hosts to the names in the certificate" }}
 {{- end }}
+{{- if and (ne .service.type "ClusterIP") (not .tls.hosts) }}
+  {{- fail "an exposed Service needs one role, and its public name in tls.hosts" }}
+{{- end }}
 {{- if and .tls.public (not .tls.existingSecret) (not .tls.certManager.issuerRef) }}
   {{- fail "tls.public needs tls.existingSecret or tls.certManager" }}
 {{- end }}

@@ -25,8 +25,11 @@ template:
 {{- /*
 It fails on a bad migration, a wrong key or a schema from a newer release, and the old pods go on.
 A role that an upgrade adds has no database yet. An install renders it for a later rollback.
+A bundled database that is down would block the very upgrade that mends it.
 */}}
-{{- if and $.Values.database.migrationHook (or $.Release.IsInstall .isRunning) }}
+{{- $bundled := lookup "apps/v1" "StatefulSet" $.Release.Namespace (print .name "-db") }}
+{{- $hasDatabase := or $.Values.database.existingSecret (dig "status" "readyReplicas" 0 $bundled) }}
+{{- if and $.Values.database.migrationHook (or $.Release.IsInstall (and .isRunning $hasDatabase)) }}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -21,6 +21,8 @@ metadata:
 spec:
   serviceName: {{ .name }}-db
   replicas: 1
+  {{- /* Otherwise a pod that is not ready would never be replaced. */}}
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {{- include "heli.selector" $component | nindent 6 }}
   template:

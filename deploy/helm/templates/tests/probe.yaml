@@ -21,6 +21,8 @@ spec:
         - probe
         - {{ .url }}
         - --name={{ first .hosts }}
+        {{- /* A network policy may take a moment to admit a new pod. */}}
+        - --wait=20s
       {{- if not $.Values.tls.public }}
         - --roots=/roots/ca.crt
       volumeMounts:
