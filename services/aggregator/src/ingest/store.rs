@@ -1,16 +1,21 @@
 //! The statements of ingest.
+//!
+//! They name a round's own partition of `reports`. Through the parent, PostgreSQL can miss a
+//! partition that was attached a moment ago, while others are being attached.
 
 use std::collections::{HashMap, HashSet};
 
 use heli_api::{Reason, Refusal};
 use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedReport};
 use heli_service::Population;
-use sqlx::{FromRow, PgConnection, PgPool, PgTransaction};
+use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool, PgTransaction};
 
 use super::batch::Upload;
 use super::verify::{Checked, Turn};
 use crate::rounds::{self, Lock};
 use crate::tasks::StoredTask;
+
+const UNDEFINED_TABLE: &str = "42P01";
 
 #[derive(Clone, Copy)]
 pub(super) struct Client {
@@ -61,15 +66,19 @@ pub(super) async fn entries(
     round: i64,
     identities: &[i64],
 ) -> sqlx::Result<HashMap<i64, Entry>> {
-    let entries: Vec<Entry> = sqlx::query_as(
-        "SELECT identity, slot, ciphertext FROM reports WHERE round = $1 AND identity = ANY($2)",
-    )
-    .bind(round)
-    .bind(identities)
-    // A plan that is kept for any round would lock every partition.
-    .persistent(false)
-    .fetch_all(pool)
-    .await?;
+    let select = format!(
+        "SELECT identity, slot, ciphertext FROM reports_{round} WHERE round = {round} AND identity = ANY($1)"
+    );
+    let entries: Vec<Entry> =
+        match sqlx::query_as(AssertSqlSafe(select)).bind(identities).fetch_all(pool).await {
+            // Retention has dropped it.
+            Err(sqlx::Error::Database(error))
+                if error.code().as_deref() == Some(UNDEFINED_TABLE) =>
+            {
+                Vec::new()
+            }
+            entries => entries?,
+        };
     Ok(entries.into_iter().map(|entry| (entry.identity, entry)).collect())
 }
 
@@ -152,14 +161,16 @@ async fn insert<'a>(
     round: i64,
     turns: &[&'a Turn],
 ) -> sqlx::Result<Vec<&'a Turn>> {
-    let new: Vec<i64> = sqlx::query_scalar(
-        "INSERT INTO reports (round, identity, slot, ciphertext) SELECT $1, * FROM unnest($2, $3, $4)
-         ON CONFLICT DO NOTHING RETURNING identity",
-    )
+    let new: Vec<i64> = sqlx::query_scalar(AssertSqlSafe(format!(
+        "INSERT INTO reports_{round} (round, identity, slot, ciphertext)
+         SELECT $1, * FROM unnest($2, $3, $4) ON CONFLICT DO NOTHING RETURNING identity"
+    )))
     .bind(round)
     .bind(Vec::from_iter(turns.iter().map(|turn| turn.identity)))
     .bind(Vec::from_iter(turns.iter().map(|turn| i64::from(turn.slot))))
-    .bind(Vec::from_iter(turns.iter().map(|turn| turn.report.as_ref().map(VerifiedReport::ciphertext))))
+    .bind(Vec::from_iter(
+        turns.iter().map(|turn| turn.report.as_ref().map(VerifiedReport::ciphertext)),
+    ))
     .fetch_all(db)
     .await?;
     let new = HashSet::<i64>::from_iter(new);
