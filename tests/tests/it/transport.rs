@@ -278,11 +278,8 @@ async fn a_full_queue_sheds_reports_at_once_and_loses_none_that_it_took() {
 
     assert!(shed.reason == Overloaded && shed.retry_after.is_some(), "{shed}");
     let reasons: Vec<_> = answers.into_iter().flatten().flatten().map(reason).collect();
-    // On a starved machine a batch can time out on the database, and its reports are told to retry.
     let others = Vec::from_iter(
-        reasons
-            .iter()
-            .filter(|reason| !matches!(reason, MalformedReport | Overloaded | Unavailable)),
+        reasons.iter().filter(|reason| !matches!(reason, MalformedReport | Overloaded)),
     );
     assert!(reasons.contains(&MalformedReport) && others.is_empty(), "{others:?}");
     assert_eq!(world.aggregator.metric("heli_queue_depth{queue=\"reports\"}").await, Some(0.0));
