@@ -1,5 +1,7 @@
+use std::mem;
+
 use ed25519_dalek::{Signer, SigningKey};
-use heli_crypto::{Canonical, Digest, SlotSet};
+use heli_crypto::{Canonical, Digest, EncodedSlots, SlotSet};
 use heli_task::{Name, Task};
 
 use crate::field::is_signed_by;
@@ -29,16 +31,18 @@ impl ReleaseRequest {
     }
 
     pub fn sign_message(message: &mut proto::ReleaseRequest, aggregator: &SigningKey) {
+        let set = EncodedSlots::from(message.slots.clone());
         message.signature =
-            aggregator.sign(signed(&message.population_id, message).as_ref()).to_vec();
+            aggregator.sign(signed(&message.population_id, message, &set).as_ref()).to_vec();
     }
 
     /// Checks the signature first, so that a stranger's task and set are never parsed.
     pub fn verify(
-        message: proto::ReleaseRequest,
+        mut message: proto::ReleaseRequest,
         population: &Descriptor,
     ) -> Result<Self, Refusal> {
-        let signed = signed(&population.id().0, &message);
+        let set = EncodedSlots::from(mem::take(&mut message.slots));
+        let signed = signed(&population.id().0, &message, &set);
         if !is_signed_by(&population.aggregator.signing_key, &signed, &message.signature) {
             let message = "the request is not signed by this population's aggregator";
             return Err(Refusal::new(Reason::InvalidSignature, message));
@@ -47,17 +51,16 @@ impl ReleaseRequest {
             task: population.task_from_toml(&message.task_definition)?,
             attempt: message.attempt,
             round: name("round", &message.round)?,
-            set: SlotSet::decode(message.slots)
-                .map_err(|error| Refusal::invalid(error.to_string()))?,
+            set: SlotSet::decode(set).map_err(|error| Refusal::invalid(error.to_string()))?,
         })
     }
 }
 
-fn signed(population: &[u8], message: &proto::ReleaseRequest) -> Canonical {
+fn signed(population: &[u8], message: &proto::ReleaseRequest, set: &EncodedSlots) -> Canonical {
     Canonical::new("release request")
         .bytes(population)
         .bytes(&message.task_definition)
         .bytes(&message.round)
-        .bytes(SlotSet::digest_of(&message.slots))
+        .bytes(set.digest())
         .number(message.attempt.into())
 }

@@ -2,7 +2,9 @@
 //!
 //! The totals are the published result, so nothing here needs constant time.
 
-use std::iter;
+use std::num::NonZero;
+use std::sync::Mutex;
+use std::{iter, thread};
 
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
@@ -18,6 +20,7 @@ const INDEX_BITS: u32 = 24;
 
 /// Points compressed together, sharing one field inversion.
 const BATCH: usize = 256;
+const STEPS_PER_JOB: usize = 64 * BATCH;
 
 pub(crate) fn vartime_totals(
     circuit: &Circuit,
@@ -33,9 +36,14 @@ pub(crate) fn vartime_totals(
         .collect();
     let table = BabySteps::new(table_size(&areas));
 
+    let mut found = vec![None; areas.len()];
+    in_parallel(found.iter_mut().zip(areas).zip(elements), |((found, area), point)| {
+        *found = table.search(point, area);
+    });
+
     let mut totals = vec![0; circuit.outputs.len()];
-    for ((element, area), point) in circuit.elements.iter().zip(areas).zip(elements) {
-        let (u, v) = table.search(point, area).ok_or(TotalsNotFound)?;
+    for (element, found) in circuit.elements.iter().zip(found) {
+        let (u, v) = found.ok_or(TotalsNotFound)?;
         totals[element.u] = u;
         if let Some(output) = element.v {
             totals[output] = v;
@@ -64,9 +72,14 @@ struct BabySteps(Vec<u64>);
 
 impl BabySteps {
     fn new(len: u64) -> Self {
-        let multiples = walk(RistrettoPoint::default(), *G).take(len as usize);
-        let mut steps = Vec::with_capacity(len as usize);
-        steps.extend(fingerprints(multiples).zip(0..).map(|(key, u)| key << INDEX_BITS | u));
+        let mut steps = vec![0; len as usize];
+        in_parallel(steps.chunks_mut(STEPS_PER_JOB).enumerate(), |(job, steps)| {
+            let first = (job * STEPS_PER_JOB) as u64;
+            let keys = fingerprints(walk(Scalar::from(first) * *G, *G).take(steps.len()));
+            for ((step, key), u) in steps.iter_mut().zip(keys).zip(first..len) {
+                *step = key << INDEX_BITS | u;
+            }
+        });
         steps.sort_unstable();
         Self(steps)
     }
@@ -93,8 +106,25 @@ impl BabySteps {
     }
 }
 
-fn walk(from: RistrettoPoint, step: RistrettoPoint) -> impl Iterator<Item = RistrettoPoint> {
-    iter::successors(Some(from), move |point| Some(point + step))
+fn in_parallel<J: ExactSizeIterator + Send>(jobs: J, work: impl Fn(J::Item) + Sync) {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len());
+    let jobs = Mutex::new(jobs);
+    let next = || jobs.lock().ok()?.next();
+    let worker = || iter::from_fn(next).for_each(&work);
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            scope.spawn(worker);
+        }
+        worker();
+    });
+}
+
+/// Unlike `iter::successors`, it does not work a step ahead, which would double a short walk.
+fn walk(mut point: RistrettoPoint, step: RistrettoPoint) -> impl Iterator<Item = RistrettoPoint> {
+    iter::once(point).chain(iter::repeat_with(move || {
+        point += step;
+        point
+    }))
 }
 
 /// Only the double of a point can be compressed in a batch. Doubling is one-to-one, so it serves.

@@ -42,8 +42,10 @@ pub(crate) fn decode_point(bytes: &[u8; WORD]) -> Result<RistrettoPoint, DecodeE
     CompressedRistretto(*bytes).decompress().ok_or(DecodeError::Point)
 }
 
+/// Its time shows only whether the bytes were canonical, which is cheaper than hiding that too.
 pub(crate) fn decode_scalar(bytes: &[u8; WORD]) -> Result<Scalar, DecodeError> {
-    Option::from(Scalar::from_canonical_bytes(*bytes)).ok_or(DecodeError::Scalar)
+    let scalar = Scalar::from_bytes_mod_order(*bytes);
+    (scalar.as_bytes() == bytes).then_some(scalar).ok_or(DecodeError::Scalar)
 }
 
 pub(crate) fn encode_points<'a>(points: impl IntoIterator<Item = &'a RistrettoPoint>) -> Vec<u8> {

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::ops::{Add, Sub};
+use std::sync::LazyLock;
 
+use curve25519_dalek::ristretto::RistrettoBasepointTable;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
@@ -22,6 +24,13 @@ impl Key {
 
     pub fn commit(&self) -> KeyCommitment {
         KeyCommitment(self.0 * *P)
+    }
+
+    /// The same in less than half the time, for a server. The table takes a millisecond to make.
+    pub fn commit_by_table(&self) -> KeyCommitment {
+        static TABLE: LazyLock<RistrettoBasepointTable> =
+            LazyLock::new(|| RistrettoBasepointTable::create(&P));
+        KeyCommitment(&self.0 * &*TABLE)
     }
 }
 

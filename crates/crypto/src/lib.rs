@@ -24,6 +24,7 @@ mod release;
 mod report;
 mod round;
 mod shares;
+mod simulation;
 mod slots;
 mod wide;
 
@@ -37,4 +38,5 @@ pub use release::Mask;
 pub use report::{Report, VerifiedReport, verify_batch};
 pub use round::Round;
 pub use shares::{Block, ShareSecret};
-pub use slots::{Slot, SlotSet};
+pub use simulation::Simulator;
+pub use slots::{EncodedSlots, Slot, SlotSet};

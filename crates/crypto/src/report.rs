@@ -24,7 +24,7 @@ impl Round {
         proof::prove(&self.statement(slot), key, &witness.0, rng)
     }
 
-    fn statement(&self, slot: Slot) -> Statement<'_> {
+    pub(crate) fn statement(&self, slot: Slot) -> Statement<'_> {
         Statement { round: self, circuit: &self.circuit, subject: Subject::Report(slot) }
     }
 }

@@ -1,3 +1,5 @@
+use std::sync::OnceLock;
+
 use roaring::RoaringBitmap;
 
 use crate::{Canonical, DecodeError, Digest};
@@ -12,7 +14,7 @@ pub type Slot = u32;
 #[derive(Clone, Debug)]
 pub struct SlotSet {
     slots: RoaringBitmap,
-    encoded: Vec<u8>,
+    encoded: EncodedSlots,
 }
 
 impl SlotSet {
@@ -20,11 +22,12 @@ impl SlotSet {
         slots.optimize();
         let mut encoded = Vec::with_capacity(slots.serialized_size());
         slots.serialize_into(&mut encoded).expect("writing to a Vec cannot fail");
-        Self { slots, encoded }
+        Self { slots, encoded: encoded.into() }
     }
 
-    pub fn decode(encoded: Vec<u8>) -> Result<Self, DecodeError> {
-        let mut rest = encoded.as_slice();
+    pub fn decode(encoded: impl Into<EncodedSlots>) -> Result<Self, DecodeError> {
+        let encoded = encoded.into();
+        let mut rest = encoded.bytes.as_slice();
         match RoaringBitmap::deserialize_from(&mut rest) {
             Ok(slots) if rest.is_empty() => Ok(Self { slots, encoded }),
             _ => Err(DecodeError::SlotSet),
@@ -36,16 +39,30 @@ impl SlotSet {
     }
 
     pub fn encoded(&self) -> &[u8] {
-        &self.encoded
+        &self.encoded.bytes
     }
 
     pub fn digest(&self) -> Digest {
-        Self::digest_of(&self.encoded)
+        self.encoded.digest()
     }
+}
 
-    /// The digest that `encoded` will have, without decoding it.
-    pub fn digest_of(encoded: &[u8]) -> Digest {
-        Canonical::new("slot set").bytes(encoded).digest()
+/// Bytes that may be a [`SlotSet`]. Hashing a large one is much of a release, so it is done once.
+#[derive(Clone, Debug)]
+pub struct EncodedSlots {
+    bytes: Vec<u8>,
+    digest: OnceLock<Digest>,
+}
+
+impl EncodedSlots {
+    pub fn digest(&self) -> Digest {
+        *self.digest.get_or_init(|| Canonical::new("slot set").bytes(&self.bytes).digest())
+    }
+}
+
+impl From<Vec<u8>> for EncodedSlots {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, digest: OnceLock::new() }
     }
 }
 

@@ -1,19 +1,13 @@
 use curve25519_dalek::Scalar;
-use zeroize::Zeroize;
 
-/// A sum of scalars or of their products, kept as a 576-bit integer and reduced once.
+/// A sum of products of scalars, kept as a 576-bit integer and reduced once.
 ///
 /// Reduction is most of what a [`Scalar`] operation costs. Every method takes constant time, and
 /// no sum of fewer than 2^64 terms overflows.
-#[derive(Clone, Default, Zeroize)]
+#[derive(Clone, Default)]
 pub(crate) struct WideSum([u64; 9]);
 
 impl WideSum {
-    /// Adds a little-endian integer, which need not be reduced.
-    pub(crate) fn add(&mut self, integer: &[u8; 32]) {
-        self.add_limbs(limbs(integer));
-    }
-
     pub(crate) fn add_product(&mut self, a: &Scalar, b: &Scalar) {
         let (a, b) = (limbs(a.as_bytes()), limbs(b.as_bytes()));
         let mut product = [0; 8];
@@ -24,13 +18,9 @@ impl WideSum {
             }
             product[i + 4] = carry;
         }
-        self.add_limbs(product);
-    }
-
-    fn add_limbs<const N: usize>(&mut self, addend: [u64; N]) {
         let mut carry = false;
         for (i, limb) in self.0.iter_mut().enumerate() {
-            (*limb, carry) = limb.carrying_add(addend.get(i).copied().unwrap_or(0), carry);
+            (*limb, carry) = limb.carrying_add(product.get(i).copied().unwrap_or(0), carry);
         }
     }
 
@@ -80,8 +70,6 @@ mod tests {
                 wide.add_product(&a, &b);
                 plain += a * b;
             }
-            wide.add(&[0xff; 32]);
-            plain += Scalar::from_bytes_mod_order([0xff; 32]);
             assert_eq!(wide.reduce(), plain);
         }
         assert_ne!(wide.0[8], 0);

@@ -2,6 +2,7 @@
 //!
 //! On the wire, in words of 32 bytes: `C_1 .. C_n, B, A, R, f_1 .. f_m, z_B, z_k`.
 
+mod bases;
 mod batch;
 mod claim;
 mod prover;
@@ -9,9 +10,10 @@ mod prover;
 mod tests;
 mod transcript;
 
+pub(crate) use bases::{Base, Bases};
 pub(crate) use batch::vartime_verify;
 pub(crate) use claim::Claim;
-pub(crate) use prover::prove;
+pub(crate) use prover::{prove, prove_with};
 
 use crate::{Circuit, Digest, Round, Slot};
 

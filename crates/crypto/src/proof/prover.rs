@@ -2,17 +2,16 @@
 
 use std::iter;
 
-use curve25519_dalek::traits::MultiscalarMul;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::CryptoRngCore;
 use subtle::{Choice, ConditionallySelectable};
 use zeroize::Zeroizing;
 
-use super::Statement;
 use super::transcript::{Combiners, StatementBound};
+use super::{Base, Bases, Statement};
 use crate::circuit::{Gate, Wire};
-use crate::group::{G, G2, P, Q, encode_points};
-use crate::{Circuit, Key};
+use crate::group::encode_points;
+use crate::{Circuit, Key, KeyCommitment};
 
 /// Returns the ciphertext of `wires`, which must satisfy the circuit, followed by its proof.
 pub(crate) fn prove(
@@ -21,15 +20,28 @@ pub(crate) fn prove(
     wires: &[u64],
     rng: &mut impl CryptoRngCore,
 ) -> Vec<u8> {
-    let mut out = encode_points(&encrypt(statement, key, wires));
-    let transcript = StatementBound::new(statement, &key.commit().encode(), &out);
+    prove_with(&Bases::new(statement, |point| point), statement, key, wires, rng)
+}
+
+/// As constant in time as the multiplication of `bases` is.
+pub(crate) fn prove_with(
+    bases: &Bases<impl Base>,
+    statement: &Statement,
+    key: &Key,
+    wires: &[u64],
+    rng: &mut impl CryptoRngCore,
+) -> Vec<u8> {
+    let prover = Prover { circuit: statement.circuit, bases };
+    let mut out = encode_points(&prover.encrypt(key, wires));
+    let commitment = KeyCommitment(times_key(key, &bases.p)).encode();
+    let transcript = StatementBound::new(statement, &commitment, &out);
     let nonces = transcript.nonces(key, wires, 3 + wires.len(), rng);
     let (r_b, r_a, r_k, a) = (&nonces[0], &nonces[1], &nonces[2], &nonces[3..]);
 
-    let b_point = commit_wires(statement.circuit, wires, a, r_b).compress().0;
-    let a_point = commit_nonces(statement.circuit, a, r_a).compress().0;
+    let b_point = prover.commit_wires(wires, a, r_b).compress().0;
+    let a_point = prover.commit_nonces(a, r_a).compress().0;
     let (combiners, transcript) = transcript.commit(&b_point, &a_point);
-    let r_point = commit_link(statement, &combiners, a, r_k).compress().0;
+    let r_point = prover.commit_link(&combiners, a, r_k).compress().0;
     let x = transcript.challenge(&r_point);
 
     let f = iter::zip(wires, a).map(|(w, a)| x * Scalar::from(*w) + a);
@@ -39,80 +51,96 @@ pub(crate) fn prove(
     out
 }
 
-/// `C_j = k*H_j + u_j*G + v_j*G2`
-fn encrypt(statement: &Statement, key: &Key, wires: &[u64]) -> Vec<RistrettoPoint> {
-    let Circuit { outputs, elements, .. } = statement.circuit;
-    let value = |output: usize| outputs[output].form.value(wires);
-    iter::zip(elements, &statement.round.bases)
-        .map(|(element, base)| match outputs[element.u].is_flag() {
-            true => {
-                let v = element.v.map_or(0, value);
-                key.0 * base + times_bit(value(element.u), &G) + times_bit(v, &G2)
-            }
-            false => RistrettoPoint::multiscalar_mul([key.0, value(element.u).into()], [base, &G]),
-        })
-        .collect()
+struct Prover<'a, B> {
+    circuit: &'a Circuit,
+    bases: &'a Bases<B>,
 }
 
-/// `B = sum w_i*U_i + sum t1_g*V_g + r_B*Q`
-fn commit_wires(circuit: &Circuit, wires: &[u64], a: &[Scalar], r_b: &Scalar) -> RistrettoPoint {
-    let generators = circuit.generators();
-    let mut sum = SecretSum::new(wires.len() + circuit.gates.len() + 1);
-    let mut bits = RistrettoPoint::default();
-    for ((kind, w), u) in circuit.wires.iter().zip(wires).zip(&generators.wires) {
-        match kind {
-            Wire::Bit => bits += times_bit(*w, u),
-            Wire::Integer => sum.push(Scalar::from(*w), u),
+impl<B: Base> Prover<'_, B> {
+    /// `C_j = k*H_j + u_j*G + v_j*G2`
+    fn encrypt(&self, key: &Key, wires: &[u64]) -> Vec<RistrettoPoint> {
+        let (Circuit { outputs, elements, .. }, Bases { round, g, g2, .. }) =
+            (self.circuit, self.bases);
+        let value = |output: usize| outputs[output].form.value(wires);
+        iter::zip(elements, round)
+            .map(|(element, base)| match outputs[element.u].is_flag() {
+                true => {
+                    let v = element.v.map_or(0, value);
+                    times_key(key, base) + times_bit(value(element.u), g) + times_bit(v, g2)
+                }
+                false => {
+                    let scalars = Zeroizing::new([key.0, value(element.u).into()]);
+                    B::sum_of_products(&*scalars, &[base, g])
+                }
+            })
+            .collect()
+    }
+
+    /// `B = sum w_i*U_i + sum t1_g*V_g + r_B*Q`
+    fn commit_wires(&self, wires: &[u64], a: &[Scalar], r_b: &Scalar) -> RistrettoPoint {
+        let Self { circuit, bases } = self;
+        let mut sum = SecretSum::new(wires.len() + circuit.gates.len() + 1);
+        let mut bits = RistrettoPoint::default();
+        for ((kind, w), u) in circuit.wires.iter().zip(wires).zip(&bases.wires) {
+            match kind {
+                Wire::Bit => bits += times_bit(*w, u),
+                Wire::Integer => sum.push(Scalar::from(*w), u),
+            }
         }
+        for (gate, v) in circuit.gates.iter().zip(&bases.gates) {
+            let t1 = match gate {
+                Gate::Bit(i) => Scalar::conditional_select(&-a[*i], &a[*i], choice(wires[*i])),
+                Gate::Product { left, right, out } => {
+                    Scalar::from(left.value(wires)) * right.linear(a)
+                        + left.linear(a) * Scalar::from(right.value(wires))
+                        - out.linear(a)
+                }
+            };
+            sum.push(t1, v);
+        }
+        sum.push(*r_b, &bases.q);
+        sum.evaluate() + bits
     }
-    for (gate, v) in circuit.gates.iter().zip(&generators.gates) {
-        let t1 = match gate {
-            Gate::Bit(i) => Scalar::conditional_select(&-a[*i], &a[*i], choice(wires[*i])),
-            Gate::Product { left, right, out } => {
-                Scalar::from(left.value(wires)) * right.linear(a)
-                    + left.linear(a) * Scalar::from(right.value(wires))
-                    - out.linear(a)
-            }
-        };
-        sum.push(t1, v);
+
+    /// `A = sum a_i*U_i + sum t0_g*V_g + r_A*Q`
+    fn commit_nonces(&self, a: &[Scalar], r_a: &Scalar) -> RistrettoPoint {
+        let Self { circuit, bases } = self;
+        let mut sum = SecretSum::new(a.len() + circuit.gates.len() + 1);
+        for (a, u) in iter::zip(a, &bases.wires) {
+            sum.push(*a, u);
+        }
+        for (gate, v) in circuit.gates.iter().zip(&bases.gates) {
+            let t0 = match gate {
+                Gate::Bit(i) => a[*i] * a[*i],
+                Gate::Product { left, right, .. } => left.linear(a) * right.linear(a),
+            };
+            sum.push(t0, v);
+        }
+        sum.push(*r_a, &bases.q);
+        sum.evaluate()
     }
-    sum.push(*r_b, &Q);
-    sum.evaluate() + bits
+
+    /// `R = r_k*(c_0*P + sum c_j*H_j) + (sum c_j u_j'(a))*G + (sum c_j v_j'(a))*G2`
+    fn commit_link(&self, c: &Combiners, a: &[Scalar], r_k: &Scalar) -> RistrettoPoint {
+        let Self { circuit, bases } = self;
+        let [u, v] = c.fold_outputs(circuit, |form| form.linear(a));
+        let mut sum = SecretSum::new(c.elements.len() + 3);
+        sum.push(r_k * c.key, &bases.p);
+        for (c, base) in iter::zip(&c.elements, &bases.round) {
+            sum.push(r_k * c, base);
+        }
+        sum.push(u, &bases.g);
+        sum.push(v, &bases.g2);
+        sum.evaluate()
+    }
 }
 
-/// `A = sum a_i*U_i + sum t0_g*V_g + r_A*Q`
-fn commit_nonces(circuit: &Circuit, a: &[Scalar], r_a: &Scalar) -> RistrettoPoint {
-    let generators = circuit.generators();
-    let mut sum = SecretSum::new(a.len() + circuit.gates.len() + 1);
-    for (a, u) in iter::zip(a, &generators.wires) {
-        sum.push(*a, u);
-    }
-    for (gate, v) in circuit.gates.iter().zip(&generators.gates) {
-        let t0 = match gate {
-            Gate::Bit(i) => a[*i] * a[*i],
-            Gate::Product { left, right, .. } => left.linear(a) * right.linear(a),
-        };
-        sum.push(t0, v);
-    }
-    sum.push(*r_a, &Q);
-    sum.evaluate()
+fn times_key<B: Base>(key: &Key, base: &B) -> RistrettoPoint {
+    B::sum_of_products(std::slice::from_ref(&key.0), &[base])
 }
 
-/// `R = r_k*(c_0*P + sum c_j*H_j) + (sum c_j u_j'(a))*G + (sum c_j v_j'(a))*G2`
-fn commit_link(statement: &Statement, c: &Combiners, a: &[Scalar], r_k: &Scalar) -> RistrettoPoint {
-    let [u, v] = c.fold_outputs(statement.circuit, |form| form.linear(a));
-    let mut sum = SecretSum::new(c.elements.len() + 3);
-    sum.push(r_k * c.key, &P);
-    for (c, base) in iter::zip(&c.elements, &statement.round.bases) {
-        sum.push(r_k * c, base);
-    }
-    sum.push(u, &G);
-    sum.push(v, &G2);
-    sum.evaluate()
-}
-
-fn times_bit(bit: u64, point: &RistrettoPoint) -> RistrettoPoint {
-    RistrettoPoint::conditional_select(&RistrettoPoint::default(), point, choice(bit))
+fn times_bit(bit: u64, base: &impl Base) -> RistrettoPoint {
+    RistrettoPoint::conditional_select(&RistrettoPoint::default(), base.point(), choice(bit))
 }
 
 fn choice(bit: u64) -> Choice {
@@ -120,26 +148,26 @@ fn choice(bit: u64) -> Choice {
 }
 
 /// A multiscalar multiplication whose scalars are secret.
-struct SecretSum<'a> {
+struct SecretSum<'a, B> {
     scalars: Zeroizing<Vec<Scalar>>,
-    points: Vec<&'a RistrettoPoint>,
+    bases: Vec<&'a B>,
 }
 
-impl<'a> SecretSum<'a> {
+impl<'a, B: Base> SecretSum<'a, B> {
     /// A vector that grew would leave unwiped copies behind, so `capacity` must cover every term.
     fn new(capacity: usize) -> Self {
         Self {
             scalars: Zeroizing::new(Vec::with_capacity(capacity)),
-            points: Vec::with_capacity(capacity),
+            bases: Vec::with_capacity(capacity),
         }
     }
 
-    fn push(&mut self, scalar: Scalar, point: &'a RistrettoPoint) {
+    fn push(&mut self, scalar: Scalar, base: &'a B) {
         self.scalars.push(scalar);
-        self.points.push(point);
+        self.bases.push(base);
     }
 
     fn evaluate(self) -> RistrettoPoint {
-        RistrettoPoint::multiscalar_mul(self.scalars.iter(), self.points)
+        B::sum_of_products(&self.scalars, &self.bases)
     }
 }

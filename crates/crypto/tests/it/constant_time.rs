@@ -62,4 +62,5 @@ fn use_secrets(circuit: Arc<heli_crypto::Circuit>, secret: [u8; 32], inputs: [u6
     let set: SlotSet = (0..100).collect();
     let key_sum = shares.sum_over(&set, |_| None);
     black_box((round.release(&key_sum, &set, rng), Mask::own(&round, &key_sum)));
+    black_box(key_sum.commit_by_table());
 }

@@ -1,0 +1,54 @@
+use curve25519_dalek::traits::MultiscalarMul;
+use curve25519_dalek::{RistrettoPoint, Scalar};
+
+use super::Statement;
+use crate::group::{G, G2, P, Q};
+
+/// Every generator of a statement, in the form in which a prover multiplies it.
+pub(crate) struct Bases<B> {
+    /// `U_i`
+    pub(super) wires: Vec<B>,
+    /// `V_g`
+    pub(super) gates: Vec<B>,
+    /// `H_j`
+    pub(super) round: Vec<B>,
+    pub(super) g: B,
+    pub(super) g2: B,
+    pub(super) p: B,
+    pub(super) q: B,
+}
+
+impl<B> Bases<B> {
+    pub(crate) fn new<'a>(
+        statement: &Statement<'a>,
+        mut prepare: impl FnMut(&'a RistrettoPoint) -> B,
+    ) -> Self {
+        let generators = statement.circuit.generators();
+        Self {
+            wires: generators.wires.iter().map(&mut prepare).collect(),
+            gates: generators.gates.iter().map(&mut prepare).collect(),
+            round: statement.round.bases.iter().map(&mut prepare).collect(),
+            g: prepare(&G),
+            g2: prepare(&G2),
+            p: prepare(&P),
+            q: prepare(&Q),
+        }
+    }
+}
+
+pub(crate) trait Base {
+    fn point(&self) -> &RistrettoPoint;
+
+    fn sum_of_products(scalars: &[Scalar], bases: &[&Self]) -> RistrettoPoint;
+}
+
+/// In constant time.
+impl Base for &RistrettoPoint {
+    fn point(&self) -> &RistrettoPoint {
+        self
+    }
+
+    fn sum_of_products(scalars: &[Scalar], bases: &[&Self]) -> RistrettoPoint {
+        RistrettoPoint::multiscalar_mul(scalars, bases.iter().map(|base| **base))
+    }
+}
