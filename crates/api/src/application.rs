@@ -23,7 +23,7 @@ impl Application {
             population_id: population.0.into(),
             credential: credential.to_owned(),
             device_key: device.verifying_key().to_bytes().into(),
-            signature: device.sign(signed(to, population, credential).as_ref()).to_vec(),
+            signature: device.sign(Self::signed(to, population, credential).as_ref()).to_vec(),
         }
     }
 
@@ -36,7 +36,7 @@ impl Application {
         }
         let population = Digest(fixed("population_id", &population_id)?);
         let device_key = fixed("device_key", &device_key)?;
-        if !is_signed_by(&device_key, &signed(at, population, &credential), &signature) {
+        if !is_signed_by(&device_key, &Self::signed(at, population, &credential), &signature) {
             return Err(Refusal::new(
                 Reason::InvalidSignature,
                 "the device's signature does not hold",
@@ -44,8 +44,9 @@ impl Application {
         }
         Ok(Self { population, credential, device_key })
     }
-}
 
-fn signed(to: Role, population: Digest, credential: &str) -> Canonical {
-    Canonical::new("application").bytes(to.as_str()).bytes(population).bytes(credential)
+    /// What the device signs.
+    pub fn signed(to: Role, population: Digest, credential: &str) -> Canonical {
+        Canonical::new("application").bytes(to.as_str()).bytes(population).bytes(credential)
+    }
 }

@@ -17,8 +17,9 @@ use crate::{
 const MAX_DEVICES_PER_IDENTITY: usize = 100;
 
 /// Batches for one population queue for its roster's row, so more workers would add little.
+/// A device joins once, so it can linger: a transaction costs as much as dozens of its rows.
 const LIMITS: BatchLimits =
-    BatchLimits { items: 512, linger: Duration::from_millis(2), workers: 3, capacity: 8192 };
+    BatchLimits { items: 512, linger: Duration::from_millis(40), workers: 3, capacity: 8192 };
 
 /// The slot that a ticket names, and the commitment to the key that it would have in `epoch`.
 #[derive(Clone, Copy)]
@@ -165,9 +166,11 @@ impl Draft {
         let revoked =
             sqlx::query_scalar("SELECT identity FROM revocations WHERE identity = ANY($1)");
         let revoked: Vec<Identity> = revoked.bind(&identities).fetch_all(&mut *db).await?;
+        // Lateral, because a plan for `slot = ANY` may read the whole population.
         let bindings: Vec<Bound> = sqlx::query_as(
             "SELECT * FROM slots WHERE identity = ANY($1)
-             UNION SELECT * FROM slots WHERE population = $2 AND slot = ANY($3)",
+             UNION SELECT claimed.* FROM unnest($3) AS wanted,
+                 LATERAL (SELECT * FROM slots WHERE population = $2 AND slot = wanted LIMIT 1) AS claimed",
         )
         .bind(&identities)
         .bind(population)

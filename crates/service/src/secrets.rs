@@ -11,12 +11,17 @@ use crate::vault::Vault;
 pub struct Secrets {
     pub shares: ShareSecret,
     kdf: Hkdf<Sha256>,
+    vault: Vault,
 }
 
 impl Secrets {
     pub fn new(secret: &[u8; 32]) -> Self {
         let kdf = Hkdf::new(Some(b"heli/1 population secret"), secret);
-        Self { shares: ShareSecret::new(&derive(&kdf, "shares", &[])), kdf }
+        Self {
+            shares: ShareSecret::new(&derive(&kdf, "shares", &[])),
+            vault: Vault::with_key(&derive(&kdf, "vault", &[])),
+            kdf,
+        }
     }
 
     /// The shares of slots that an aggregator bound after recovering at `epoch`, or before any
@@ -28,7 +33,7 @@ impl Secrets {
 
     /// Encrypts a secret that belongs to this population, for the database.
     pub fn seal(&self, place: &Canonical, secret: &[u8]) -> Vec<u8> {
-        self.vault().seal(place, secret)
+        self.vault.seal(place, secret)
     }
 
     pub(crate) fn open(
@@ -36,15 +41,11 @@ impl Secrets {
         place: &Canonical,
         sealed: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>, Error> {
-        self.vault().open(place, sealed)
+        self.vault.open(place, sealed)
     }
 
     pub fn open_key(&self, place: &Canonical, sealed: &[u8]) -> Result<Zeroizing<[u8; 32]>, Error> {
-        self.vault().open_key(place, sealed)
-    }
-
-    fn vault(&self) -> Vault {
-        Vault::with_key(&derive(&self.kdf, "vault", &[]))
+        self.vault.open_key(place, sealed)
     }
 
     pub fn report_key(&self, slot: Slot) -> ReportKey {

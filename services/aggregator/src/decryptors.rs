@@ -8,7 +8,8 @@ use anyhow::{Context, bail};
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::{Bearer, Handshake, Reason, Refusal, ReleaseRequest};
 use heli_service::{Error, Node, Population, check_key_pair};
-use prometheus::IntCounterVec;
+use prometheus::{IntCounter, IntCounterVec};
+use prost::Message;
 use tonic::transport::Identity;
 
 pub(crate) struct Decryptors {
@@ -16,6 +17,7 @@ pub(crate) struct Decryptors {
     /// The files of the client certificate and its key.
     identity: Option<(PathBuf, PathBuf)>,
     requests: IntCounterVec,
+    request_bytes: IntCounter,
 }
 
 impl Decryptors {
@@ -36,11 +38,18 @@ impl Decryptors {
         for reason in Reason::all().map(Reason::name).chain([""]) {
             requests.with_label_values(&[reason]);
         }
+        let request_bytes = (node.metrics)
+            .counter(
+                "heli_release_request_bytes_total",
+                "The size of the requests to decryptors.",
+                &[],
+            )
+            .with_label_values::<&str>(&[]);
         let identity = cert.zip(key);
         if let Some((cert, key)) = &identity {
             check_key_pair(cert, key).context("cannot use the client certificate")?;
         }
-        Ok(Self { node, identity, requests })
+        Ok(Self { node, identity, requests, request_bytes })
     }
 
     /// Each request has a connection of its own: they are rare, and so always use today's certificate.
@@ -59,10 +68,9 @@ impl Decryptors {
             Bearer::new(&population.release_token()?)?,
         );
 
-        let answer = client
-            .release(request.sign(&self.node.signing_key, population.id))
-            .await
-            .map_err(Refusal::from);
+        let message = request.sign(&self.node.signing_key, population.id);
+        self.request_bytes.inc_by(message.encoded_len() as u64);
+        let answer = client.release(message).await.map_err(Refusal::from);
         self.requests
             .with_label_values(&[answer
                 .as_ref()

@@ -26,7 +26,7 @@ pub(crate) async fn enroll(
 
     let key_in = |epoch| {
         let share = population.secrets.shares_of_epoch(epoch).share(ticket.slot);
-        ((theirs + share.commit()).encode(), share)
+        ((theirs + share.commit_by_table()).encode(), share)
     };
     let (epoch, (commitment, share)) = (population.recovered_at, key_in(population.recovered_at));
     let bound =

@@ -40,7 +40,8 @@ async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
     let purge = format!(
         "DELETE FROM partial_sums WHERE round = {round};
          SET LOCAL lock_timeout = '200ms';
-         DROP TABLE reports_{round}"
+         DROP TABLE {}",
+        crate::rounds::partition(round)
     );
     sqlx::raw_sql(AssertSqlSafe(purge)).execute(&mut *transaction).await?;
     transaction.commit().await?;

@@ -126,9 +126,10 @@ pub(crate) async fn open(
     .await?;
     if let Some(id) = opened {
         // Attaching a table, unlike creating a partition, does not block other rounds' inserts.
+        let table = partition(id);
         let partition = format!(
-            "CREATE TABLE reports_{id} (LIKE reports INCLUDING ALL);
-             ALTER TABLE reports ATTACH PARTITION reports_{id} FOR VALUES IN ({id})"
+            "CREATE TABLE {table} (LIKE reports INCLUDING ALL);
+             ALTER TABLE reports ATTACH PARTITION {table} FOR VALUES IN ({id})"
         );
         sqlx::raw_sql(AssertSqlSafe(partition)).execute(&mut *transaction).await?;
     }
@@ -276,4 +277,9 @@ pub(crate) async fn participants(db: &mut PgConnection, round: i64) -> sqlx::Res
 
 pub(crate) fn unknown(name: &Name) -> Refusal {
     Refusal::new(Reason::UnknownRound, format!("round {name} has had no report"))
+}
+
+/// The round's own partition of `reports`.
+pub(crate) fn partition(round: i64) -> String {
+    format!("reports_{round}")
 }

@@ -26,7 +26,7 @@ pub(crate) async fn register(
         slot,
         identity_hash: Ticket::hash_identity(&salt, &applicant.subject),
         device_key: applicant.device_key,
-        share_commitment: share.commit().encode(),
+        share_commitment: share.commit_by_table().encode(),
     };
     Ok(RegisterResponse {
         ticket: Some(ticket.sign(&node.signing_key, population.id)),

@@ -25,7 +25,8 @@ use crate::tasks::{self, StoredTask, Tasks};
 
 /// Past this size, a larger batch verifies hardly faster.
 const BATCH_REPORTS: usize = 512;
-const BATCH_LINGER: Duration = Duration::from_millis(3);
+/// A batch's statements and commit cost as much as a dozen reports, and no device feels the wait.
+const BATCH_LINGER: Duration = Duration::from_millis(20);
 /// Verification time follows a report's size, and a core clears this much in about a second.
 const QUEUE_BYTES_PER_CORE: usize = 8 << 20;
 /// Under what a server holds of requests, so that the queue is what sheds load.

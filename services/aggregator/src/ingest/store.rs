@@ -2,6 +2,9 @@
 //!
 //! They name a round's own partition of `reports`. Through the parent, PostgreSQL can miss a
 //! partition that was attached a moment ago, while others are being attached.
+//!
+//! Look-ups are lateral, one key at a time. With `= ANY` on an index's second column, a plan that
+//! was made for an empty table reads every row that matches the first, for each batch.
 
 use std::collections::{HashMap, HashSet};
 
@@ -32,9 +35,10 @@ pub(super) async fn clients(
 ) -> sqlx::Result<HashMap<Slot, Client>> {
     let rows: Vec<(i64, i64, [u8; 32], bool)> = sqlx::query_as(
         "SELECT slot, first_slot, commitment, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
-         FROM slots WHERE population = $1 AND slot = ANY($2)",
+         FROM unnest($2) AS wanted, LATERAL (SELECT * FROM slots WHERE population = $1 AND slot = wanted LIMIT 1) AS slots",
     )
-.bind(population.row)
+
+    .bind(population.row)
     .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
     .fetch_all(pool)
     .await?;
@@ -67,7 +71,9 @@ pub(super) async fn entries(
     identities: &[i64],
 ) -> sqlx::Result<HashMap<i64, Entry>> {
     let select = format!(
-        "SELECT identity, slot, ciphertext FROM reports_{round} WHERE round = {round} AND identity = ANY($1)"
+        "SELECT identity, slot, ciphertext
+         FROM unnest($1) AS wanted, LATERAL (SELECT * FROM {} WHERE round = {round} AND identity = wanted LIMIT 1) AS entry",
+        rounds::partition(round)
     );
     let entries: Vec<Entry> =
         match sqlx::query_as(AssertSqlSafe(select)).bind(identities).fetch_all(pool).await {
@@ -162,8 +168,9 @@ async fn insert<'a>(
     turns: &[&'a Turn],
 ) -> sqlx::Result<Vec<&'a Turn>> {
     let new: Vec<i64> = sqlx::query_scalar(AssertSqlSafe(format!(
-        "INSERT INTO reports_{round} (round, identity, slot, ciphertext)
-         SELECT $1, * FROM unnest($2, $3, $4) ON CONFLICT DO NOTHING RETURNING identity"
+        "INSERT INTO {} (round, identity, slot, ciphertext)
+         SELECT $1, * FROM unnest($2, $3, $4) ON CONFLICT DO NOTHING RETURNING identity",
+        rounds::partition(round)
     )))
     .bind(round)
     .bind(Vec::from_iter(turns.iter().map(|turn| turn.identity)))
