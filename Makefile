@@ -2,7 +2,7 @@
 export PATH := $(PATH):$(CURDIR)/target/tools/bin
 PYTHON := $(CURDIR)/target/tools-python/bin
 
-.PHONY: demo test lint bench chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test lint bench loadtest chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
@@ -15,18 +15,24 @@ test:
 	cargo test --locked --workspace
 
 lint:
-	@scripts/need.sh c++ buf ruff shellcheck
+	@scripts/need.sh c++ buf mypy ruff shellcheck
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	buf lint
 	$(PYTHON)/ruff format --check
 	$(PYTHON)/ruff check
+	$(PYTHON)/mypy --strict --cache-dir target/mypy scripts
 	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh
 
-## Heli beside Prio3. Run nothing else meanwhile.
+## Heli beside Prio3, and against its targets. Run nothing else meanwhile. `ARGS=--help` lists its parts.
 bench:
-	@scripts/need.sh cc
-	cargo bench --locked --workspace --bench peers
+	@scripts/need.sh cc postgresql
+	cargo bench --locked --workspace --bench peers -- $(ARGS)
+
+## As in `make loadtest ARGS="--clients 100000 --flags 32"`.
+loadtest:
+	@scripts/need.sh cc postgresql
+	@cargo run --locked --release --bin heli-loadtest -- $(ARGS)
 
 ## Drills on real processes. Pass flags as in `make chaos ARGS="--seed 2"`.
 chaos overload tenants:
@@ -55,7 +61,7 @@ down:
 ## Heli's images on stand-ins for the public ones. BUILD_PROFILE=quick leaves them unoptimised.
 images:
 	@scripts/need.sh debootstrap pytest
-	$(PYTHON)/python deploy/tests/images.py
+	$(PYTHON)/python deploy/tests/images.py $(FURTHER_IMAGES)
 
 compose-test: images
 	$(PYTHON)/pytest deploy/tests/test_alerts.py deploy/tests/test_compose.py $(ARGS)
@@ -65,6 +71,7 @@ chart-test:
 	$(PYTHON)/pytest deploy/tests/test_chart.py
 
 ## As root. The cluster has its own network, mounts and processes, and ends with the test.
+helm-test: FURTHER_IMAGES = loadtest
 helm-test: chart-test images
 	@scripts/need.sh containerd ip iptables kubectl kubelet kube-apiserver etcd coredns cni-plugins traefik jq
 	unshare --net --mount --pid --fork --kill-child --mount-proc \

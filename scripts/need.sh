@@ -18,7 +18,7 @@ is_present() {
         ;;
     valgrind) [ "$(uname)" != Linux ] || has valgrind ;; # Its one test runs on Linux alone.
     cni-plugins) has cnitool ;;
-    pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
+    mypy | pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
     *) has "$1" ;;
     esac
 }
@@ -50,6 +50,7 @@ install() {
     kubelet) conda=kubernetes-node ;;
     kube-apiserver) conda=kubernetes-server ;;
     buf | cni-plugins | coredns | etcd | jq | shellcheck | traefik) ;;
+    mypy) from_pypi 'mypy==1.*'; return ;;
     pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
     ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac

@@ -1,12 +1,17 @@
+use std::iter;
+use std::time::Duration;
+
 use heli_api::{Header, ReportKey, SealedReport};
 use heli_crypto::{
     Aggregate, Digest, EncodedCommitment, Key, Mask, Report, Round, Slot, SlotSet, verify_batch,
 };
 use heli_service::Secrets;
-use heli_task::{Definition, Name, Task, Values};
+use heli_task::{Name, Task, Values};
+use rand::seq::index;
 use rand::{random, thread_rng};
+use rayon::prelude::*;
 
-use crate::{Cost, Scheme, plain_totals, timed};
+use crate::{Cost, Scheme, flags_task, plain_totals, spoil, timed};
 
 /// The cryptography of the SDK and of the aggregator's ingest, without transport or storage.
 pub struct Heli {
@@ -18,18 +23,38 @@ pub struct Heli {
 
 impl Heli {
     pub fn new(flags: usize) -> Self {
-        let flags: Vec<_> = (0..flags).map(|flag| format!("flag{flag}")).collect();
-        let file = format!(
-            "name = 'flags'\nschedule = 'manual'\nmax_clients = 10_000_000\n\
-             privacy = {{ min_participants = 2, max_dropout = 1 }}\n\
-             metrics = [{{ name = 'flags', type = 'flags', flags = {flags:?} }}]"
-        );
+        let definition = flags_task("flags", flags).expect("a valid task");
         Self {
-            task: Task::new(&Digest(random()), Definition::from_toml(&file).expect("a valid task")),
+            task: Task::new(&Digest(random()), definition),
             round: "2026-12-25".parse().expect("a valid name"),
             aggregator: Secrets::new(&random()),
             decryptor: Secrets::new(&random()),
         }
+    }
+
+    /// The cost of verifying these clients' reports with `invalid` of them spoilt, and with none.
+    pub fn measure_invalid(&self, flags: &[Vec<bool>], invalid: usize) -> (Duration, Duration) {
+        let (clients, commitments) = self.enrol_all(flags);
+        let mut bodies = clients.par_iter().map(|client| self.body(client)).collect::<Vec<_>>();
+        let cost = |bodies: &[Vec<u8>], expected: usize| {
+            let reports = Vec::from_iter(
+                iter::zip(&clients, bodies).map(|(client, body)| self.seal(client, body)),
+            );
+            let ((.., rejected), cost) = timed(flags.len(), || self.ingest(&reports, &commitments));
+            assert_eq!(rejected, expected);
+            cost
+        };
+        let clean = cost(&bodies, 0);
+        for index in index::sample(&mut thread_rng(), flags.len(), invalid) {
+            spoil(&mut bodies[index], self.task.definition());
+        }
+        (cost(&bodies, invalid), clean)
+    }
+
+    fn enrol_all(&self, flags: &[Vec<bool>]) -> (Vec<Client>, Vec<EncodedCommitment>) {
+        let clients = Vec::from_iter((0..).zip(flags).map(|(slot, flags)| self.enrol(slot, flags)));
+        let commitments = clients.iter().map(|client| client.key.commit().encode()).collect();
+        (clients, commitments)
     }
 
     fn enrol(&self, slot: Slot, flags: &[bool]) -> Client {
@@ -43,20 +68,23 @@ impl Heli {
     }
 
     /// A device reports once a round, so each hashes the round's bases for itself.
-    fn report(&self, client: &Client) -> Vec<u8> {
+    fn body(&self, client: &Client) -> Vec<u8> {
         let witness = self.task.definition().witness(&client.values).expect("values in range");
-        let body = self.task.round(&self.round).encrypt(
-            &client.key,
-            client.slot,
-            &witness,
-            &mut thread_rng(),
-        );
-        let header =
-            Header { task: self.task.digest(), slot: client.slot, round: self.round.clone() };
-        header.seal(&client.report_key, &body, &mut thread_rng())
+        self.task.round(&self.round).encrypt(&client.key, client.slot, &witness, &mut thread_rng())
     }
 
-    fn ingest(&self, reports: &[Vec<u8>], commitments: &[EncodedCommitment]) -> (Round, Aggregate) {
+    fn seal(&self, client: &Client, body: &[u8]) -> Vec<u8> {
+        let header =
+            Header { task: self.task.digest(), slot: client.slot, round: self.round.clone() };
+        header.seal(&client.report_key, body, &mut thread_rng())
+    }
+
+    /// Also counts the proofs that failed.
+    fn ingest(
+        &self,
+        reports: &[Vec<u8>],
+        commitments: &[EncodedCommitment],
+    ) -> (Round, Aggregate, usize) {
         let round = self.task.round(&self.round);
         let decoded = reports.iter().map(|bytes| {
             let sealed = SealedReport::decode(bytes).expect("a header");
@@ -64,24 +92,23 @@ impl Heli {
             let body = sealed.open(&self.task, &self.aggregator.report_key(slot)).expect("a seal");
             Report::decode(&round, slot, &commitments[slot as usize], &body).expect("a report")
         });
-        let mut sum = Aggregate::empty(&round);
+        let (mut sum, mut rejected) = (Aggregate::empty(&round), 0);
         for report in verify_batch(&round, decoded.collect(), &mut thread_rng()) {
-            sum.add(&report.expect("a valid proof"));
+            match report {
+                Ok(report) => sum.add(&report),
+                Err(_) => rejected += 1,
+            }
         }
-        (round, sum)
+        (round, sum, rejected)
     }
 }
 
 impl Scheme for Heli {
     fn measure(&self, flags: &[Vec<bool>]) -> Cost {
-        let clients: Vec<_> =
-            (0..).zip(flags).map(|(slot, flags)| self.enrol(slot, flags)).collect();
-        let commitments: Vec<_> =
-            clients.iter().map(|client| client.key.commit().encode()).collect();
-
-        let (reports, client) =
-            timed(flags.len(), || Vec::from_iter(clients.iter().map(|client| self.report(client))));
-        let ((round, sum), servers) = timed(flags.len(), || self.ingest(&reports, &commitments));
+        let (clients, commitments) = self.enrol_all(flags);
+        let report = |client| self.seal(client, &self.body(client));
+        let (reports, client) = timed(flags.len(), || Vec::from_iter(clients.iter().map(report)));
+        let ((round, sum, _), servers) = timed(flags.len(), || self.ingest(&reports, &commitments));
 
         let set: SlotSet = clients.iter().map(|client| client.slot).collect();
         let masks = [&self.aggregator, &self.decryptor]

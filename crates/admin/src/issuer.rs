@@ -1,8 +1,10 @@
+use std::sync::OnceLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use ed25519_dalek::{Signer, SigningKey};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,16 +18,22 @@ pub struct TrialIssuer {
     pub name: String,
     #[serde(with = "hex")]
     signing_key: [u8; 32],
+    #[serde(skip)]
+    key_pair: OnceLock<Ed25519KeyPair>,
 }
 
 impl TrialIssuer {
     pub fn generate() -> Self {
-        Self { name: "heli-trial-issuer".into(), signing_key: rand::random() }
+        Self {
+            name: "heli-trial-issuer".into(),
+            signing_key: rand::random(),
+            key_pair: OnceLock::new(),
+        }
     }
 
     /// Its public key, as a JSON Web Key Set.
     pub fn jwks(&self) -> String {
-        let key = SigningKey::from_bytes(&self.signing_key).verifying_key();
+        let key = self.key_pair().public_key();
         json!({ "keys": [{ "kty": "OKP", "crv": "Ed25519", "x": BASE64.encode(key) }] }).to_string()
     }
 
@@ -38,7 +46,12 @@ impl TrialIssuer {
     pub fn sign(&self, claims: &Value) -> String {
         let header = BASE64.encode(r#"{"alg":"EdDSA","typ":"JWT"}"#);
         let signed = format!("{header}.{}", BASE64.encode(claims.to_string()));
-        let signature = SigningKey::from_bytes(&self.signing_key).sign(signed.as_bytes());
-        format!("{signed}.{}", BASE64.encode(signature.to_bytes()))
+        let signature = self.key_pair().sign(signed.as_bytes());
+        format!("{signed}.{}", BASE64.encode(signature))
+    }
+
+    fn key_pair(&self) -> &Ed25519KeyPair {
+        let expand = || Ed25519KeyPair::from_seed_unchecked(&self.signing_key);
+        self.key_pair.get_or_init(|| expand().expect("any 32 bytes are a seed"))
     }
 }

@@ -156,14 +156,15 @@ impl Admin {
         self.answer(role, self.token_service(role)?.create_token(request).await)
     }
 
+    /// That of the profile's population, as the aggregator has it.
+    pub async fn descriptor(&self) -> anyhow::Result<Descriptor> {
+        let mut known = self.populations(Role::Aggregator, Some(self.population()?)).await?;
+        descriptor_of(&known.pop().unwrap_or_default())
+    }
+
     /// What an app ships, with these tasks pinned.
     pub async fn client_config(&self, tasks: Vec<Definition>) -> anyhow::Result<ClientConfig> {
-        let known = self
-            .populations(Role::Aggregator, Some(self.population()?))
-            .await?
-            .pop()
-            .unwrap_or_default();
-        let population = descriptor_of(&known)?;
+        let population = self.descriptor().await?;
         let config = ClientConfig {
             aggregator: self.profile.aggregator.endpoint()?,
             decryptor: self.profile.decryptor.endpoint()?,

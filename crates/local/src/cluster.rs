@@ -12,7 +12,7 @@ use heli_admin::{Admin, Profile, ServerAccess};
 use heli_api::Role;
 use heli_crypto::Canonical;
 
-use crate::{Databases, Postgres, Replica, Site, log_tail, populate_for_trial};
+use crate::{Databases, Postgres, Process, Replica, Site, log_tail, populate_for_trial};
 
 /// A cluster whose files are all in one folder. Starting it there again finds everything as it was.
 ///
@@ -28,6 +28,11 @@ pub struct Cluster {
 impl Cluster {
     /// Starts the database server: the one at `DATABASE_URL`, or else a private one.
     pub async fn open(folder: &Path) -> anyhow::Result<Self> {
+        Self::open_with(folder, Vec::new()).await
+    }
+
+    /// A private server gets these `settings`, each as `NAME=VALUE`.
+    pub async fn open_with(folder: &Path, settings: Vec<String>) -> anyhow::Result<Self> {
         let create = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         let lock = create
             .and_then(|()| File::create(folder.join("lock")))
@@ -46,7 +51,7 @@ impl Cluster {
         let (postgres, url) = match env::var("DATABASE_URL") {
             Ok(url) if !url.is_empty() => (None, url),
             _ => {
-                let postgres = Postgres::start(&folder.join("postgres")).await?;
+                let postgres = Postgres::start_with(&folder.join("postgres"), settings).await?;
                 let url = postgres.url();
                 (Some(postgres), url)
             }
@@ -91,6 +96,15 @@ impl Cluster {
         self.replicas.iter().find(|(replica, _)| replica.role == role)
     }
 
+    /// The database server's first process, if the server is a private one.
+    pub fn postgres(&self) -> Option<&Process> {
+        self.postgres.as_ref()?.process()
+    }
+
+    pub async fn database_url(&self, role: Role) -> anyhow::Result<String> {
+        self.databases.ensure(&self.database(role)?).await
+    }
+
     /// Returns when a service has died, with the end of its log.
     pub async fn failure(&mut self) -> anyhow::Error {
         loop {
@@ -128,8 +142,7 @@ impl Cluster {
             let again = last.get(key).and_then(|address| TcpListener::bind(address.as_str()?).ok());
             again.map_or_else(|| TcpListener::bind("127.0.0.1:0"), Ok)
         };
-        let mut settings =
-            self.site.settings(role, &self.databases.ensure(&self.database(role)?).await?);
+        let mut settings = self.site.settings(role, &self.database_url(role).await?);
         let reserved = [reserve("listen")?, reserve("metrics_listen")?];
         let (listen, metrics) = (reserved[0].local_addr()?, reserved[1].local_addr()?);
         settings.extend(

@@ -5,6 +5,7 @@
 mod authority;
 mod cluster;
 mod databases;
+mod interruption;
 mod postgres;
 mod process;
 mod replica;
@@ -19,6 +20,7 @@ use heli_service::Invocation;
 pub use authority::Authority;
 pub use cluster::Cluster;
 pub use databases::Databases;
+pub use interruption::interruption;
 pub use postgres::Postgres;
 pub use process::Process;
 pub use replica::Replica;

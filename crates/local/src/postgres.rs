@@ -28,12 +28,18 @@ pub struct Postgres {
     home: Home,
     port: u16,
     password: String,
+    settings: Vec<String>,
     process: Option<Process>,
 }
 
 impl Postgres {
     /// Starts the server in `folder`, which is created if it is new.
     pub async fn start(folder: &Path) -> anyhow::Result<Self> {
+        Self::start_with(folder, Vec::new()).await
+    }
+
+    /// Each setting is `NAME=VALUE`.
+    pub(crate) async fn start_with(folder: &Path, settings: Vec<String>) -> anyhow::Result<Self> {
         let home = Home::open(folder)
             .with_context(|| format!("cannot set up PostgreSQL in {}", folder.display()))?;
         if !folder.join("data").exists() {
@@ -41,7 +47,7 @@ impl Postgres {
         }
         let password = fs::read_to_string(folder.join("password"))?;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let mut postgres = Self { home, port, password, process: None };
+        let mut postgres = Self { home, port, password, settings, process: None };
         postgres.restart().await?;
         Ok(postgres)
     }
@@ -59,6 +65,10 @@ impl Postgres {
         &self.home.programs
     }
 
+    pub(crate) fn process(&self) -> Option<&Process> {
+        self.process.as_ref()
+    }
+
     /// The running server, if there is one. Dropping it stops the server.
     pub fn take_process(&mut self) -> Option<Process> {
         self.process.take()
@@ -70,6 +80,7 @@ impl Postgres {
         let mut command = self.home.command("postgres")?;
         command.arg("-D").arg(self.home.as_seen_by_server("data"));
         command.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string(), "-N", "300"]);
+        command.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         let mut process = Process::spawn(&mut command)?;
 
         let start = Instant::now();

@@ -5,10 +5,9 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use heli_admin::TrialIssuer;
 use heli_api::{ClientConfig, Reason, Role};
-use heli_local::{Cluster, Rogue};
+use heli_local::{Cluster, Rogue, interruption};
 use heli_task::{Definition, Name, RoundResult, Schedule, Values};
 
-use super::interruption;
 use super::round::await_published;
 use crate::fleet::Fleet;
 use crate::input::{parse_rows, read_rows, read_task};

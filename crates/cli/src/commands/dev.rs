@@ -2,9 +2,8 @@ use std::env;
 use std::path::PathBuf;
 
 use heli_api::Role;
-use heli_local::Cluster;
+use heli_local::{Cluster, interruption};
 
-use super::interruption;
 use crate::output::{print, spinner};
 
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! What every drill sets up.
 
+use std::env;
 use std::net::SocketAddr;
-use std::{env, fs};
 
 use anyhow::Context;
 use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
@@ -83,12 +83,7 @@ impl Rig {
     }
 }
 
-/// The most memory that the process has had resident, in MB.
 #[cfg(target_os = "linux")]
 pub(crate) fn peak_megabytes(replica: &Replica) -> anyhow::Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", replica.process.pid()))?;
-    let kibibytes = status.lines().find_map(|line| {
-        line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok()
-    });
-    Ok(kibibytes.context("no peak in the process's status")? * 1024.0 / 1e6)
+    heli_loadtest::peak_megabytes(&replica.process).context("no peak in the process's status")
 }

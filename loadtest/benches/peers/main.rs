@@ -1,0 +1,48 @@
+//! Heli beside Prio3, and against its targets. Whatever is compared takes turns, and each ratio is
+//! the median over turns, so that a machine whose speed drifts affects both sides alike.
+
+mod release;
+mod reports;
+mod services;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use crate::table::Results;
+
+#[derive(Parser)]
+#[command(name = "make bench ARGS=")]
+struct Options {
+    #[arg(default_values = ["reports", "release", "services"])]
+    parts: Vec<Part>,
+    /// Cargo passes it.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// The cryptography of a report
+    Reports,
+    /// The decryptor's work at ten million clients
+    Release,
+    /// A small load test
+    Services,
+    /// Load tests of 100,000 and 1,000,000 clients, which take half an hour
+    Scale,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let mut results = Results::new();
+    for part in Options::parse().parts {
+        match part {
+            Part::Reports => reports::measure(&mut results),
+            Part::Release => release::measure(&mut results)?,
+            Part::Services => services::measure(&mut results)?,
+            Part::Scale => services::measure_scale(&mut results)?,
+        }
+    }
+    Ok(results.print())
+}

@@ -1,0 +1,144 @@
+//! The decryptor's computation for a round, from the request's bytes to the proved mask.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::time::Duration;
+
+use aes::Aes256;
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use ed25519_dalek::SigningKey;
+use heli_admin::NewPopulation;
+use heli_api::{Descriptor, ReleaseRequest, proto};
+use heli_crypto::{Block, Canonical, Key, Mask, Slot, SlotSet};
+use heli_loadtest::{flags_task, timed};
+use heli_service::Secrets;
+use heli_task::Task;
+use prost::Message;
+use rand::seq::index;
+use rand::{random, thread_rng};
+
+use crate::table::{Results, TURNS, Target};
+
+const CLIENTS: Slot = 10_000_000;
+const DROPOUTS: usize = 1_000_000;
+const FEW_CLIENTS: Slot = 100_000;
+/// What the paper sends for the same round.
+const PAPERS_REQUEST_BYTES: f64 = 2.8e6;
+
+pub(crate) fn measure(results: &mut Results) -> anyhow::Result<()> {
+    eprintln!("Measuring releases");
+    let decryptor = Decryptor::new()?;
+    let mut slots = SlotSet::from_iter(0..CLIENTS).slots().clone();
+    for slot in index::sample(&mut thread_rng(), CLIENTS as usize, DROPOUTS) {
+        slots.remove(slot as Slot);
+    }
+    let set = SlotSet::new(slots);
+
+    let (shares, stored) = (&decryptor.secrets.shares, decryptor.block_sums(&set)?);
+    let expected = shares.sum_over(&set, |_| None).commit();
+    let turn = |_| {
+        let (sum, time) = timed(1, || shares.sum_over(&set, |block| stored.get(&block)));
+        assert_eq!(sum.commit(), expected);
+        (time, bare_aes(2 * DROPOUTS))
+    };
+    results.times(
+        "Key sum for 1M dropouts of 10M, beside bare AES",
+        (0..TURNS).map(turn),
+        Target::Ratio(2.5),
+    );
+
+    let [many, few] = [CLIENTS, FEW_CLIENTS].map(|clients| SlotSet::from_iter(0..clients));
+    let turns = (0..TURNS).map(|_| Ok((decryptor.release(&many)?, decryptor.release(&few)?)));
+    let turns = turns.collect::<anyhow::Result<Vec<_>>>()?;
+    results.times(
+        "Release at 10M with no dropouts, beside 100K",
+        turns.into_iter(),
+        Target::Ratio(2.0),
+    );
+
+    let sizes = (decryptor.request(&set)?.len() as f64, PAPERS_REQUEST_BYTES);
+    results.add(
+        "Release request at 10M with 10% dropouts, beside the paper's",
+        "B",
+        &[sizes],
+        Target::Absolute(1.3e6),
+    );
+    Ok(())
+}
+
+/// At its best: in place, in the first-level cache, and a multiple of every pipeline's width.
+fn bare_aes(blocks: usize) -> Duration {
+    let (cipher, mut buffer) =
+        (Aes256::new(&random::<[u8; 32]>().into()), vec![aes::Block::default(); 960]);
+    let encrypt = || {
+        for done in (0..blocks).step_by(buffer.len()) {
+            let count = buffer.len().min(blocks - done);
+            cipher.encrypt_blocks(black_box(&mut buffer[..count]));
+        }
+    };
+    timed(1, encrypt).1
+}
+
+struct Decryptor {
+    secrets: Secrets,
+    population: Descriptor,
+    aggregator: SigningKey,
+    task: Task,
+    /// As the database holds them.
+    sealed_sums: Vec<Vec<u8>>,
+}
+
+impl Decryptor {
+    fn new() -> anyhow::Result<Self> {
+        let (secrets, definition) = (Secrets::new(&random()), flags_task("flags", 1)?);
+        let keys = [(); 2].map(|()| SigningKey::from_bytes(&random()));
+        let [first, second] = keys.each_ref().map(|key| key.verifying_key().to_bytes());
+        let population =
+            NewPopulation::new(definition.name(), "issuer".into(), *definition.policy());
+        let population = population.describe(first, second)?;
+        let seal =
+            |block| secrets.seal(&place(block), &*secrets.shares.block_sum(Block(block)).encode());
+        let sealed_sums = (0..=Block::of(CLIENTS).0).map(seal).collect();
+        let (task, [aggregator, _]) = (population.task(definition)?, keys);
+        Ok(Self { secrets, population, aggregator, task, sealed_sums })
+    }
+
+    fn request(&self, set: &SlotSet) -> anyhow::Result<Vec<u8>> {
+        let request = ReleaseRequest {
+            task: self.task.clone(),
+            round: "1".parse()?,
+            set: set.clone(),
+            attempt: 1,
+        };
+        Ok(request.sign(&self.aggregator, self.population.id()).encode_to_vec())
+    }
+
+    fn release(&self, set: &SlotSet) -> anyhow::Result<Duration> {
+        let bytes = self.request(set)?;
+        let (answer, time) = timed(1, || {
+            let message = proto::ReleaseRequest::decode(&*bytes)?;
+            let ReleaseRequest { task, round, set, .. } =
+                ReleaseRequest::verify(message, &self.population)?;
+            let (stored, round) = (self.block_sums(&set)?, task.round(&round));
+            let sum = self.secrets.shares.sum_over(&set, |block| stored.get(&block));
+            anyhow::Ok((round.release(&sum, &set, &mut thread_rng()), round))
+        });
+        let (release, round) = answer?;
+        let commitment = self.secrets.shares.sum_over(set, |_| None).commit();
+        Mask::verify(&round, &commitment, set, &release, &mut thread_rng())?;
+        Ok(time)
+    }
+
+    /// Those of a roster that ends where `set` does.
+    fn block_sums(&self, set: &SlotSet) -> anyhow::Result<HashMap<Block, Key>> {
+        let blocks = 0..=Block::of(set.slots().max().unwrap_or(0)).0;
+        let open = |(block, sealed): (u16, &Vec<u8>)| {
+            Ok((Block(block), Key::decode(&*self.secrets.open_key(&place(block), sealed)?)?))
+        };
+        blocks.zip(&self.sealed_sums).map(open).collect()
+    }
+}
+
+fn place(block: u16) -> Canonical {
+    Canonical::new("benchmark block").number(block.into())
+}

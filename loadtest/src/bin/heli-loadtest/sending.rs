@@ -1,0 +1,111 @@
+//! Takes reports to the aggregator, until each has a verdict that stands.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use anyhow::ensure;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use heli_api::proto::SubmitReportsRequest;
+use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
+use heli_api::{Endpoint, Refusal};
+use tokio::time::{Instant, sleep_until};
+use tonic::transport::Channel;
+
+use crate::calls::{Patience, connections};
+use crate::options::Options;
+
+/// An aggregator of two cores has four batches in progress, so two more are waiting.
+const BULK_CONNECTIONS: usize = 6;
+const PACED_CONNECTIONS: usize = 256;
+const CALL_REPORTS: usize = 512;
+const CALL_BYTES: usize = 1 << 20;
+
+pub(crate) struct Sender {
+    connections: Vec<Channel>,
+    rate: Option<NonZero<u32>>,
+}
+
+/// What became of one call's reports.
+pub(crate) struct Delivery {
+    pub(crate) verdicts: Vec<Result<(), Refusal>>,
+    /// Until the last verdict, retries included.
+    pub(crate) latency: Duration,
+    pub(crate) retries: u64,
+}
+
+impl Sender {
+    pub(crate) async fn connect(aggregator: &Endpoint, options: &Options) -> anyhow::Result<Self> {
+        let usual = if options.rate.is_some() { PACED_CONNECTIONS } else { BULK_CONNECTIONS };
+        let count = options.connections.map_or(usual, |count| count.get().into());
+        let connections = connections(aggregator, count)?;
+        // An empty call on each, so that the handshakes are in no report's figures.
+        let greetings = stream::iter(&connections).map(|to| deliver(to, &[], Instant::now()));
+        greetings.buffered(32).try_for_each(async |_| Ok(())).await?;
+        Ok(Self { connections, rate: options.rate })
+    }
+
+    /// The deliveries are in the order of the reports.
+    pub(crate) async fn send(&self, reports: &[Vec<u8>]) -> anyhow::Result<Vec<Delivery>> {
+        match self.rate {
+            None => self.in_bulk(reports).await,
+            Some(rate) => self.at_rate(reports, rate).await,
+        }
+    }
+
+    async fn in_bulk(&self, reports: &[Vec<u8>]) -> anyhow::Result<Vec<Delivery>> {
+        let size =
+            reports.first().map_or(1, |report| (CALL_BYTES / report.len()).min(CALL_REPORTS));
+        let calls = reports.chunks(size).zip(self.connections.iter().cycle());
+        let deliveries =
+            stream::iter(calls).map(|(reports, to)| deliver(to, reports, Instant::now()));
+        deliveries.buffered(self.connections.len()).try_collect().await
+    }
+
+    /// A call leaves when it is due, whatever has become of the others, and its latency counts
+    /// from then. So a slow server cannot slow the load, or hide the wait.
+    async fn at_rate(
+        &self,
+        reports: &[Vec<u8>],
+        rate: NonZero<u32>,
+    ) -> anyhow::Result<Vec<Delivery>> {
+        let start = Instant::now();
+        let calls = reports.chunks(1).zip(self.connections.iter().cycle()).zip(1..);
+        try_join_all(calls.map(async |((report, to), number)| {
+            let due = start + Duration::from_secs(number) / rate.get();
+            sleep_until(due).await;
+            // Boxed, so that only the calls in progress take memory.
+            Box::pin(deliver(to, report, due)).await
+        }))
+        .await
+    }
+}
+
+async fn deliver(to: &Channel, reports: &[Vec<u8>], since: Instant) -> anyhow::Result<Delivery> {
+    let (mut aggregator, patience) = (AggregatorServiceClient::new(to.clone()), Patience::start());
+    let (mut verdicts, mut retries) = (vec![Ok(()); reports.len()], 0);
+    let mut waiting = Vec::from_iter(0..reports.len());
+    loop {
+        let reports = waiting.iter().map(|index| reports[*index].clone()).collect();
+        let hindrance = match aggregator.submit_reports(SubmitReportsRequest { reports }).await {
+            Err(status) => Refusal::from(status),
+            Ok(response) => {
+                let answers = response.into_inner().verdicts;
+                ensure!(
+                    answers.len() == waiting.len(),
+                    "the aggregator did not answer for each report"
+                );
+                for (index, answer) in waiting.iter().zip(answers) {
+                    verdicts[*index] = answer.into_result();
+                }
+                waiting.retain(|index| verdicts[*index].as_ref().is_err_and(Refusal::is_transient));
+                match waiting.first().and_then(|index| verdicts[*index].clone().err()) {
+                    Some(refusal) => refusal,
+                    None => return Ok(Delivery { verdicts, latency: since.elapsed(), retries }),
+                }
+            }
+        };
+        retries += waiting.len() as u64;
+        patience.wait_out(hindrance).await?;
+    }
+}
