@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker build --file deploy/Dockerfile --target aggregator --tag heli-aggregator .
-# The targets are aggregator, decryptor and cli.
+# The targets are aggregator, decryptor, cli and loadtest.
 ARG BUILDER_IMAGE=rust:1.95-trixie
 ARG RUNTIME_IMAGE=scratch
 
@@ -47,3 +47,12 @@ COPY --from=build /out/heli-aggregator /usr/local/bin/
 ENV HELI_LISTEN=0.0.0.0:7400
 EXPOSE 7400
 ENTRYPOINT ["/usr/local/bin/heli-aggregator"]
+
+# Last, because the classic builder runs every stage before its target.
+FROM build AS build-loadtest
+ARG PROFILE=release
+RUN $BUILD -p heli-loadtest --bin heli-loadtest && cp target/*/${PROFILE}/heli-loadtest /out
+
+FROM runtime AS loadtest
+COPY --from=build-loadtest /out/heli-loadtest /usr/local/bin/
+ENTRYPOINT ["/usr/local/bin/heli-loadtest"]

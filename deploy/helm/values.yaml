@@ -1,10 +1,11 @@
 # aggregator, decryptor, or both. `both` is for trials: one operator then holds every secret.
 role: both
 
-# Whole references, with a tag or a digest. deploy/Dockerfile builds the first two.
+# Whole references, with a tag or a digest. deploy/Dockerfile builds the first three.
 images:
   aggregator: heli-aggregator:0.1.0
   decryptor: heli-decryptor:0.1.0
+  loadtest: heli-loadtest:0.1.0
   postgresql: postgres:17
   pullPolicy: IfNotPresent
   # Names of Secrets.
@@ -111,6 +112,26 @@ monitoring:
   dashboard: false
   # What your Prometheus selects them by.
   labels: {}
+
+# A Job that runs heli-loadtest, one pod for each shard. docs/load-test.md explains the values.
+loadTest:
+  # A Secret with a `heli.toml`, the files that it names, and a `results-token` if it has none.
+  # Naming one starts the Job.
+  secret: ""
+  shards: 2
+  # Another seed makes other clients, and another Job.
+  seed: 1
+  clients: 100000
+  flags: 1
+  dropout: 0
+  invalid: 0
+  rounds: 1
+  # Single reports a second, from each shard. Null sends in bulk.
+  rate: null
+  deadlineSeconds: 21600
+  resources:
+    requests: { cpu: 1, memory: 256Mi }
+    limits: { memory: 1Gi }
 
 # Listen on IPv6 as well as IPv4.
 ipv6: false

@@ -1,12 +1,14 @@
 """Builds Heli's images with the real Dockerfile, on stand-ins for the public images.
 
-As a program it builds them all, so that tests with no network find them ready.
+As a program it builds those of the compose file and any targets named, so that tests with no
+network find them ready.
 """
 
 import hashlib
 import os
 import shutil
 import ssl
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,7 +30,7 @@ def heli(target):
     return f"heli-test-{target}:latest"
 
 
-def build_all():
+def build_all(*further_targets):
     debian = f"heli-stand-in-debian:{DEBIAN}"
     if not exists(debian):
         bootstrap(debian)
@@ -37,7 +39,7 @@ def build_all():
             build(stand_in(name), STAND_INS, "--target", name, BASE=debian)
     if not exists(stand_in("builder")):
         build_builder()
-    for target in ["aggregator", "decryptor", "cli"]:
+    for target in ["aggregator", "decryptor", "cli", *further_targets]:
         dockerfile = ["--file", ROOT / "deploy/Dockerfile", "--target", target]
         build(heli(target), ROOT, *dockerfile, **build_arguments())
 
@@ -106,4 +108,4 @@ def build(image, context, *flags, **arguments):
 
 
 if __name__ == "__main__":
-    build_all()
+    build_all(*sys.argv[1:])

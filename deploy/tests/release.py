@@ -23,6 +23,7 @@ class Release:
             "images": {
                 "aggregator": images.heli("aggregator"),
                 "decryptor": images.heli("decryptor"),
+                "loadtest": images.heli("loadtest"),
                 "postgresql": images.stand_in("postgres"),
                 "pullPolicy": "Never",
             },

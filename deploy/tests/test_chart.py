@@ -84,3 +84,16 @@ def test_the_chart_narrows_every_alert_to_its_release():
     spec = objects["PrometheusRule", "shop-heli"]["spec"]
     for rule in spec["groups"][0]["rules"]:
         assert rule["expr"].count('namespace="owner", release="shop"') == rule["expr"].count("{")
+
+
+def test_a_load_test_is_one_job_for_each_set_of_values():
+    def jobs(*settings):
+        return {name: each for (_, name), each in render(*settings).items() if "-load-" in name}
+
+    assert jobs() == {}
+    values = ["loadTest.secret=load", "loadTest.clients=10000000", "loadTest.dropout=0.1"]
+    ((name, job),) = jobs(*values).items()
+    arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert {"--clients=10000000", "--dropout=0.1", "--invalid=0", "--shards=2"} < set(arguments)
+    assert not any(argument.startswith("--rate") for argument in arguments)
+    assert name not in jobs(*values, "loadTest.rate=100")

@@ -1,5 +1,6 @@
 """The chart in real pods, in namespaces that enforce the restricted pod security level."""
 
+import json
 import re
 import secrets
 from urllib.request import urlopen
@@ -21,14 +22,14 @@ OPERATORS_KINDS = {
 @pytest.fixture(scope="module")
 def cluster(cli, tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("kubernetes"))
-    used = [images.heli("aggregator"), images.heli("decryptor"), images.stand_in("postgres")]
+    used = [*map(images.heli, ["aggregator", "decryptor", "loadtest"]), images.stand_in("postgres")]
     try:
         cluster.start(images.stand_in("base"), used)
         # Those operators do not run here, so their kinds are declared with no schema.
         apply(*[kind(group, name) for group, names in OPERATORS_KINDS.items() for name in names])
         ingress = {"controller": "k8s.io/ingress-nginx"}
         apply(resource("networking.k8s.io/v1", "IngressClass", "nginx", spec=ingress))
-        for number in range(4):
+        for number in range(6):
             cluster.add_volume(f"volume-{number}")
         yield cluster
     finally:
@@ -136,6 +137,22 @@ def a_broken_database_does_not_block_the_upgrade_that_mends_it(trial):
         eventually(lambda name=name: "readyReplicas" not in trial.get("sts", name)["status"])
     trial.deploy("upgrade")
     trial.helm("test", "heli")
+
+
+def test_the_guides_load_test_runs_in_shards(release):
+    load = {"clients": 600, "flags": 3, "resources": {"requests": {"cpu": "10m"}}}
+    trial = release("load", role="both", loadTest=load)
+    trial.deploy("install")
+    trial.connect()
+    trial.heli("population", "create", "trial")
+    guide = (ROOT / "docs/load-test.md").read_text().split("## On Kubernetes")[1]
+    script = re.search(r"```sh\n(.*?)```", guide, re.DOTALL)[1]
+    script = script.replace("namespace=heli", "namespace=load").replace("deploy/helm", str(CHART))
+    output = run("sh", "-ec", script.replace("1000000", "600"), cwd=trial.folder)
+
+    shards = [json.loads(text) for text in re.findall(r"^{\n.*?^}", output, re.DOTALL | re.M)]
+    assert [(shard["exact"], shard["participants"]) for shard in shards] == [(True, 540)] * 4
+    trial.helm("uninstall", "heli", "--wait")
 
 
 def install_decryptor(release, owners_authority):

@@ -16,6 +16,7 @@ the values, so that no two of them can disagree on a name.
   {{- $hosts := list $service (printf "%s-admin.%s.svc" $name $.Release.Namespace) "localhost" $.Values.ingress.host }}
   {{- $roles = append $roles (dict
     "role" $role
+    "prefix" $prefix
     "name" $name
     "image" (get $.Values.images $role)
     "port" $port

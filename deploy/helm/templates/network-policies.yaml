@@ -25,6 +25,12 @@ spec:
     - ports: [{ port: admin }]
       from: {{ toJson . }}
     {{- end }}
+    {{- if and $.Values.loadTest.secret (eq .role "aggregator") }}
+    - ports: [{ port: admin }]
+      from:
+        - podSelector:
+            matchLabels: {{- include "heli.selector" (list $ "load-test") | nindent 14 }}
+    {{- end }}
     {{- with $policy.metricsFrom }}
     - ports: [{ port: metrics }]
       from: {{ toJson . }}
