@@ -4,7 +4,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -24,6 +24,7 @@ mod release;
 mod report;
 mod round;
 mod shares;
+#[cfg(feature = "simulation")]
 mod simulation;
 mod slots;
 mod wide;
@@ -38,5 +39,6 @@ pub use release::Mask;
 pub use report::{Report, VerifiedReport, verify_batch};
 pub use round::Round;
 pub use shares::{Block, ShareSecret};
+#[cfg(feature = "simulation")]
 pub use simulation::Simulator;
 pub use slots::{EncodedSlots, Slot, SlotSet};

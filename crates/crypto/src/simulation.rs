@@ -94,7 +94,7 @@ impl Base for Precomputed {
         let terms = iter::zip(scalars, bases);
         if let Some(Self { shared, .. }) = bases.get(LONG_SUM - 1) {
             let mut scalars = vec![Scalar::ZERO; shared.len];
-            terms.for_each(|(scalar, base)| scalars[base.index] = *scalar);
+            terms.for_each(|(scalar, base)| scalars[base.index] += scalar);
             return shared.all.vartime_multiscalar_mul(scalars);
         }
         let product = |(scalar, base): (&Scalar, &&Self)| {
@@ -155,7 +155,6 @@ fn windows(width: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
-
     use rand_chacha::ChaCha8Rng;
     use rand_core::SeedableRng;
 

@@ -17,6 +17,7 @@ use tokio::time::sleep;
 use crate::{Process, random_token};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
+const STARTING_UP: &str = "57P03";
 const POLL: Duration = Duration::from_millis(20);
 
 /// Where packages put versions that are not on the PATH: Debian, RPM and Homebrew.
@@ -87,6 +88,12 @@ impl Postgres {
         loop {
             match PgConnection::connect(&self.url()).await {
                 Ok(connection) => break connection.close().await?,
+                // Recovery from a crash takes as long as the log is.
+                Err(sqlx::Error::Database(error))
+                    if error.code().as_deref() == Some(STARTING_UP) =>
+                {
+                    sleep(POLL).await
+                }
                 Err(_) if process.is_running() && start.elapsed() < START_TIMEOUT => {
                     sleep(POLL).await
                 }

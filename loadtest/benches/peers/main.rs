@@ -30,8 +30,10 @@ enum Part {
     Release,
     /// A small load test
     Services,
-    /// Load tests of 100,000 and 1,000,000 clients, which take half an hour
-    Scale,
+    /// Load tests of 100,000 and 1,000,000 clients, in half an hour or so
+    Million,
+    /// A load test of 10,000,000 clients, in an hour or two
+    TenMillion,
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -41,7 +43,8 @@ fn main() -> anyhow::Result<ExitCode> {
             Part::Reports => reports::measure(&mut results),
             Part::Release => release::measure(&mut results)?,
             Part::Services => services::measure(&mut results)?,
-            Part::Scale => services::measure_scale(&mut results)?,
+            Part::Million => services::measure_million(&mut results)?,
+            Part::TenMillion => services::measure_ten_million(&mut results)?,
         }
     }
     Ok(results.print())

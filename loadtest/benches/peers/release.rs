@@ -51,14 +51,14 @@ pub(crate) fn measure(results: &mut Results) -> anyhow::Result<()> {
     let turns = (0..TURNS).map(|_| Ok((decryptor.release(&many)?, decryptor.release(&few)?)));
     let turns = turns.collect::<anyhow::Result<Vec<_>>>()?;
     results.times(
-        "Release at 10M with no dropouts, beside 100K",
+        "Computing a release at 10M, no dropouts, beside 100K",
         turns.into_iter(),
         Target::Ratio(2.0),
     );
 
     let sizes = (decryptor.request(&set)?.len() as f64, PAPERS_REQUEST_BYTES);
     results.add(
-        "Release request at 10M with 10% dropouts, beside the paper's",
+        "Release request at 10M, 10% dropouts, beside the paper's",
         "B",
         &[sizes],
         Target::Absolute(1.3e6),

@@ -45,14 +45,20 @@ impl Results {
             Target::Ratio(most) => (most.to_string(), ratio <= most),
             Target::Absolute(most) => (format!("{most} {unit}"), heli <= most),
         };
+        let figures =
+            [format!("{heli:.0} {unit}"), format!("{other:.0} {unit}"), format!("{ratio:.2}")];
+        self.row(name, figures, target, is_met);
+    }
+
+    pub(crate) fn limit(&mut self, name: &str, unit: &str, figure: f64, most: f64) {
+        let figures = [format!("{figure:.0} {unit}"), String::new(), String::new()];
+        self.row(name, figures, format!("{most} {unit}"), figure <= most);
+    }
+
+    fn row(&mut self, name: &str, [heli, other, ratio]: [String; 3], target: String, is_met: bool) {
         self.any_missed |= !is_met;
-        self.table.add_row([
-            name,
-            &format!("{heli:.0} {unit}"),
-            &format!("{other:.0} {unit}"),
-            &format!("{ratio:.2}"),
-            &if is_met { target } else { format!("missed {target}") },
-        ]);
+        let target = if is_met { target } else { format!("missed {target}") };
+        self.table.add_row([name.to_owned(), heli, other, ratio, target]);
     }
 
     /// Fails if a target was missed.

@@ -80,6 +80,8 @@ async fn an_interrupted_run_resumes() {
     let run = figures(start(folder.path(), arguments));
     assert_eq!((counts(&run), &run["rounds"]), (json!([true, 540, 60]), &json!(2)));
     assert!(run["reports_per_second"].as_f64().unwrap() <= 100.0);
+    fs::write(folder.path().join("run/keys"), "").unwrap();
+    fails(start(folder.path(), arguments), "`keys` is damaged");
     fails(start(folder.path(), "--clients 601 --flags 1 --dir run"), "--clients 600 --seed");
 
     // Each of 1,800 reports needs its own client's row. A plan that was made while the tables were
@@ -107,12 +109,16 @@ async fn shards_share_a_given_cluster_and_notice_a_wrong_total() {
     assert!(runs.iter().all(|run| run["exact"] == true && run["participants"] == 229));
     assert_eq!(runs.iter().map(|run| run["rejected"].as_u64().unwrap()).sum::<u64>(), 12);
     assert_eq!(runs[0]["aggregator_cpu_us_per_report"], Value::Null);
-    assert_eq!(counts(&figures(start(folder.path(), whole))), json!([true, 229, 12]));
-    fails(start(folder.path(), whole), "pass another --seed");
+    fails(shard(1), "pass another --seed");
 
-    let falsify = sqlx::query("UPDATE rounds SET totals[2] = totals[2] + 1");
+    let falsify = sqlx::raw_sql(
+        "CREATE FUNCTION falsify() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             NEW.totals[2] := NEW.totals[2] + 1; RETURN NEW;
+         END $$;
+         CREATE TRIGGER falsify BEFORE UPDATE OF totals ON rounds FOR EACH ROW EXECUTE FUNCTION falsify()",
+    );
     falsify.execute(&database(&cluster).await).await.unwrap();
-    fails(shard(1), "differs from the true totals");
+    fails(start(folder.path(), whole), "differs from the true totals");
     cluster.destroy().await.unwrap();
 }
 

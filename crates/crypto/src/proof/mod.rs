@@ -13,7 +13,9 @@ mod transcript;
 pub(crate) use bases::{Base, Bases};
 pub(crate) use batch::vartime_verify;
 pub(crate) use claim::Claim;
-pub(crate) use prover::{prove, prove_with};
+pub(crate) use prover::prove;
+#[cfg(feature = "simulation")]
+pub(crate) use prover::prove_with;
 
 use crate::{Circuit, Digest, Round, Slot};
 

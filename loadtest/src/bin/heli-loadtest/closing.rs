@@ -1,16 +1,18 @@
 //! Closes a round, and compares its result with the truth.
 
+use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use heli_admin::Admin;
-use heli_api::proto::RoundState;
+use heli_api::proto::{Round, RoundState};
 use heli_api::{Reason, Refusal, Role};
 use heli_task::{Definition, Name};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
+use crate::calls::persist;
 use crate::meter::Meter;
 use crate::plan::Script;
 
@@ -39,7 +41,7 @@ pub(crate) async fn await_reports(
     let (expected, mut seen, mut since) = (script.participants(), None, Instant::now());
     loop {
         let is_unopened = |refusal: &Refusal| refusal.reason == Reason::UnknownRound;
-        let participants = match admin.round(task, &script.round).await {
+        let participants = match persist(|| admin.round(task, &script.round)).await {
             Ok(round) if round.participants >= expected || round.state() != RoundState::Open => {
                 return Ok(());
             }
@@ -67,35 +69,34 @@ pub(crate) async fn close(
     meter: &Meter<'_>,
 ) -> anyhow::Result<Outcome> {
     let (name, round) = (task.name(), &script.round);
-    let was_open = admin.round(name, round).await?.state() == RoundState::Open;
+    let status = || persist(|| admin.round(name, round));
+    let was_open = status().await?.state() == RoundState::Open;
     let bytes_before = meter.release_bytes().await?;
-    let (start, cpu_before, mut cpu_after) =
-        (Instant::now(), meter.cpu_time(Role::Decryptor), None);
-    admin.close_round(name, round).await?;
+    let (start, cpu_before, cpu_after) =
+        (Instant::now(), meter.cpu_time(Role::Decryptor), OnceCell::new());
+    persist(|| admin.close_round(name, round)).await?;
     // The decryptor's part ends with the release, and decoding can go on for minutes.
-    let published = admin.await_published(name, round, |status| {
+    let watch = |status: &Round| {
         if status.state() == RoundState::Released {
-            cpu_after.get_or_insert_with(|| meter.cpu_time(Role::Decryptor));
+            cpu_after.get_or_init(|| meter.cpu_time(Role::Decryptor));
         }
-    });
+    };
+    let published = persist(|| admin.await_published(name, round, watch));
     let Ok(published) = timeout(PATIENCE, published).await else {
-        bail!(
-            "round {round} was not published in an hour: {}",
-            admin.round(name, round).await?.last_error
-        );
+        bail!("round {round} was not published in an hour: {}", status().await?.last_error);
     };
     published?;
     let close_seconds = start.elapsed().as_secs_f64();
-    let cpu = cpu_after.unwrap_or_else(|| meter.cpu_time(Role::Decryptor)).zip(cpu_before);
+    let cpu = cpu_after.get_or_init(|| meter.cpu_time(Role::Decryptor)).zip(cpu_before);
     let bytes = meter.release_bytes().await?.zip(bytes_before);
 
-    let result = admin.result(name, Some(round)).await?;
+    let result = persist(|| admin.result(name, Some(round))).await?;
     let truth = task.statistics(&block_in_place(|| script.true_totals()), script.participants())?;
     Ok(Outcome {
         is_exact: result.participants == script.participants() && result.metrics == truth,
         participants: result.participants,
         rejected,
-        repeats: admin.round(name, round).await?.repeats,
+        repeats: status().await?.repeats,
         close_seconds: Some(close_seconds).filter(|_| was_open),
         release_cpu_seconds: cpu
             .filter(|_| was_open)

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Channel;
 
-use crate::calls::{connections, persist};
+use crate::calls::{answer, connections, persist};
 use crate::checkpoint::Checkpoint;
 use crate::keyring::Keyring;
 use crate::meter::{Meter, Spending};
@@ -101,7 +101,7 @@ impl Joiner {
             RegisterRequest { application: Some(self.apply(&device, &subject, Role::Decryptor)) };
         let register = || {
             let (channel, request) = (self.decryptors[connection].clone(), request.clone());
-            async { DecryptorServiceClient::new(channel).register(request).await }
+            async { answer(DecryptorServiceClient::new(channel).register(request).await) }
         };
         let registered = persist(register).await.context("a client could not register")?;
         let ticket = required("ticket", registered.ticket)?;
@@ -114,7 +114,7 @@ impl Joiner {
         };
         let enroll = || {
             let (channel, request) = (self.aggregators[connection].clone(), request.clone());
-            async { AggregatorServiceClient::new(channel).enroll(request).await }
+            async { answer(AggregatorServiceClient::new(channel).enroll(request).await) }
         };
         let enrolled = persist(enroll).await.context("a client could not enrol")?;
         let share = |bytes| anyhow::Ok(Key::decode(&fixed("share", bytes)?)?);

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use heli_api::ReportKey;
 use heli_crypto::{Key, Slot};
 use heli_sdk_core::Keys;
@@ -13,6 +13,7 @@ use heli_sdk_core::Keys;
 use crate::plan::Client;
 
 const RECORD: u64 = 68;
+const DAMAGED: &str = "the file `keys` is damaged; start again in another --dir";
 
 /// Its lock keeps a second run out of the folder.
 pub(crate) struct Keyring(File);
@@ -34,6 +35,11 @@ impl Keyring {
         Ok(Self(file))
     }
 
+    pub(crate) fn check_holds(&self, clients: u32) -> anyhow::Result<()> {
+        ensure!(self.0.metadata()?.len() >= u64::from(clients) * RECORD, DAMAGED);
+        Ok(())
+    }
+
     /// `first` counts from the start of this machine's range, as does the index in [`Self::get`].
     pub(crate) fn put(&self, first: Client, clients: &[Keys]) -> anyhow::Result<()> {
         let mut bytes = Vec::new();
@@ -52,6 +58,6 @@ impl Keyring {
             let (key, report_key) = (Key::decode(&keys[0])?, ReportKey(keys[1].into()));
             anyhow::Ok(Keys { slot: Slot::from_le_bytes(slot), key, report_key })
         };
-        read().context("the file `keys` is damaged; start again in another --dir")
+        read().context(DAMAGED)
     }
 }

@@ -23,8 +23,12 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Parser;
+use futures::FutureExt;
 use heli_admin::{Admin, Profile};
+use heli_api::Role;
+use heli_api::proto::PopulationSettings;
 use heli_local::{Cluster, interruption};
+use heli_service::Quotas;
 
 use crate::meter::Meter;
 use crate::options::Options;
@@ -96,14 +100,30 @@ async fn on_own_cluster(
         Cluster::open_with(&folder.join("cluster"), postgres_settings(options.clients)).await?;
     let work = async {
         let admin = cluster.start(&env::current_exe()?).await?;
+        lift_quota(&admin).await?;
         run::run(options, folder, admin, Meter::of(&cluster).await?).await
     };
     let outcome = tokio::select! {
         summary = work => summary,
         error = interrupted => Err(error),
     };
+    // A service that has died is the cause, and its log is about to go.
+    let outcome = match cluster.failure().now_or_never() {
+        Some(death) => outcome.context(death),
+        None => outcome,
+    };
     let cleanup = if options.dir.is_none() { cluster.destroy().await } else { Ok(()) };
     outcome.and_then(|summary| cleanup.map(|()| summary))
+}
+
+async fn lift_quota(admin: &Admin) -> anyhow::Result<()> {
+    for role in [Role::Aggregator, Role::Decryptor] {
+        let lift = |settings: &mut PopulationSettings| {
+            settings.max_registrations = Quotas::MOST_REGISTRATIONS
+        };
+        admin.put_population(role, admin.population()?, None, None, lift).await?;
+    }
+    Ok(())
 }
 
 /// Joining and reporting write all over their indexes, so those must fit in the buffers. And each

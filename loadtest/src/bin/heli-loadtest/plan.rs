@@ -42,16 +42,15 @@ impl Cast {
 
 /// Names the run's task, so that runs that differ in anything never share a round.
 pub(crate) fn task_name(options: &Options, seed: u64) -> String {
-    let Options { clients, flags, rounds, rate, shards, .. } = *options;
-    let rate = rate.map_or(0, u32::from);
     let numbers = [
-        clients,
-        flags.into(),
+        options.clients,
+        options.flags.into(),
         options.senders(),
         options.cheaters(),
-        rounds.into(),
-        rate,
-        shards.get().into(),
+        options.rounds.into(),
+        options.rate.map_or(0, u32::from),
+        options.connections.map_or(0, |count| count.get().into()),
+        options.shards.get().into(),
     ];
     let run = Canonical::new("load test")
         .number(seed)

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use heli_admin::Admin;
+use heli_api::proto::{Round, RoundState};
 use heli_loadtest::flags_task;
 use heli_task::Definition;
 
@@ -31,11 +32,17 @@ pub(crate) async fn run(
     admin.result_service()?;
     let keyring = Keyring::open(folder)?;
     let mut joined = open_roster(options, folder, &admin).await?;
-    let cast = joined.state.cast;
+    let Joined { cast, count: had_joined, .. } = joined.state;
+    keyring.check_holds(had_joined)?;
     let task = flags_task(&task_name(options, cast.seed), options.flags.into())?;
     let mut rounds = open_task(folder, &admin, &task, cast).await?;
     let config = admin.client_config(vec![task.clone()]).await?;
 
+    if rounds.state.finished.len() == usize::from(options.rounds) {
+        eprintln!(
+            "This run had finished, and these are its saved figures. Another --dir measures anew."
+        );
+    }
     join_all(&config, issuer, &keyring, &mut joined, &meter).await?;
 
     let mut reporter = Reporter {
@@ -44,7 +51,7 @@ pub(crate) async fn run(
         keyring: &keyring,
         sender: Sender::connect(&config.aggregator, options).await?,
         meter: &meter,
-        may_repeat: rounds.is_resumed,
+        may_repeat: rounds.is_resumed && had_joined as usize == cast.own().len(),
     };
     for number in rounds.state.finished.len() + 1..=options.rounds.into() {
         let script = Script::new(options, task.name(), number)?;
@@ -110,13 +117,12 @@ async fn open_task(
     let rounds =
         Checkpoint::open(&folder.join(format!("{}.json", task.name())), Rounds::default())?;
     admin.create_task(task).await?;
-    // Another shard may well have begun.
-    if !rounds.is_resumed && cast.shards == 1 {
-        ensure!(
-            admin.rounds(task.name()).await?.is_empty(),
-            "the cluster has had this very run, and would only see its reports again; pass another --seed"
-        );
-    }
+    // Another shard may have opened the first round, but cannot have closed it without this one.
+    let is_replay = |round: &Round| cast.shards == 1 || round.state() != RoundState::Open;
+    ensure!(
+        rounds.is_resumed || !admin.rounds(task.name()).await?.iter().any(is_replay),
+        "the cluster has had this very run, and would only see its reports again; pass another --seed"
+    );
     rounds.save()?;
     Ok(rounds)
 }

@@ -82,7 +82,8 @@ impl Sender {
 }
 
 async fn deliver(to: &Channel, reports: &[Vec<u8>], since: Instant) -> anyhow::Result<Delivery> {
-    let (mut aggregator, patience) = (AggregatorServiceClient::new(to.clone()), Patience::start());
+    let (mut aggregator, mut patience) =
+        (AggregatorServiceClient::new(to.clone()), Patience::default());
     let (mut verdicts, mut retries) = (vec![Ok(()); reports.len()], 0);
     let mut waiting = Vec::from_iter(0..reports.len());
     loop {

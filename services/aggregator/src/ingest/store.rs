@@ -37,7 +37,6 @@ pub(super) async fn clients(
         "SELECT slot, first_slot, commitment, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
          FROM unnest($2) AS wanted, LATERAL (SELECT * FROM slots WHERE population = $1 AND slot = wanted LIMIT 1) AS slots",
     )
-
     .bind(population.row)
     .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
     .fetch_all(pool)
