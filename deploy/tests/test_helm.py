@@ -144,7 +144,6 @@ def test_the_guides_load_test_runs_in_shards(release):
     trial = release("load", role="both", loadTest=load)
     trial.deploy("install")
     trial.connect()
-    trial.heli("population", "create", "trial")
     guide = (ROOT / "docs/load-test.md").read_text().split("## On Kubernetes")[1]
     script = re.search(r"```sh\n(.*?)```", guide, re.DOTALL)[1]
     script = script.replace("namespace=heli", "namespace=load").replace("deploy/helm", str(CHART))
