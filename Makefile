@@ -11,7 +11,7 @@ demo:
 
 ## The Rust tests, on real PostgreSQL and gRPC.
 test:
-	@scripts/need.sh cc postgresql valgrind
+	@scripts/need.sh cc postgresql valgrind chromium
 	cargo test --locked --workspace
 
 lint:

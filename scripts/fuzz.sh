@@ -16,7 +16,7 @@ vector register_response >$corpus/ticket/ticket
 vector register_request >$corpus/ticket/application
 unhex 3a30000001000000000001001000000001000500 >$corpus/slot_set/array
 unhex 3b3000000100006300010000006300 >$corpus/slot_set/run
-cp examples/*.toml $corpus/task
+cp examples/*.toml examples/statistics/*.toml $corpus/task
 
 # Without a sanitizer it runs on stable Rust, and Heli has no unsafe code for one to check.
 for target in report ticket slot_set task; do

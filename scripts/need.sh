@@ -17,6 +17,7 @@ is_present() {
         return 1
         ;;
     valgrind) [ "$(uname)" != Linux ] || has valgrind ;; # Its one test runs on Linux alone.
+    chromium) has chromium || has chromium-browser || has google-chrome ;;
     cni-plugins) has cnitool ;;
     mypy | pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
     *) has "$1" ;;
@@ -43,7 +44,7 @@ install() {
     cc | c++) debian=build-essential fedora=gcc-c++ conda='' ;;
     postgresql) debian=postgresql fedora=postgresql-server ;;
     valgrind) debian=valgrind fedora=valgrind ;;
-    debootstrap | containerd | iptables) debian=$1 fedora=$1 conda='' ;;
+    chromium | debootstrap | containerd | iptables) debian=$1 fedora=$1 conda='' ;;
     ip) debian=iproute2 fedora=iproute conda='' ;;
     helm) conda=kubernetes-helm ;;
     kubectl) conda=kubernetes-client ;;

@@ -3,10 +3,11 @@ use std::time::Duration;
 
 use heli_api::{Header, ReportKey, SealedReport};
 use heli_crypto::{
-    Aggregate, Digest, EncodedCommitment, Key, Mask, Report, Round, Slot, SlotSet, verify_batch,
+    Aggregate, Digest, EncodedCommitment, Key, Mask, Noise, Report, Round, Slot, SlotSet,
+    verify_batch,
 };
 use heli_service::Secrets;
-use heli_task::{Name, Task, Values};
+use heli_task::{Definition, Name, Task, Value, Values};
 use rand::seq::index;
 use rand::{random, thread_rng};
 use rayon::prelude::*;
@@ -23,13 +24,33 @@ pub struct Heli {
 
 impl Heli {
     pub fn new(flags: usize) -> Self {
-        let definition = flags_task("flags", flags).expect("a valid task");
+        Self::for_task(flags_task("flags", flags).expect("a valid task"))
+    }
+
+    /// The task's outputs must be its columns, in order.
+    pub fn for_task(definition: Definition) -> Self {
         Self {
             task: Task::new(&Digest(random()), definition),
             round: "2026-12-25".parse().expect("a valid name"),
             aggregator: Secrets::new(&random()),
             decryptor: Secrets::new(&random()),
         }
+    }
+
+    /// Like [`Scheme::measure`], for flags or for numbers.
+    pub fn measure_values<V: Copy + Into<Value> + Into<i64>>(&self, values: &[Vec<V>]) -> Cost {
+        let (clients, commitments) = self.enrol_all(values);
+        let report = |client| self.seal(client, &self.body(client));
+        let (reports, client) = timed(values.len(), || Vec::from_iter(clients.iter().map(report)));
+        let ((round, sum, _), servers) =
+            timed(values.len(), || self.ingest(&reports, &commitments));
+
+        let set: SlotSet = clients.iter().map(|client| client.slot).collect();
+        let masks = [&self.aggregator, &self.decryptor].map(|holder| {
+            Mask::own(&round, &holder.shares.sum_over(&set, |_| None), &Noise::none())
+        });
+        assert_eq!(sum.open(&round, &masks, set.slots().len()), Ok(plain_totals(values)));
+        Cost { client, servers, upload_bytes: reports[0].len() }
     }
 
     /// The cost of verifying these clients' reports with `invalid` of them spoilt, and with none.
@@ -51,19 +72,23 @@ impl Heli {
         (cost(&bodies, invalid), clean)
     }
 
-    fn enrol_all(&self, flags: &[Vec<bool>]) -> (Vec<Client>, Vec<EncodedCommitment>) {
-        let clients = Vec::from_iter((0..).zip(flags).map(|(slot, flags)| self.enrol(slot, flags)));
+    fn enrol_all<V: Copy + Into<Value>>(
+        &self,
+        values: &[Vec<V>],
+    ) -> (Vec<Client>, Vec<EncodedCommitment>) {
+        let clients =
+            Vec::from_iter((0..).zip(values).map(|(slot, values)| self.enrol(slot, values)));
         let commitments = clients.iter().map(|client| client.key.commit().encode()).collect();
         (clients, commitments)
     }
 
-    fn enrol(&self, slot: Slot, flags: &[bool]) -> Client {
-        let columns = self.task.definition().columns().iter().map(|column| column.name.as_str());
+    fn enrol(&self, slot: Slot, values: &[impl Copy + Into<Value>]) -> Client {
+        let columns = self.task.definition().columns().map(|column| column.name.as_str());
         Client {
             slot,
             key: &self.aggregator.shares.share(slot) + &self.decryptor.shares.share(slot),
             report_key: self.aggregator.report_key(slot),
-            values: columns.zip(flags.iter().copied()).collect(),
+            values: columns.zip(values.iter().copied()).collect(),
         }
     }
 
@@ -105,16 +130,7 @@ impl Heli {
 
 impl Scheme for Heli {
     fn measure(&self, flags: &[Vec<bool>]) -> Cost {
-        let (clients, commitments) = self.enrol_all(flags);
-        let report = |client| self.seal(client, &self.body(client));
-        let (reports, client) = timed(flags.len(), || Vec::from_iter(clients.iter().map(report)));
-        let ((round, sum, _), servers) = timed(flags.len(), || self.ingest(&reports, &commitments));
-
-        let set: SlotSet = clients.iter().map(|client| client.slot).collect();
-        let masks = [&self.aggregator, &self.decryptor]
-            .map(|holder| Mask::own(&round, &holder.shares.sum_over(&set, |_| None)));
-        assert_eq!(sum.open(&round, &masks, set.slots().len()), Ok(plain_totals(flags)));
-        Cost { client, servers, upload_bytes: reports[0].len() }
+        self.measure_values(flags)
     }
 }
 

@@ -59,8 +59,8 @@ pub fn spoil(body: &mut [u8], task: &Definition) {
     words[0] = words[task.circuit().element_count()];
 }
 
-fn plain_totals(clients: &[Vec<bool>]) -> Vec<u64> {
-    let total = |flag: usize| clients.iter().map(|flags| u64::from(flags[flag])).sum();
+fn plain_totals<V: Copy + Into<i64>>(clients: &[Vec<V>]) -> Vec<i64> {
+    let total = |column: usize| clients.iter().map(|values| values[column].into()).sum();
     (0..clients[0].len()).map(total).collect()
 }
 

@@ -142,7 +142,10 @@ impl<V: Vdaf> Scheme for Dap<V> {
         let (sums, servers) = timed(flags.len(), || self.ingest(&reports).expect("valid reports"));
 
         let totals = self.vdaf.unshard(&(), sums, flags.len()).expect("two shares");
-        assert_eq!((self.totals)(totals), plain_totals(flags));
+        assert_eq!(
+            (self.totals)(totals),
+            Vec::from_iter(plain_totals(flags).into_iter().map(i64::cast_unsigned))
+        );
         let Report { nonce, public_share, shares } = &reports[0];
         let shares: usize = shares.iter().map(|(key, sealed)| key.len() + sealed.len()).sum();
         Cost { client, servers, upload_bytes: nonce.len() + public_share.len() + shares }

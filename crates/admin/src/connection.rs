@@ -60,7 +60,7 @@ impl Admin {
             "results_token",
             self.profile.aggregator.results_token.as_deref(),
         )
-        .map(TaskServiceClient::new)
+        .map(|service| TaskServiceClient::new(service).max_decoding_message_size(usize::MAX))
     }
 
     fn as_admin(&self, role: Role) -> anyhow::Result<Authorized> {

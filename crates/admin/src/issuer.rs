@@ -1,3 +1,4 @@
+use std::num::NonZeroU32;
 use std::sync::OnceLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -37,8 +38,16 @@ impl TrialIssuer {
     }
 
     pub fn credential(&self, subject: &str, audience: &str) -> String {
+        self.weighted_credential(subject, audience, NonZeroU32::MIN)
+    }
+
+    pub fn weighted_credential(&self, subject: &str, audience: &str, weight: NonZeroU32) -> String {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        self.sign(&json!({ "iss": self.name, "sub": subject, "aud": audience, "exp": now + LIFETIME_SECONDS }))
+        let mut claims = json!({ "iss": self.name, "sub": subject, "aud": audience, "exp": now + LIFETIME_SECONDS });
+        if weight > NonZeroU32::MIN {
+            claims["heli_weight"] = weight.get().into();
+        }
+        self.sign(&claims)
     }
 
     /// A JWT with exactly these claims.

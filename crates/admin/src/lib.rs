@@ -6,6 +6,7 @@ mod connection;
 mod issuer;
 mod populations;
 mod profile;
+mod results;
 mod tasks;
 
 pub use connection::Admin;

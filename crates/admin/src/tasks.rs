@@ -3,10 +3,10 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use heli_api::Role::Aggregator;
 use heli_api::proto::{
-    AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndTaskRequest, GetResultRequest,
-    ListRoundsRequest, ListTasksRequest, Round, RoundState,
+    AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndTaskRequest, ListRoundsRequest,
+    ListTasksRequest, Round, RoundState,
 };
-use heli_task::{Definition, Name, RoundResult};
+use heli_task::{Definition, Name};
 
 use crate::Admin;
 
@@ -121,26 +121,8 @@ impl Admin {
             pause = (pause + POLL).min(20 * POLL);
         }
     }
-
-    /// The result of the round named, or of the newest that has one.
-    pub async fn result(&self, task: &Name, round: Option<&Name>) -> anyhow::Result<RoundResult> {
-        let request = GetResultRequest {
-            population: self.population()?.to_string(),
-            task: task.to_string(),
-            round: text(round),
-        };
-        let result = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
-        Ok(RoundResult {
-            task: task.clone(),
-            round: result.round.parse()?,
-            participants: result.participants,
-            dropouts: result.dropouts,
-            metrics: Definition::from_toml(&result.definition)?
-                .statistics(&result.totals, result.participants)?,
-        })
-    }
 }
 
-fn text(name: Option<&Name>) -> String {
+pub(crate) fn text(name: Option<&Name>) -> String {
     name.map(Name::to_string).unwrap_or_default()
 }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use ed25519_dalek::VerifyingKey;
 use heli_crypto::{Canonical, Digest};
-use heli_task::{Definition, Policy, Task};
+use heli_task::{Definition, Epsilon, Policy, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::{Reason, Refusal, fixed, proto, required};
@@ -117,6 +117,11 @@ impl TryFrom<proto::Descriptor> for Descriptor {
             floor: Policy {
                 min_participants: message.min_participants,
                 max_dropout: message.max_dropout.try_into().map_err(Refusal::invalid)?,
+                epsilon: message
+                    .max_epsilon
+                    .map(Epsilon::try_from)
+                    .transpose()
+                    .map_err(Refusal::invalid)?,
             },
             aggregator: holder("aggregator", message.aggregator)?,
             decryptor: holder("decryptor", message.decryptor)?,
@@ -136,6 +141,7 @@ impl From<Descriptor> for proto::Descriptor {
             issuer: descriptor.issuer,
             min_participants: descriptor.floor.min_participants,
             max_dropout: descriptor.floor.max_dropout.into(),
+            max_epsilon: descriptor.floor.epsilon.map(f64::from),
             aggregator: holder(descriptor.aggregator),
             decryptor: holder(descriptor.decryptor),
         }

@@ -9,6 +9,7 @@ mod descriptor;
 mod endpoint;
 mod field;
 pub mod limits;
+mod outcome;
 mod private_toml;
 pub mod proto;
 mod refusal;

@@ -164,9 +164,8 @@ impl Reason {
             UnknownPopulation | UnknownToken | UnknownTask | UnknownRound => Code::NotFound,
             NameTaken | SlotTaken | DuplicateReport | AlreadyReleased => Code::AlreadyExists,
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
-            | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished => {
-                Code::FailedPrecondition
-            }
+            | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
+            | TooHeavy => Code::FailedPrecondition,
         }
     }
 }

@@ -1,8 +1,8 @@
 use ed25519_dalek::{Signer, SigningKey};
-use heli_crypto::{Canonical, Digest, EncodedCommitment, Slot};
+use heli_crypto::{Canonical, Digest, EncodedCommitment, Slot, Weight};
 
 use crate::field::is_signed_by;
-use crate::{Descriptor, Reason, Refusal, fixed, proto};
+use crate::{Descriptor, Reason, Refusal, fixed, proto, required};
 
 /// The decryptor's word that a slot belongs to one identity and one device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +11,7 @@ pub struct Ticket {
     pub identity_hash: Digest,
     pub device_key: [u8; 32],
     pub share_commitment: EncodedCommitment,
+    pub weight: Weight,
 }
 
 impl Ticket {
@@ -25,6 +26,7 @@ impl Ticket {
             identity_hash: self.identity_hash.0.into(),
             device_key: self.device_key.into(),
             share_commitment: self.share_commitment.0.into(),
+            weight: self.weight.get(),
             signature: decryptor.sign(self.signed(population).as_ref()).to_vec(),
         }
     }
@@ -38,6 +40,7 @@ impl Ticket {
                 "share_commitment",
                 &message.share_commitment,
             )?),
+            weight: required("weight", Weight::new(message.weight))?,
         };
         let signed = ticket.signed(population.id());
         if !is_signed_by(&population.decryptor.signing_key, &signed, &message.signature) {
@@ -54,5 +57,6 @@ impl Ticket {
             .bytes(self.identity_hash)
             .bytes(self.device_key)
             .bytes(self.share_commitment.0)
+            .number(self.weight.get().into())
     }
 }

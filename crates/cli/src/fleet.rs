@@ -8,47 +8,66 @@ use std::path::Path;
 use futures::{Stream, StreamExt, stream};
 use heli_admin::TrialIssuer;
 use heli_api::ClientConfig;
+use heli_crypto::Weight;
 use heli_sdk::{Client, Error, Submission};
-use heli_task::{Name, Values};
+use heli_task::Name;
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::input::Row;
 use crate::output::progress_bar;
 
 /// Enough to fill the servers' batches, and few enough for the usual limit on open files.
 const CLIENTS_AT_ONCE: usize = 100;
 
 pub(crate) struct Fleet {
-    /// Client `n` is at `n - 1`.
-    devices: Vec<Client>,
+    devices: Vec<Device>,
     issuer: TrialIssuer,
 }
 
+#[derive(Clone)]
+struct Device {
+    client: Client,
+    subject: String,
+    weight: Weight,
+}
+
 impl Fleet {
-    /// With no `state` folder, the clients last only as long as the fleet.
+    /// Takes each client's number and weight. With no `state` folder, the clients last only as long as the fleet.
     pub(crate) async fn new(
         config: &ClientConfig,
         issuer: &TrialIssuer,
-        count: usize,
+        clients: impl Iterator<Item = (usize, Weight)>,
         state: Option<&Path>,
     ) -> anyhow::Result<Self> {
         // This one only lends its connections, so its own folder is never used.
         let first = Client::open(&config.to_json(), "").await?;
-        let device = |number| match state {
-            Some(folder) => first.other_device(folder.join(subject(number))),
-            None => first.temporary_device(),
+        let device = |(number, weight)| {
+            let subject = format!("client-{number}");
+            // A device keeps its first weight, so another weight is another device of the identity.
+            let client = match (state, weight) {
+                (None, _) => first.temporary_device(),
+                (Some(folder), Weight::MIN) => first.other_device(folder.join(&subject)),
+                (Some(folder), _) => {
+                    first.other_device(folder.join(format!("{subject}-weight-{weight}")))
+                }
+            };
+            Device { client, subject, weight }
         };
-        Ok(Self { devices: (1..=count).map(device).collect(), issuer: issuer.clone() })
+        Ok(Self { devices: clients.map(device).collect(), issuer: issuer.clone() })
     }
 
     /// Clients that have registered before stay as they are.
     pub(crate) async fn register(&self) -> anyhow::Result<()> {
         let bar = progress_bar("Registering", self.devices.len());
-        let mut registrations = concurrently((1..).zip(&self.devices).map(|(number, client)| {
-            let (client, issuer) = (client.clone(), self.issuer.clone());
+        let mut registrations = concurrently(self.devices.iter().map(|device| {
+            let (Device { client, subject, weight }, issuer) =
+                (device.clone(), self.issuer.clone());
             async move {
                 let credential = |audience: String| {
-                    ready(Ok::<_, Infallible>(issuer.credential(&subject(number), &audience)))
+                    ready(Ok::<_, Infallible>(
+                        issuer.weighted_credential(&subject, &audience, weight),
+                    ))
                 };
                 client.register(credential).await
             }
@@ -60,17 +79,17 @@ impl Fleet {
         Ok(())
     }
 
-    /// Has client `n` submit row `n`, to the current round if none is named.
+    /// Has the clients submit a row each, in order, to the current round if none is named.
     /// It stops at a failure that is not the aggregator's final word.
     pub(crate) async fn submit(
         &self,
         task: &Name,
         round: Option<&Name>,
-        rows: Vec<Values>,
+        rows: Vec<Row>,
     ) -> anyhow::Result<Tally> {
         let bar = progress_bar("Reporting", rows.len());
-        let mut submissions =
-            concurrently(self.devices.iter().zip(rows).map(|(client, values)| {
+        let mut submissions = concurrently(self.devices.iter().zip(rows).map(
+            |(Device { client, .. }, Row { values, .. })| {
                 let (client, task, round) = (client.clone(), task.clone(), round.cloned());
                 async move {
                     match round {
@@ -78,7 +97,8 @@ impl Fleet {
                         None => client.submit_scheduled(task.as_str(), &values).await,
                     }
                 }
-            }));
+            },
+        ));
         let mut tally = Tally::default();
         while let Some(submission) = submissions.next().await {
             match submission? {
@@ -115,10 +135,6 @@ impl Tally {
         );
         Ok(())
     }
-}
-
-fn subject(number: usize) -> String {
-    format!("client-{number}")
 }
 
 fn concurrently<T: Send + 'static>(

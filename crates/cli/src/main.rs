@@ -38,12 +38,12 @@ enum Command {
     /// Check and manage tasks
     #[command(subcommand)]
     Task(task::Command),
-    /// Submit each row of a CSV file as one real client, for trials and imports
+    /// Submit each row of a file as one real client, for trials and imports
     Submit(submit::Submit),
     /// Inspect and close a task's rounds
     #[command(subcommand)]
     Round(round::Command),
-    /// Show a round's result
+    /// Show a round's result, or a task's results over time
     Result(result::Show),
     /// Manage a population's tokens, as a server's operator
     #[command(subcommand)]

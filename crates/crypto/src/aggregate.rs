@@ -1,7 +1,9 @@
 use curve25519_dalek::RistrettoPoint;
 
 use crate::group::{WORD, decode_point, encode_points};
-use crate::{DecodeError, KeyCommitment, Mask, Round, TotalsNotFound, VerifiedReport, dlog};
+use crate::{
+    DecodeError, KeyCommitment, Mask, Round, TotalsNotFound, VerifiedReport, Weight, dlog,
+};
 
 /// The sum of some reports' ciphertexts, and of their key commitments.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +25,19 @@ impl Aggregate {
         self.add_points(claim.commitment, &claim.elements);
     }
 
+    /// Adds `report` as if it had been sent `weight` times. Its time shows the weight.
+    pub fn vartime_add_weighted(&mut self, report: &VerifiedReport, weight: Weight) {
+        let (claim, weight) = (report.claim(), weight.get());
+        let times = |point: &RistrettoPoint| {
+            (0..weight.ilog2()).rev().fold(*point, |sum, bit| match weight >> bit & 1 {
+                0 => sum + sum,
+                _ => sum + sum + point,
+            })
+        };
+        let elements: Vec<_> = claim.elements.iter().map(times).collect();
+        self.add_points(KeyCommitment(times(&claim.commitment.0)), &elements);
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.add_points(other.commitment, &other.elements);
     }
@@ -39,19 +54,20 @@ impl Aggregate {
         self.commitment
     }
 
-    /// Removes every key holder's mask, and finds the total of each of the circuit's outputs.
+    /// Removes every key holder's mask, and finds the total of each of the circuit's outputs,
+    /// with their noise. `weight` is that of all the participants, or else their number.
     pub fn open(
         mut self,
         round: &Round,
         masks: &[Mask],
-        participants: u64,
-    ) -> Result<Vec<u64>, TotalsNotFound> {
+        weight: u64,
+    ) -> Result<Vec<i64>, TotalsNotFound> {
         for Mask(mask) in masks {
             for (element, mask) in self.elements.iter_mut().zip(mask) {
                 *element -= mask;
             }
         }
-        dlog::vartime_totals(&round.circuit, &self.elements, participants)
+        dlog::vartime_totals(&round.circuit, &self.elements, weight, masks.len() as u64)
     }
 
     pub fn encode(&self) -> Vec<u8> {

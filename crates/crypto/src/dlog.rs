@@ -6,6 +6,7 @@ use std::num::NonZero;
 use std::sync::Mutex;
 use std::{iter, thread};
 
+use curve25519_dalek::traits::VartimeMultiscalarMul;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
 use crate::group::{G, G2};
@@ -25,11 +26,14 @@ const STEPS_PER_JOB: usize = 64 * BATCH;
 pub(crate) fn vartime_totals(
     circuit: &Circuit,
     elements: &[RistrettoPoint],
-    participants: u64,
-) -> Result<Vec<u64>, TotalsNotFound> {
+    weight: u64,
+    masks: u64,
+) -> Result<Vec<i64>, TotalsNotFound> {
+    // Each mask has taken from zero to twice the noise bound off a total.
+    let centre = |output: usize| masks * circuit.noise_bounds[output];
     let bound = |output: usize| {
-        let max = circuit.outputs[output].max;
-        max.saturating_mul(participants).min(MAX_TOTAL)
+        let exact = circuit.outputs[output].max.saturating_mul(weight);
+        exact.saturating_add(2 * centre(output)).min(MAX_TOTAL)
     };
     let areas: Vec<_> = (circuit.elements.iter())
         .map(|element| Area { u: bound(element.u), v: element.v.map_or(0, bound) })
@@ -37,16 +41,18 @@ pub(crate) fn vartime_totals(
     let table = BabySteps::new(table_size(&areas));
 
     let mut found = vec![None; areas.len()];
-    in_parallel(found.iter_mut().zip(areas).zip(elements), |((found, area), point)| {
-        *found = table.search(point, area);
+    let searches = found.iter_mut().zip(areas).zip(elements.iter().zip(&circuit.elements));
+    in_parallel(searches, |((found, area), (point, element))| {
+        let shift = [centre(element.u), element.v.map_or(0, centre)].map(|by| Scalar::from(2 * by));
+        let shift = RistrettoPoint::vartime_multiscalar_mul(shift, [*G, *G2]);
+        *found = table.search(&(point + shift), area);
     });
 
     let mut totals = vec![0; circuit.outputs.len()];
     for (element, found) in circuit.elements.iter().zip(found) {
         let (u, v) = found.ok_or(TotalsNotFound)?;
-        totals[element.u] = u;
-        if let Some(output) = element.v {
-            totals[output] = v;
+        for (output, shifted) in iter::once((element.u, u)).chain(element.v.zip(Some(v))) {
+            totals[output] = shifted.cast_signed() - centre(output).cast_signed();
         }
     }
     Ok(totals)

@@ -1,22 +1,24 @@
+use std::iter::Sum;
+
 use curve25519_dalek::Scalar;
 
-/// An affine form over a circuit's wires, with non-negative coefficients.
+/// An affine form over a circuit's wires.
 ///
 /// Evaluation branches on the coefficients, which are public, and never on the wires.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Form {
-    pub(crate) constant: u64,
-    pub(crate) terms: Vec<Term>,
+    constant: i64,
+    terms: Vec<Term>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Term {
-    pub(crate) wire: usize,
-    pub(crate) coefficient: u64,
+struct Term {
+    wire: usize,
+    coefficient: i64,
 }
 
 impl Form {
-    pub(crate) fn constant(constant: u64) -> Self {
+    pub(crate) fn constant(constant: i64) -> Self {
         Self { constant, terms: Vec::new() }
     }
 
@@ -25,14 +27,22 @@ impl Form {
     }
 
     pub(crate) fn weighted(terms: impl IntoIterator<Item = (usize, u64)>) -> Self {
-        let terms = terms.into_iter().map(|(wire, coefficient)| Term { wire, coefficient });
-        Self { constant: 0, terms: terms.collect() }
+        let term = |(wire, weight): (usize, u64)| Term { wire, coefficient: weight.cast_signed() };
+        Self { constant: 0, terms: terms.into_iter().map(term).collect() }
+    }
+
+    pub(crate) fn subtracted_from(&self, constant: u64) -> Self {
+        let negated = |term: &Term| Term { coefficient: -term.coefficient, ..*term };
+        Self {
+            constant: constant.cast_signed() - self.constant,
+            terms: self.terms.iter().map(negated).collect(),
+        }
     }
 
     /// `F(w)`, for wires that satisfy the circuit.
     pub(crate) fn value(&self, wires: &[u64]) -> u64 {
-        self.terms.iter().fold(self.constant, |sum, term| {
-            sum.wrapping_add(term.coefficient.wrapping_mul(wires[term.wire]))
+        self.terms.iter().fold(self.constant.cast_unsigned(), |sum, term| {
+            sum.wrapping_add(term.coefficient.cast_unsigned().wrapping_mul(wires[term.wire]))
         })
     }
 
@@ -40,7 +50,7 @@ impl Form {
     pub(crate) fn linear(&self, a: &[Scalar]) -> Scalar {
         let terms = self.terms.iter().map(|term| match term.coefficient {
             1 => a[term.wire],
-            coefficient => Scalar::from(coefficient) * a[term.wire],
+            coefficient => scalar(coefficient) * a[term.wire],
         });
         terms.reduce(|sum, term| sum + term).unwrap_or(Scalar::ZERO)
     }
@@ -49,7 +59,22 @@ impl Form {
     pub(crate) fn blinded(&self, x: &Scalar, f: &[Scalar]) -> Scalar {
         match self.constant {
             0 => self.linear(f),
-            constant => Scalar::from(constant) * x + self.linear(f),
+            constant => scalar(constant) * x + self.linear(f),
         }
     }
+}
+
+impl<'a> Sum<&'a Self> for Form {
+    fn sum<I: Iterator<Item = &'a Self>>(forms: I) -> Self {
+        forms.fold(Self::default(), |mut sum, form| {
+            sum.constant += form.constant;
+            sum.terms.extend(&form.terms);
+            sum
+        })
+    }
+}
+
+fn scalar(integer: i64) -> Scalar {
+    let size = Scalar::from(integer.unsigned_abs());
+    if integer < 0 { -size } else { size }
 }

@@ -6,8 +6,8 @@
 //! 2. The client calls [`Round::encrypt`] on a [`Witness`] of the task's [`Circuit`].
 //! 3. The aggregator decodes [`Report`]s, calls [`verify_batch`], and adds each
 //!    [`VerifiedReport`] to an [`Aggregate`].
-//! 4. Each key holder makes its [`Mask`] for the [`SlotSet`] that reported, and
-//!    [`Aggregate::open`] finds the totals.
+//! 4. Each key holder makes its [`Mask`] for the [`SlotSet`] that reported, with its own
+//!    [`Noise`], and [`Aggregate::open`] finds the totals.
 //!
 //! This crate is internal to Heli and has no stable API.
 
@@ -27,18 +27,20 @@ mod shares;
 #[cfg(feature = "simulation")]
 mod simulation;
 mod slots;
+mod weights;
 mod wide;
 
 pub use aggregate::Aggregate;
 pub use canonical::{Canonical, Digest};
-pub use circuit::{Bounded, Circuit, CircuitBuilder, Witness};
+pub use circuit::{Bounded, Circuit, CircuitBuilder, RangeProofs, Witness};
 pub use dlog::MAX_TOTAL;
 pub use error::{DecodeError, InvalidInput, InvalidProof, ReleaseError, TotalsNotFound};
 pub use keys::{EncodedCommitment, Key, KeyCommitment};
-pub use release::Mask;
+pub use release::{Mask, Noise};
 pub use report::{Report, VerifiedReport, verify_batch};
 pub use round::Round;
 pub use shares::{Block, ShareSecret};
 #[cfg(feature = "simulation")]
 pub use simulation::Simulator;
 pub use slots::{EncodedSlots, Slot, SlotSet};
+pub use weights::{Weight, Weights};

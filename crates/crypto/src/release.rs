@@ -1,29 +1,67 @@
 //! A key holder's mask for one round and one set of slots.
 
+use std::iter;
+
 use curve25519_dalek::RistrettoPoint;
 use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
 
 use crate::proof::{self, Claim, Statement, Subject};
-use crate::{Circuit, Key, KeyCommitment, ReleaseError, Round, SlotSet};
+use crate::{Circuit, InvalidInput, Key, KeyCommitment, ReleaseError, Round, SlotSet, Witness};
+
+/// What one key holder adds to each total, as the wires of the release's circuit.
+#[derive(Debug)]
+pub struct Noise(pub(crate) Witness);
+
+impl Noise {
+    /// For a circuit whose totals are exact.
+    pub fn none() -> Self {
+        Self(Witness(Zeroizing::default()))
+    }
+
+    /// Takes one sample within its bound for each output that has noise.
+    pub fn new(circuit: &Circuit, samples: &[i64]) -> Result<Self, InvalidInput> {
+        let bounds = Vec::from_iter(circuit.noise_bounds.iter().filter(|bound| **bound > 0));
+        if samples.len() != bounds.len() {
+            return Err(InvalidInput);
+        }
+        // A mask is subtracted, so it holds the negated sample, shifted to be at least zero.
+        let input = |(bound, sample): (&u64, &i64)| bound.wrapping_sub(sample.cast_unsigned());
+        let inputs = Zeroizing::new(Vec::from_iter(iter::zip(bounds, samples).map(input)));
+        circuit.for_release().assign(&inputs).map(Self)
+    }
+
+    fn wires(&self, release: &Circuit) -> &[u64] {
+        assert_eq!(self.0.0.len(), release.wire_count(), "the noise is for another circuit");
+        &self.0.0
+    }
+}
 
 impl Round {
     /// Encodes the mask of `key_sum`, a holder's shares summed over `set`, with its proof.
     ///
     /// Releases for two sets in one round reveal the sum over their difference, so the caller
     /// must save the result and never release the round again.
-    pub fn release(&self, key_sum: &Key, set: &SlotSet, rng: &mut impl CryptoRngCore) -> Vec<u8> {
+    pub fn release(
+        &self,
+        key_sum: &Key,
+        set: &SlotSet,
+        noise: &Noise,
+        rng: &mut impl CryptoRngCore,
+    ) -> Vec<u8> {
         let circuit = self.circuit.for_release();
-        proof::prove(&statement(self, &circuit, set), key_sum, &[], rng)
+        proof::prove(&statement(self, circuit, set), key_sum, noise.wires(circuit), rng)
     }
 }
 
-/// `M_j = k_S*H_j`, known to be right.
+/// `M_j = k_S*H_j` with a key holder's noise, known to be right.
 pub struct Mask(pub(crate) Vec<RistrettoPoint>);
 
 impl Mask {
     /// The caller's own mask, which needs no proof.
-    pub fn own(round: &Round, key_sum: &Key) -> Self {
-        Self(round.bases.iter().map(|base| key_sum.0 * base).collect())
+    pub fn own(round: &Round, key_sum: &Key, noise: &Noise) -> Self {
+        let circuit = round.circuit.for_release();
+        Self(proof::encrypt(round, circuit, key_sum, noise.wires(circuit)))
     }
 
     /// Checks another holder's release against the sum of its share commitments over `set`.
@@ -35,8 +73,8 @@ impl Mask {
         rng: &mut impl CryptoRngCore,
     ) -> Result<Self, ReleaseError> {
         let circuit = round.circuit.for_release();
-        let claim = Claim::decode(&statement(round, &circuit, set), &commitment.encode(), release)?;
-        for verdict in proof::vartime_verify(round, &circuit, [&claim], rng) {
+        let claim = Claim::decode(&statement(round, circuit, set), &commitment.encode(), release)?;
+        for verdict in proof::vartime_verify(round, circuit, [&claim], rng) {
             verdict?;
         }
         Ok(Self(claim.elements))

@@ -1,5 +1,5 @@
-//! The client's prover on precomputed tables, for load tests. Its memory accesses show every
-//! secret, so no real client may use it.
+//! Clients for tests. The prover on precomputed tables shows every secret in its memory accesses,
+//! so no real client may use it.
 
 use std::iter;
 use std::sync::{Arc, OnceLock};

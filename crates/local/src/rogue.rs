@@ -8,6 +8,7 @@ use heli_api::proto::SubmitReportsRequest;
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::{ClientConfig, Header, Refusal};
+use heli_crypto::Weight;
 use heli_sdk_core::{Device, Keys};
 use heli_task::{Name, Task};
 use rand::thread_rng;
@@ -25,21 +26,28 @@ impl Rogue {
         issuer: &TrialIssuer,
         subject: &str,
     ) -> anyhow::Result<Self> {
+        Self::join_weighted(config, issuer, subject, Weight::MIN).await
+    }
+
+    pub async fn join_weighted(
+        config: &ClientConfig,
+        issuer: &TrialIssuer,
+        subject: &str,
+        weight: Weight,
+    ) -> anyhow::Result<Self> {
+        let credential = |audience| issuer.weighted_credential(subject, audience, weight);
         let (population, mut aggregator) =
             (&config.population, AggregatorServiceClient::new(config.aggregator.channel()?));
         let mut device = Device::new(Arc::new(config.clone()), &mut thread_rng());
 
         let joining = device.joining().context("a new device has keys")?;
-        let request = joining
-            .register_request(&issuer.credential(subject, &population.decryptor.audience))?;
+        let request = joining.register_request(&credential(&population.decryptor.audience))?;
         let response =
             DecryptorServiceClient::new(config.decryptor.channel()?).register(request).await;
         let registration =
             joining.check_registration(response.map_err(Refusal::from)?.into_inner())?;
-        let request = joining.enroll_request(
-            &registration,
-            &issuer.credential(subject, &population.aggregator.audience),
-        )?;
+        let request =
+            joining.enroll_request(&registration, &credential(&population.aggregator.audience))?;
         let response = aggregator.enroll(request).await.map_err(Refusal::from)?;
         device.finish_registration(&registration, response.into_inner())?;
         Ok(Self { keys: device.keys().context("registration left no keys")?.clone(), aggregator })
@@ -51,16 +59,20 @@ impl Rogue {
         task.round(round).encrypt(&self.keys.key, self.keys.slot, &witness, &mut thread_rng())
     }
 
-    /// A report whose first value is 2^60, under the proof of an honest one.
+    /// A report that has 2^60 where its first input is, under the proof of an honest one.
     pub fn stuffed_body(&self, task: &Task, round: &Name) -> Vec<u8> {
-        let mut inputs = vec![0; task.definition().columns().len()];
+        let circuit = task.definition().circuit();
+        let mut inputs = vec![0; circuit.input_count()];
         let mut body = self.body(task, round, &inputs);
         inputs[0] = 1;
-        let [zero, one] = [&body, &self.body(task, round, &inputs)].map(|body| {
-            CompressedRistretto(body.as_chunks().0[0]).decompress().expect("an honest element")
-        });
-        let stuffed = zero + Scalar::from(1u64 << 60) * (one - zero);
-        body[..32].copy_from_slice(stuffed.compress().as_bytes());
+        let with_one = self.body(task, round, &inputs);
+
+        let point = |bytes| CompressedRistretto(bytes).decompress().expect("an honest element");
+        let elements = body.as_chunks_mut().0.iter_mut().take(circuit.element_count());
+        for (element, one) in elements.zip(with_one.as_chunks().0) {
+            let (zero, one) = (point(*element), point(*one));
+            *element = (zero + Scalar::from(1u64 << 60) * (one - zero)).compress().0;
+        }
         body
     }
 

@@ -11,8 +11,11 @@ pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
     let issuer = profile.trial_issuer.get_or_insert_with(TrialIssuer::generate).clone();
     profile.population = Some(name.clone());
     let mut admin = Admin::new(profile)?;
-    let floor =
-        Policy { min_participants: 2, max_dropout: 1.0.try_into().map_err(anyhow::Error::msg)? };
+    let floor = Policy {
+        min_participants: 2,
+        max_dropout: 1.0.try_into().map_err(anyhow::Error::msg)?,
+        epsilon: None,
+    };
     let new = NewPopulation::new(&name, issuer.name.clone(), floor);
     admin
         .create_population(&name, new, |settings| {

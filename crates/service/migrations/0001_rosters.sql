@@ -75,12 +75,15 @@ CREATE TABLE slots (
     joined_at  bigint  NOT NULL,
     epoch      bigint  NOT NULL, -- rosters.recovered_at, when it was bound
     population integer NOT NULL,
+    weight     integer NOT NULL DEFAULT 1, -- unsigned; from the credential
     identity   bytea   NOT NULL, -- a hash of the subject, keyed by the population's secret
     device_key bytea   NOT NULL,
     commitment bytea,            -- at the aggregator, K for the client's whole key
     PRIMARY KEY (population, slot),
     UNIQUE (identity, device_key)
 );
+-- A weighted round reads these rows, and no others.
+CREATE INDEX heavy_slots ON slots (population, slot) INCLUDE (weight) WHERE weight <> 1;
 
 CREATE TABLE revocations (
     identity   bytea PRIMARY KEY,

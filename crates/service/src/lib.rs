@@ -14,6 +14,7 @@ mod error;
 mod identity;
 mod metrics;
 mod node;
+mod noise;
 mod population;
 mod probe;
 mod program;
@@ -22,6 +23,7 @@ mod roster;
 mod secrets;
 mod serving;
 mod vault;
+mod weights;
 
 pub use access::Caller;
 pub use background::{Background, give_up_after};
@@ -38,6 +40,7 @@ pub use recovery::{check_not_barred, check_not_restored, check_releasable};
 pub use roster::{Bound, Claim, Roster};
 pub use secrets::Secrets;
 pub use serving::{Peer, Server, Services, Shedder, check_key_pair};
+pub use weights::{StoredWeight, weight_in};
 
 /// A call makes dozens of small allocations, on which the system's allocator spent a quarter of an
 /// overloaded server's time. It is set here so that every program that runs a service has it.

@@ -47,7 +47,7 @@ pub struct Population {
 
 impl Population {
     pub fn check_task_size(&self, task: &Task) -> Result<(), Refusal> {
-        let (wires, quota) = (task.definition().circuit().wire_count(), self.quotas.task_wires);
+        let (wires, quota) = (task.definition().circuit().size(), self.quotas.task_wires);
         let message =
             || format!("the task has {wires} wires, and the population's quota is {quota}");
         (wires <= quota as usize)

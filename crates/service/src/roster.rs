@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::{Reason, Refusal};
-use heli_crypto::{EncodedCommitment, Slot};
+use heli_crypto::{EncodedCommitment, Slot, Weight};
 use sqlx::{FromRow, PgConnection, PgPool};
 
 use crate::{
     Applicant, Background, BatchHandler, BatchLimits, Batcher, Error, Node, Population,
-    check_not_restored, overloaded,
+    StoredWeight, check_not_restored, overloaded,
 };
 
 /// Without a limit, one identity could use up a population's quota.
@@ -37,6 +37,8 @@ pub struct Bound {
     #[sqlx(try_from = "i64")]
     pub epoch: u64,
     pub commitment: Option<[u8; 32]>,
+    #[sqlx(try_from = "StoredWeight")]
+    pub weight: Weight,
     #[sqlx(try_from = "i64")]
     first_slot: Slot,
     identity: Identity,
@@ -57,7 +59,7 @@ impl Roster {
         applicant: &Applicant,
         claim: Option<Claim>,
     ) -> Result<Bound, Refusal> {
-        let Applicant { population, subject, device_key } = applicant;
+        let Applicant { population, subject, weight, device_key } = applicant;
         let _share_of_queue = population.joining.try_acquire().map_err(|_| overloaded())?;
         let (identity, quota) =
             (population.secrets.identity(subject), population.quotas.registrations);
@@ -65,7 +67,7 @@ impl Roster {
             .submit(
                 self.0.reserve(1)?,
                 population.row,
-                Request { identity, device_key: *device_key, claim, quota },
+                Request { identity, weight: *weight, device_key: *device_key, claim, quota },
             )
             .await
     }
@@ -95,6 +97,7 @@ type Identity = [u8; 16];
 
 struct Request {
     identity: Identity,
+    weight: Weight,
     device_key: [u8; 32],
     claim: Option<Claim>,
     quota: u32,
@@ -193,7 +196,7 @@ impl Draft {
     }
 
     fn bind(&mut self, request: &Request) -> Result<Bound, Refusal> {
-        let Request { identity, device_key, claim, .. } = *request;
+        let Request { identity, weight, device_key, claim, .. } = *request;
         if self.revoked.contains(&identity) {
             return Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked"));
         }
@@ -214,6 +217,7 @@ impl Draft {
             slot,
             epoch: self.counts.recovered_at,
             commitment,
+            weight,
             first_slot,
             identity,
             device_key,
@@ -270,8 +274,8 @@ impl Draft {
              ), history AS (
                  INSERT INTO roster_history VALUES ($1, $5, $4) ON CONFLICT (population, at) DO UPDATE SET identities = $4
              )
-             INSERT INTO slots (population, joined_at, epoch, slot, first_slot, identity, device_key, commitment)
-             SELECT $1, $5, $6, * FROM unnest($7, $8, $9, $10, $11)",
+             INSERT INTO slots (population, joined_at, epoch, slot, first_slot, identity, device_key, commitment, weight)
+             SELECT $1, $5, $6, * FROM unnest($7, $8, $9, $10, $11, $12)",
         )
         .bind(population)
         .bind(counts.next_slot)
@@ -284,6 +288,7 @@ impl Draft {
         .bind(Vec::from_iter(added().map(|new| new.identity)))
         .bind(Vec::from_iter(added().map(|new| new.device_key)))
         .bind(Vec::from_iter(added().map(|new| new.commitment)))
+        .bind(Vec::from_iter(added().map(|new| StoredWeight::from(new.weight))))
         .execute(db)
         .await
         .map(drop)

@@ -1,5 +1,5 @@
 use heli_api::ReportKey;
-use heli_crypto::{Canonical, ShareSecret, Slot};
+use heli_crypto::{Canonical, Digest, ShareSecret, Slot};
 use hkdf::Hkdf;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -54,6 +54,10 @@ impl Secrets {
 
     pub fn identity_salt(&self, slot: Slot) -> [u8; 32] {
         *derive(&self.kdf, "identity salt", &slot.to_le_bytes())
+    }
+
+    pub(crate) fn noise_seed(&self, release: Digest) -> Zeroizing<[u8; 32]> {
+        derive(&self.kdf, "noise", &release.0)
     }
 
     /// What is stored in place of a credential's subject.

@@ -1,69 +1,55 @@
-use std::fmt;
+use indexmap::IndexMap;
 
-use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
+use crate::source::Source;
 
-use crate::values::Kind;
-use crate::{Value, ValueError};
-
-/// One named value that a client gives, which is one input of the circuit.
+/// One named value that a client gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     pub domain: Domain,
+    pub is_optional: bool,
+    /// What the first metric that reads it accepts, in words.
+    pub allowed: String,
 }
 
-impl Column {
-    /// The circuit's input for `value`. Branches only on whether the value is allowed.
-    pub(crate) fn input(&self, value: &Value) -> Result<u64, ValueError> {
-        let input = match (&self.domain, &value.0) {
-            (Domain::Flag, Kind::Bool(flag)) => Some(u64::from(*flag)),
-            (Domain::Integer { min, max }, Kind::Integer(integer)) => {
-                let offset = u64::try_from(integer - i128::from(*min)).ok();
-                offset.filter(|offset| *offset <= max.abs_diff(*min))
-            }
-            (Domain::Category(categories), Kind::Text(text)) => position(categories, text),
-            _ => None,
-        };
-        input.ok_or_else(|| ValueError::NotAllowed {
-            column: self.name.clone(),
-            allowed: self.domain.to_string(),
-        })
-    }
-}
-
-/// Compares with every category, so that the time does not show which one matched.
-fn position(categories: &[String], text: &str) -> Option<u64> {
-    let (mut position, mut found) = (0, Choice::from(0));
-    for (index, category) in (0u64..).zip(categories) {
-        let mut is_equal = category.len().ct_eq(&text.len());
-        for (i, byte) in category.bytes().enumerate() {
-            // A shorter text repeats its last byte, where stopping would show its length.
-            is_equal &= byte.ct_eq(text.as_bytes().get(i.min(text.len().checked_sub(1)?))?);
-        }
-        position.conditional_assign(&index, is_equal);
-        found |= is_equal;
-    }
-    bool::from(found).then_some(position)
-}
-
-/// The values that a column allows.
+/// The type of a column's values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Domain {
     Flag,
-    Integer { min: i64, max: i64 },
     Category(Vec<String>),
+    Number,
+    /// A list of this many numbers.
+    Vector(usize),
 }
 
-impl fmt::Display for Domain {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 12;
-        match self {
-            Self::Flag => f.write_str("true or false"),
-            Self::Integer { min, max } => write!(f, "a whole number from {min} to {max}"),
-            Self::Category(all) if all.len() <= SHOWN => write!(f, "one of {}", all.join(", ")),
-            Self::Category(all) => {
-                write!(f, "one of {} and {} more", all[..SHOWN].join(", "), all.len() - SHOWN)
+/// Each column once, by its name in lower case.
+#[derive(Debug, Default)]
+pub(crate) struct Columns(IndexMap<String, Column>);
+
+impl Columns {
+    /// Metrics may read one column if one value can suit them all.
+    pub(crate) fn add(&mut self, source: &Source) -> Result<(), String> {
+        for column in source.described_columns() {
+            let first = self.0.entry(column.name.to_lowercase()).or_insert_with(|| column.clone());
+            let Column { name, domain, is_optional, .. } = column;
+            if first.name != name {
+                return Err(format!("column {name:?} is also spelt {:?}", first.name));
+            }
+            if first.domain != domain || first.is_optional != is_optional {
+                return Err(format!(
+                    "another metric reads column {name:?}, and differs in its type of value \
+                     or in `optional`"
+                ));
             }
         }
+        Ok(())
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        self.0.get(&name.to_lowercase()).is_some_and(|column| column.name == name)
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &Column> {
+        self.0.values()
     }
 }

@@ -1,5 +1,6 @@
 use thiserror::Error;
 
+use crate::plan::MAX_FIGURES;
 use crate::{MAX_FILE_BYTES, MAX_WIRES};
 
 /// A task file cannot be used. The fault is its author's.
@@ -9,6 +10,13 @@ pub enum TaskError {
     FileTooLarge,
     #[error("the task needs more than the limit of {MAX_WIRES} wires; split it into two tasks")]
     TooManyWires,
+    #[error(
+        "proving the noise in the task's totals needs more than the limit of {MAX_WIRES} wires; \
+         use fewer buckets, groups or features"
+    )]
+    TooMuchNoise,
+    #[error("the task's result would pass the limit of {MAX_FIGURES} figures; use fewer groups")]
+    TooManyFigures,
     #[error("{}", .0.to_string().trim_end())]
     Syntax(toml::de::Error),
     #[error("{0}")]
@@ -35,4 +43,16 @@ pub enum ValueError {
         /// What it accepts, in words.
         allowed: String,
     },
+    /// More flags of one metric are true than its `max_set`.
+    #[error("at most {max_set} of {first:?} and the other flags of its metric can be true")]
+    TooManyFlags {
+        /// The metric's first flag.
+        first: String,
+        /// How many can be true.
+        max_set: usize,
+    },
 }
+
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[error("the totals do not belong to this task")]
+pub struct WrongTotals;

@@ -1,13 +1,14 @@
-//! The types of metric: what each reads, how it is checked, and how it is hashed.
+//! The types of metric as a task file has them: what each reads, and how it is hashed.
 
-use std::collections::HashSet;
+use std::ops::Not;
 
-use heli_crypto::{Canonical, MAX_TOTAL};
+use heli_crypto::Canonical;
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Domain};
-
-const MAX_LABEL_CHARS: usize = 128;
+use crate::MAX_WIRES;
+use crate::label::check_labels;
+use crate::scale::{Number, Scale};
+use crate::source::{Shape, Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields)]
@@ -16,23 +17,54 @@ pub(crate) enum Metric {
         name: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         column: Option<String>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        optional: bool,
     },
     Flags {
         name: String,
         flags: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        max_set: Option<usize>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        optional: bool,
     },
     Histogram {
         name: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         column: Option<String>,
-        categories: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        categories: Option<Vec<String>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        edges: Option<Vec<Number>>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        optional: bool,
     },
     Number {
         name: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         column: Option<String>,
-        min: i64,
-        max: i64,
+        min: Number,
+        max: Number,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        decimals: Option<u8>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        variance: bool,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        clamp: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        length: Option<usize>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        optional: bool,
+    },
+    Breakdown {
+        name: String,
+        of: String,
+        by: String,
+    },
+    Regression {
+        name: String,
+        target: String,
+        features: Vec<String>,
     },
 }
 
@@ -41,85 +73,98 @@ impl Metric {
         let (Self::Count { name, .. }
         | Self::Flags { name, .. }
         | Self::Histogram { name, .. }
-        | Self::Number { name, .. }) = self;
+        | Self::Number { name, .. }
+        | Self::Breakdown { name, .. }
+        | Self::Regression { name, .. }) = self;
         name
     }
 
-    pub(crate) fn columns(&self) -> Vec<Column> {
-        let single = |column: &Option<String>, domain| {
-            vec![Column { name: column.as_deref().unwrap_or(self.name()).to_owned(), domain }]
+    /// What it reads from a client, unless it only combines other metrics.
+    pub(crate) fn source(&self) -> Result<Option<Source>, String> {
+        let (shape, is_optional) = match self {
+            Self::Count { optional, .. } => (Shape::Count, *optional),
+            Self::Flags { flags, max_set, optional, .. } => {
+                (flags_shape(flags, *max_set)?, *optional)
+            }
+            Self::Histogram { categories, edges, optional, .. } => {
+                (histogram_shape(categories.as_deref(), edges.as_deref())?, *optional)
+            }
+            Self::Number { min, max, decimals, clamp, length, optional, .. } => {
+                if length.is_some_and(|length| !(1..=MAX_WIRES).contains(&length)) {
+                    return Err(format!("`length` must be from 1 to {MAX_WIRES}"));
+                }
+                let scale = Scale::new(*min, *max, decimals.unwrap_or(0), *clamp)?;
+                (Shape::Numbers { scale, length: *length }, *optional)
+            }
+            Self::Breakdown { .. } | Self::Regression { .. } => return Ok(None),
         };
+        let columns = self.columns();
+        check_labels("column", columns.iter().map(String::as_str))?;
+        Ok(Some(Source { columns, shape, is_optional }))
+    }
+
+    fn columns(&self) -> Vec<String> {
         match self {
-            Self::Count { column, .. } => single(column, Domain::Flag),
-            Self::Flags { flags, .. } => flags
-                .iter()
-                .map(|flag| Column { name: flag.clone(), domain: Domain::Flag })
-                .collect(),
-            Self::Histogram { column, categories, .. } => {
-                single(column, Domain::Category(categories.clone()))
-            }
-            Self::Number { column, min, max, .. } => {
-                single(column, Domain::Integer { min: *min, max: *max })
-            }
+            Self::Count { name, column, .. }
+            | Self::Histogram { name, column, .. }
+            | Self::Number { name, column, .. } => vec![column.as_ref().unwrap_or(name).clone()],
+            Self::Flags { flags, .. } => flags.clone(),
+            Self::Breakdown { .. } | Self::Regression { .. } => Vec::new(),
         }
     }
 
-    pub(crate) fn check(&self, max_clients: u64) -> Result<(), String> {
-        match self {
-            Self::Flags { flags, .. } if flags.is_empty() => Err("`flags` is empty".into()),
-            Self::Histogram { categories, .. } if categories.len() < 2 => {
-                Err("a histogram needs at least 2 `categories`".into())
-            }
-            Self::Histogram { categories, .. } => {
-                check_labels("category", categories.iter().map(String::as_str))
-            }
-            Self::Number { min, max, .. } if min >= max => {
-                Err(format!("`min` ({min}) must be below `max` ({max})"))
-            }
-            Self::Number { min, max, .. } if max.abs_diff(*min) > MAX_TOTAL / max_clients => {
-                Err(format!(
-                    "its total could span more than 2^52; with max_clients = {max_clients}, \
-                     `max` can be at most {} above `min`",
-                    MAX_TOTAL / max_clients
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-
+    /// A key that is left out encodes like its default.
     pub(crate) fn encode(&self, out: Canonical) -> Canonical {
-        let out =
-            out.bytes(self.name()).list(&self.columns(), |out, column| out.bytes(&column.name));
+        let text = |out: Canonical, text: &String| out.bytes(text);
+        let number = |out: Canonical, number: &Number| out.number(number.0.to_bits());
+        let out = out.bytes(self.name()).list(&self.columns(), text);
         match self {
-            Self::Count { .. } => out.bytes("count"),
-            Self::Flags { .. } => out.bytes("flags"),
-            Self::Histogram { categories, .. } => {
-                out.bytes("histogram").list(categories, |out, category| out.bytes(category))
+            Self::Count { name: _, column: _, optional } => {
+                out.bytes("count").number((*optional).into())
             }
-            Self::Number { min, max, .. } => {
-                out.bytes("number").bytes(min.to_le_bytes()).bytes(max.to_le_bytes())
+            Self::Flags { name: _, flags, max_set, optional } => out
+                .bytes("flags")
+                .number(max_set.unwrap_or(flags.len()) as u64)
+                .number((*optional).into()),
+            Self::Histogram { name: _, column: _, categories, edges, optional } => out
+                .bytes("histogram")
+                .list(categories.as_deref().unwrap_or_default(), text)
+                .list(edges.as_deref().unwrap_or_default(), number)
+                .number((*optional).into()),
+            Self::Number { min, max, decimals, variance, clamp, length, optional, .. } => out
+                .bytes("number")
+                .list(&[*min, *max], number)
+                .number(decimals.unwrap_or(0).into())
+                .number(length.unwrap_or(0) as u64)
+                .bytes([*variance, *clamp, *optional].map(u8::from)),
+            Self::Breakdown { name: _, of, by } => out.bytes("breakdown").bytes(of).bytes(by),
+            Self::Regression { name: _, target, features } => {
+                out.bytes("regression").bytes(target).list(features, text)
             }
         }
     }
 }
 
-/// Labels are shown in terminals, and matched to a spreadsheet's cells whatever their case or
-/// surrounding spaces, so they must be printable and differ by more than that.
-pub(crate) fn check_labels<'a>(
-    kind: &str,
-    labels: impl Iterator<Item = &'a str>,
-) -> Result<(), String> {
-    let mut seen = HashSet::new();
-    for label in labels {
-        if label.is_empty() || label.chars().count() > MAX_LABEL_CHARS {
-            return Err(format!("a {kind} must have 1 to {MAX_LABEL_CHARS} characters"));
-        }
-        if label.trim() != label || label.contains(char::is_control) {
-            return Err(format!("{kind} {label:?} has a control character or a space at one end"));
-        }
-        if !seen.insert(label.to_lowercase()) {
-            return Err(format!("{kind} {label:?} appears twice"));
-        }
+fn flags_shape(flags: &[String], max_set: Option<usize>) -> Result<Shape, String> {
+    match max_set.unwrap_or(flags.len()) {
+        _ if flags.is_empty() => Err("`flags` is empty".into()),
+        max_set if (1..=flags.len()).contains(&max_set) => Ok(Shape::Flags { max_set }),
+        _ => Err(format!("`max_set` must be from 1 to the number of flags ({})", flags.len())),
     }
-    Ok(())
+}
+
+fn histogram_shape(
+    categories: Option<&[String]>,
+    edges: Option<&[Number]>,
+) -> Result<Shape, String> {
+    match (categories, edges) {
+        (Some([] | [_]), None) => Err("a histogram needs at least 2 `categories`".into()),
+        (Some(categories), None) => check_labels("category", categories.iter().map(String::as_str))
+            .map(|()| Shape::Categories(categories.to_vec())),
+        (None, Some(edges)) if edges.is_empty() || !edges.is_sorted_by(|a, b| a < b) => {
+            Err("`edges` must be one or more numbers, each above the one before".into())
+        }
+        (None, Some(edges)) => Ok(Shape::Edges(edges.iter().map(|edge| edge.0).collect())),
+        _ => Err("a histogram has either `categories` or `edges`".into()),
+    }
 }

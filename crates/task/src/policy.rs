@@ -1,18 +1,23 @@
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use heli_crypto::Canonical;
 use serde::{Deserialize, Serialize};
 
 const MILLION: u32 = 1_000_000;
+const MAX_EPSILON: u32 = 100;
 
-/// How many clients must take part before a round is opened: a task's own rule, or the floor
-/// that a population sets for all its tasks.
+/// How many clients must take part before a round is opened, and how much noise hides them: a
+/// task's own rule, or the floor that a population sets for all its tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
     pub min_participants: u32,
     pub max_dropout: Fraction,
+    /// In a floor, the largest that a task may have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epsilon: Option<Epsilon>,
 }
 
 impl Policy {
@@ -30,18 +35,23 @@ impl Policy {
     }
 
     pub fn meets(&self, floor: &Self) -> bool {
-        self.min_participants >= floor.min_participants && self.max_dropout <= floor.max_dropout
+        self.min_participants >= floor.min_participants
+            && self.max_dropout <= floor.max_dropout
+            && floor.epsilon.is_none_or(|most| self.epsilon.is_some_and(|own| own <= most))
     }
 
     pub fn encode(&self, out: Canonical) -> Canonical {
-        out.number(self.min_participants.into()).number(self.max_dropout.0.into())
+        out.number(self.min_participants.into())
+            .number(self.max_dropout.0.into())
+            .number(self.epsilon.map_or(0, |epsilon| epsilon.0).into())
     }
 }
 
 impl fmt::Display for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let max_dropout = f64::from(self.max_dropout);
-        write!(f, "min_participants = {}, max_dropout = {max_dropout}", self.min_participants)
+        write!(f, "min_participants = {}, max_dropout = {max_dropout}", self.min_participants)?;
+        self.epsilon.map_or(Ok(()), |epsilon| write!(f, ", epsilon = {epsilon}"))
     }
 }
 
@@ -62,11 +72,8 @@ impl TryFrom<f64> for Fraction {
     type Error = &'static str;
 
     fn try_from(value: f64) -> Result<Self, Self::Error> {
-        let fraction = Self((value * f64::from(MILLION)).round() as u32);
-        match fraction.0 <= MILLION && f64::from(fraction) == value {
-            true => Ok(fraction),
-            false => Err("expected a fraction from 0 to 1 with at most 6 decimals, such as 0.5"),
-        }
+        let fraction = millionths(value, 0..=MILLION).map(Self);
+        fraction.ok_or("expected a fraction from 0 to 1 with at most 6 decimals, such as 0.5")
     }
 }
 
@@ -74,6 +81,54 @@ impl From<Fraction> for f64 {
     fn from(fraction: Fraction) -> Self {
         Self::from(fraction.0) / Self::from(MILLION)
     }
+}
+
+/// The privacy that one round spends, in millionths like a [`Fraction`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Epsilon(u32);
+
+impl Epsilon {
+    /// `dividend / epsilon`, as a numerator and a denominator.
+    pub(crate) fn divide(self, dividend: u128) -> (u128, u128) {
+        (dividend * u128::from(MILLION), self.0.into())
+    }
+}
+
+impl FromStr for Epsilon {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().unwrap_or(f64::NAN).try_into()
+    }
+}
+
+impl TryFrom<f64> for Epsilon {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        let epsilon = millionths(value, 1..=MAX_EPSILON * MILLION).map(Self);
+        epsilon
+            .ok_or("expected an epsilon above 0 and up to 100 with at most 6 decimals, such as 1.0")
+    }
+}
+
+impl From<Epsilon> for f64 {
+    fn from(epsilon: Epsilon) -> Self {
+        Self::from(epsilon.0) / Self::from(MILLION)
+    }
+}
+
+impl fmt::Display for Epsilon {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f64::from(*self).fmt(f)
+    }
+}
+
+fn millionths(value: f64, allowed: RangeInclusive<u32>) -> Option<u32> {
+    let millionths = (value * f64::from(MILLION)).round() as u32;
+    let is_exact = f64::from(millionths) / f64::from(MILLION) == value;
+    (is_exact && allowed.contains(&millionths)).then_some(millionths)
 }
 
 #[cfg(test)]
@@ -85,6 +140,7 @@ mod tests {
         let policy = |max_dropout: f64| Policy {
             min_participants: 2,
             max_dropout: max_dropout.try_into().unwrap(),
+            epsilon: None,
         };
         // In floating point, (1 - 0.7) * 10 is just above 3.
         assert_eq!(policy(0.7).required(10), 3);

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use zeroize::{Zeroize, ZeroizeOnDrop};
+use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
 /// One client's private values for one round, by column name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Values(pub(crate) BTreeMap<String, Value>);
 
 impl Values {
@@ -13,11 +13,16 @@ impl Values {
         Self::default()
     }
 
-    /// Sets a `bool` for a count or a flag, a string for a histogram, or an integer for a number.
+    /// Sets a `bool` for a count or a flag, a string for a category, an integer or a float for a
+    /// number, or a list of those for a vector. `None`, or no call, leaves an optional value missing.
     #[must_use]
     pub fn set(mut self, column: impl Into<String>, value: impl Into<Value>) -> Self {
         self.0.insert(column.into(), value.into());
         self
+    }
+
+    pub(crate) fn get(&self, column: &str) -> Option<&Kind> {
+        self.0.get(column).map(|value| &value.0).filter(|kind| !matches!(kind, Kind::Missing))
     }
 }
 
@@ -27,14 +32,16 @@ impl<C: Into<String>, V: Into<Value>> FromIterator<(C, V)> for Values {
     }
 }
 
-/// One private value, made from a `bool`, an integer or a string.
-#[derive(Clone, PartialEq, Eq, Zeroize, ZeroizeOnDrop)]
+/// One private value, made from a `bool`, a number, a string, a list of numbers or an `Option`.
+#[derive(Clone, PartialEq, Zeroize, ZeroizeOnDrop)]
 pub struct Value(pub(crate) Kind);
 
-#[derive(Clone, PartialEq, Eq, Zeroize)]
+#[derive(Clone, PartialEq, Zeroize)]
 pub(crate) enum Kind {
+    Missing,
     Bool(bool),
-    Integer(i128),
+    Number(f64),
+    List(Vec<f64>),
     Text(String),
 }
 
@@ -44,22 +51,57 @@ impl fmt::Debug for Value {
     }
 }
 
-macro_rules! value_from {
-    ($kind:ident: $($source:ty),+) => {$(
-        impl From<$source> for Value {
-            fn from(value: $source) -> Self {
-                Self(Kind::$kind(value.into()))
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self(Kind::Bool(flag))
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self(Kind::Text(text))
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self(Kind::Text(text.into()))
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self(Kind::Missing), T::into)
+    }
+}
+
+// An integer that a double cannot hold is beyond every `min`, `max` and edge.
+macro_rules! value_from_numbers {
+    ($($number:ty),+) => {$(
+        impl From<$number> for Value {
+            fn from(number: $number) -> Self {
+                Self(Kind::Number(number as f64))
+            }
+        }
+
+        impl From<&[$number]> for Value {
+            fn from(numbers: &[$number]) -> Self {
+                Self(Kind::List(numbers.iter().map(|number| *number as f64).collect()))
+            }
+        }
+
+        impl<const N: usize> From<[$number; N]> for Value {
+            fn from(numbers: [$number; N]) -> Self {
+                Zeroizing::new(numbers).as_slice().into()
+            }
+        }
+
+        impl From<Vec<$number>> for Value {
+            fn from(numbers: Vec<$number>) -> Self {
+                Zeroizing::new(numbers).as_slice().into()
             }
         }
     )+};
 }
 
-value_from!(Bool: bool);
-value_from!(Integer: i8, i16, i32, i64, u8, u16, u32, u64);
-value_from!(Text: &str, String);
-
-impl From<usize> for Value {
-    fn from(value: usize) -> Self {
-        Self::from(value as u64)
-    }
-}
+value_from_numbers!(i8, i16, i32, i64, u8, u16, u32, u64, usize, f32, f64);

@@ -1,6 +1,7 @@
 //! Heli beside Prio3, and against its targets. Whatever is compared takes turns, and each ratio is
 //! the median over turns, so that a machine whose speed drifts affects both sides alike.
 
+mod proofs;
 mod release;
 mod reports;
 mod services;
@@ -15,7 +16,7 @@ use crate::table::Results;
 #[derive(Parser)]
 #[command(name = "make bench ARGS=")]
 struct Options {
-    #[arg(default_values = ["reports", "release", "services"])]
+    #[arg(default_values = ["reports", "proofs", "release", "services"])]
     parts: Vec<Part>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
@@ -26,6 +27,8 @@ struct Options {
 enum Part {
     /// The cryptography of a report
     Reports,
+    /// The two kinds of proof, for wide numbers
+    Proofs,
     /// The decryptor's work at ten million clients
     Release,
     /// A small load test
@@ -41,6 +44,7 @@ fn main() -> anyhow::Result<ExitCode> {
     for part in Options::parse().parts {
         match part {
             Part::Reports => reports::measure(&mut results),
+            Part::Proofs => proofs::measure(&mut results)?,
             Part::Release => release::measure(&mut results)?,
             Part::Services => services::measure(&mut results)?,
             Part::Million => services::measure_million(&mut results)?,

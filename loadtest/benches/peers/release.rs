@@ -9,7 +9,7 @@ use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use ed25519_dalek::SigningKey;
 use heli_admin::NewPopulation;
 use heli_api::{Descriptor, ReleaseRequest, proto};
-use heli_crypto::{Block, Canonical, Key, Mask, Slot, SlotSet};
+use heli_crypto::{Block, Canonical, Key, Mask, Noise, Slot, SlotSet};
 use heli_loadtest::{flags_task, timed};
 use heli_service::Secrets;
 use heli_task::Task;
@@ -121,7 +121,7 @@ impl Decryptor {
                 ReleaseRequest::verify(message, &self.population)?;
             let (stored, round) = (self.block_sums(&set)?, task.round(&round));
             let sum = self.secrets.shares.sum_over(&set, |block| stored.get(&block));
-            anyhow::Ok((round.release(&sum, &set, &mut thread_rng()), round))
+            anyhow::Ok((round.release(&sum, &set, &Noise::none(), &mut thread_rng()), round))
         });
         let (release, round) = answer?;
         let commitment = self.secrets.shares.sum_over(set, |_| None).commit();

@@ -119,6 +119,7 @@ fn is_final(reason: Reason) -> bool {
             | RoundBarred
             | TaskEnded
             | ClientRevoked
+            | TooHeavy
     )
 }
 

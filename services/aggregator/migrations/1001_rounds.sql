@@ -32,6 +32,7 @@ CREATE TABLE rounds (
     slot_set     bytea, -- committed before the decryptor hears of it
     sum          bytea,
     release      bytea,
+    weight       bigint,
     totals       bigint[],
 
     -- When a replica should next work on it. One that is working keeps moving this ahead.

@@ -3,16 +3,14 @@
 //! Each step reads the round, works, and commits only if the round is still where it was found.
 //! So any replica can take any step, any number of times.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
 use heli_api::{Reason, ReleaseRequest};
-use heli_crypto::{Aggregate, DecodeError, Digest, Mask, ReleaseError, Round, Slot, SlotSet};
+use heli_crypto::{Aggregate, DecodeError, Digest, Round, SlotSet};
 use heli_service::{Error, Node, Population, check_not_restored, give_up_after};
 use heli_task::Name;
-use rand::rngs::OsRng;
 use roaring::RoaringBitmap;
 use sqlx::FromRow;
 use sqlx::postgres::PgArguments;
@@ -23,6 +21,7 @@ use tokio::task::spawn_blocking;
 use crate::decryptors::Decryptors;
 use crate::rounds::State;
 use crate::tasks::{StoredTask, Tasks};
+use crate::unmasking::{Merged, Unmasking};
 
 const PARTIAL_SUMS_AT_ONCE: usize = 256;
 /// A replica keeps its lease while it waits, so every wait has an end. Only decoding has none.
@@ -129,9 +128,9 @@ impl Closing {
             }
             Err(error) => return Err(error),
         };
-        let (checked, epochs) = (attempt.clone(), self.later_epochs(population).await?);
+        let (checked, unmasking) = (attempt.clone(), self.unmasking(&attempt, merged).await?);
         let release =
-            spawn_blocking(move || checked.masks(&merged, &epochs, &release).map(|_| release))
+            spawn_blocking(move || unmasking.verify(&checked.round, &release).map(|_| release))
                 .await??;
         let update = attempt.update(
             "UPDATE rounds SET state = 'released', release = $3, changed_at = $4, failures = 0, last_error = NULL
@@ -171,45 +170,31 @@ impl Closing {
         release: Vec<u8>,
     ) -> Result<(), Error> {
         let _turn = self.decoder.acquire().await;
-        let (decoded, epochs) = (
-            attempt.clone(),
-            give_up_after(QUERY_TIMEOUT, self.later_epochs(&attempt.population)).await?,
-        );
-        let totals = spawn_blocking(move || {
-            let masks = decoded.masks(&merged, &epochs, &release)?;
-            let totals = merged.sum.open(&decoded.round, &masks, merged.set.slots().len());
-            totals.map_err(Error::corrupt("sum"))
-        });
-        let totals: Vec<_> = totals.await??.into_iter().map(|total| total as i64).collect();
+        let unmasking = give_up_after(QUERY_TIMEOUT, self.unmasking(&attempt, merged)).await?;
+        let (decoded, weight) = (attempt.clone(), unmasking.weight());
+        let open =
+            move || unmasking.open(&decoded.task.task, &decoded.name, &decoded.round, &release);
+        let totals = spawn_blocking(open).await??;
         let update = attempt.update(
-            "UPDATE rounds SET state = 'published', totals = $3, changed_at = $4, due_at = NULL, last_error = NULL
+            "UPDATE rounds SET state = 'published', totals = $3, weight = $4, changed_at = $5, due_at = NULL, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'released'",
         );
-        give_up_after(QUERY_TIMEOUT, update.bind(totals).bind(self.now()).execute(&self.node.pool))
-            .await?;
+        let update = update.bind(totals).bind(weight as i64).bind(self.now());
+        give_up_after(QUERY_TIMEOUT, update.execute(&self.node.pool)).await?;
         let (population, task) = (&attempt.population.name, attempt.task.task.name());
         tracing::info!(population, %task, round = %attempt.name, "published");
         Ok(())
     }
 
-    async fn later_epochs(&self, population: &Population) -> sqlx::Result<Epochs> {
-        let slots =
-            sqlx::query_as("SELECT epoch, slot FROM slots WHERE population = $1 AND epoch <> 0")
-                .bind(population.row);
-        let add = |mut epochs: Epochs, (epoch, slot): (i64, i64)| {
-            epochs.entry(epoch as u64).or_default().insert(slot as Slot);
-            std::future::ready(Ok(epochs))
-        };
-        slots.fetch(&self.node.pool).try_fold(Epochs::new(), add).await
+    async fn unmasking(&self, attempt: &Attempt, merged: Merged) -> Result<Unmasking, Error> {
+        Unmasking::load(&self.node.pool, attempt.population.clone(), &attempt.task.task, merged)
+            .await
     }
 
     fn now(&self) -> i64 {
         self.node.clock.unix_seconds() as i64
     }
 }
-
-/// The slots that were bound after each recovery.
-type Epochs = HashMap<u64, RoaringBitmap>;
 
 /// An error as the task's owner sees it. Part of it may be the decryptor's own text.
 pub(crate) fn describe(error: &Error) -> String {
@@ -243,26 +228,6 @@ impl Attempt {
     fn update(&self, statement: &'static str) -> Query<'static, sqlx::Postgres, PgArguments> {
         sqlx::query(statement).bind(self.id).bind(self.number)
     }
-
-    /// Both key holders' masks. The decryptor's share commitments are what is left of the
-    /// clients' commitments without the aggregator's own.
-    fn masks(&self, merged: &Merged, epochs: &Epochs, release: &[u8]) -> Result<[Mask; 2], Error> {
-        let sum = |epoch, slots| {
-            self.population.secrets.shares_of_epoch(epoch).sum_over(&SlotSet::new(slots), |_| None)
-        };
-        let set = merged.set.slots();
-        let first_epoch = epochs.values().fold(set.clone(), |rest, later| rest - later);
-        let own = epochs
-            .iter()
-            .fold(sum(0, first_epoch), |own, (epoch, slots)| &own + &sum(*epoch, set & slots));
-        let commitment = merged.sum.commitment() - own.commit();
-        let wrong = |error: ReleaseError| {
-            Error::Internal(format!("the decryptor's release is wrong: {error}"))
-        };
-        let theirs = Mask::verify(&self.round, &commitment, &merged.set, release, &mut OsRng)
-            .map_err(wrong)?;
-        Ok([Mask::own(&self.round, &own), theirs])
-    }
 }
 
 enum Progress {
@@ -271,11 +236,6 @@ enum Progress {
     Released(Merged, Vec<u8>),
     /// Open or published.
     Idle,
-}
-
-struct Merged {
-    set: SlotSet,
-    sum: Aggregate,
 }
 
 #[derive(FromRow)]

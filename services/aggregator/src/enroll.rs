@@ -21,6 +21,11 @@ pub(crate) async fn enroll(
     if ticket.device_key != applicant.device_key {
         return Err(invalid_ticket("is for another device"));
     }
+    if ticket.weight != applicant.weight {
+        return Err(invalid_ticket(
+            "has another weight than the credential; a device keeps the weight with which it registered",
+        ));
+    }
     let theirs =
         ticket.share_commitment.decode().map_err(|_| invalid_ticket("commits to no share"))?;
 
@@ -33,10 +38,10 @@ pub(crate) async fn enroll(
         roster.bind(&applicant, Some(Claim { slot: ticket.slot, epoch, commitment })).await?;
     let (commitment, share) =
         if bound.epoch == epoch { (commitment, share) } else { key_in(bound.epoch) };
-    if bound.commitment != Some(commitment.0) {
+    if bound.commitment != Some(commitment.0) || bound.weight != ticket.weight {
         return Err(Refusal::new(
             Reason::SlotTaken,
-            "this device has already enrolled with another share",
+            "this device has already enrolled with another share or weight",
         )
         .into());
     }

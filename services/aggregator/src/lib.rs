@@ -9,12 +9,14 @@ mod decryptors;
 mod enroll;
 mod ingest;
 mod owner;
+mod results;
 mod retention;
 mod rounds;
 mod scheduler;
 mod status;
 mod tally;
 mod tasks;
+mod unmasking;
 
 use std::path::PathBuf;
 use std::sync::Arc;

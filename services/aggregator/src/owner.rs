@@ -12,7 +12,7 @@ use crate::closer::Closer;
 use crate::rounds::IfTooSmall;
 use crate::tally::Tally;
 use crate::tasks::{StoredTask, Tasks};
-use crate::{rounds, status};
+use crate::{results, rounds, status};
 
 pub(crate) struct Owner {
     pub(crate) node: Arc<Node>,
@@ -94,7 +94,18 @@ impl TaskService for Owner {
         let GetResultRequest { population, task, round } = request.get_ref();
         let task = self.task(&request, Scope::Results, population, task).await?;
         Ok(Response::new(
-            status::result(&self.node.pool, &task, optional_name("round", round)?).await?,
+            results::get(&self.node.pool, task, optional_name("round", round)?).await?,
+        ))
+    }
+
+    async fn list_results(
+        &self,
+        request: Request<ListResultsRequest>,
+    ) -> Result<Response<ListResultsResponse>, Status> {
+        let ListResultsRequest { population, task, before } = request.get_ref();
+        let task = self.task(&request, Scope::Results, population, task).await?;
+        Ok(Response::new(
+            results::list(&self.node.pool, &task, optional_name("before", before)?).await?,
         ))
     }
 }

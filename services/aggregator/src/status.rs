@@ -1,16 +1,15 @@
-//! Rounds and results, as their owner and the operator read them.
+//! Rounds, as their owner and the operator read them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heli_api::proto::{GetResultResponse, Round, RoundState};
-use heli_api::{Reason, Refusal};
+use heli_api::proto::{Round, RoundState};
 use heli_service::{Background, Error, Node};
-use heli_task::{Name, RoundResult};
+use heli_task::Name;
 use sqlx::{FromRow, PgPool};
 
-use crate::rounds::{self, Standing, State};
+use crate::rounds::{self, State};
 use crate::tally::REPEAT;
 use crate::tasks::StoredTask;
 
@@ -78,65 +77,6 @@ struct Status {
     #[sqlx(try_from = "i64")]
     closes_at: u64,
     counts: Vec<(String, i64)>,
-}
-
-/// The result of the round named, or of the newest that has one.
-pub(crate) async fn result(
-    pool: &PgPool,
-    task: &StoredTask,
-    round: Option<Name>,
-) -> Result<GetResultResponse, Error> {
-    let published: Option<(String, i64, i64, Vec<i64>)> = sqlx::query_as(
-        "SELECT name, participants, roster, totals FROM rounds
-         WHERE task = $1 AND state = 'published' AND ($2::text IS NULL OR name = $2)
-         ORDER BY id DESC LIMIT 1",
-    )
-    .bind(task.row)
-    .bind(round.as_ref().map(Name::as_str))
-    .fetch_optional(pool)
-    .await?;
-    let Some((name, participants, roster, totals)) = published else {
-        return Err(no_result(pool, task, round).await?.into());
-    };
-
-    // One who reported and was then revoked is a participant, and not on the roster.
-    let (participants, dropouts) = (participants as u64, (roster - participants).max(0) as u64);
-    let totals: Vec<_> = totals.into_iter().map(|total| total as u64).collect();
-    let result = RoundResult {
-        task: task.task.name().clone(),
-        round: name.parse().map_err(Error::corrupt("round name"))?,
-        participants,
-        dropouts,
-        metrics: task
-            .task
-            .definition()
-            .statistics(&totals, participants)
-            .map_err(Error::corrupt("result"))?,
-    };
-    let json = serde_json::to_string(&result).map_err(Error::corrupt("result"))?;
-    Ok(GetResultResponse {
-        round: name,
-        participants,
-        dropouts,
-        totals,
-        json,
-        definition: task.task.definition().to_toml(),
-    })
-}
-
-async fn no_result(pool: &PgPool, task: &StoredTask, round: Option<Name>) -> sqlx::Result<Refusal> {
-    let message = match round {
-        None => format!("no round of task {} has been closed and published", task.task.name()),
-        Some(name) => match Standing::of(pool, task, &name).await?.state {
-            None => return Ok(rounds::unknown(&name)),
-            Some(State::Open) => format!("round {name} is still open, so close it first"),
-            Some(State::Abandoned) => {
-                format!("round {name} was abandoned, and its status says why")
-            }
-            Some(_) => format!("round {name} is closing, and its status shows how far it has come"),
-        },
-    };
-    Ok(Refusal::new(Reason::NotPublished, message))
 }
 
 /// Every replica reports the same figures, which are the database's.

@@ -27,9 +27,8 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub(crate) fn new(node: Arc<Node>) -> Self {
-        let wires = |_: &_, stored: &Arc<StoredTask>| {
-            stored.task.definition().circuit().wire_count() as u32 + 8
-        };
+        let wires =
+            |_: &_, stored: &Arc<StoredTask>| stored.task.definition().circuit().size() as u32 + 8;
         let cache =
             Cache::builder().weigher(wires).max_capacity(CACHE_WIRES).time_to_idle(CACHE_IDLE);
         Self { node, cache: cache.build() }

@@ -3,18 +3,18 @@ use std::sync::Arc;
 use heli_api::Ticket;
 use heli_api::proto::{RegisterRequest, RegisterResponse};
 use heli_crypto::Block;
-use heli_service::{Error, Node, Roster};
+use heli_service::{Bound, Error, Node, Roster};
 
 use crate::block_sums;
 
-/// Everything in the answer follows from the slot, so a repeat gets the same bytes.
+/// Everything in the answer follows from the binding, so a repeat gets the same bytes.
 pub(crate) async fn register(
     node: &Arc<Node>,
     roster: &Roster,
     request: RegisterRequest,
 ) -> Result<RegisterResponse, Error> {
     let applicant = node.admit(request.application).await?;
-    let slot = roster.bind(&applicant, None).await?.slot;
+    let Bound { slot, weight, .. } = roster.bind(&applicant, None).await?;
 
     let population = &applicant.population;
     if u64::from(slot).is_multiple_of(Block::SLOTS) {
@@ -27,6 +27,7 @@ pub(crate) async fn register(
         identity_hash: Ticket::hash_identity(&salt, &applicant.subject),
         device_key: applicant.device_key,
         share_commitment: share.commit_by_table().encode(),
+        weight,
     };
     Ok(RegisterResponse {
         ticket: Some(ticket.sign(&node.signing_key, population.id)),

@@ -99,11 +99,13 @@ async fn prove(
     population: Arc<Population>,
     request: Arc<ReleaseRequest>,
 ) -> Result<Vec<u8>, Error> {
+    let weights = population.weights(&mut *db, &request.task, &request.set).await?;
     let block_sums = block_sums::load(db, &population).await?;
     let work = move || {
-        let ReleaseRequest { task, round, set, .. } = &*request;
-        let key_sum = population.secrets.shares.sum_over(set, |block| block_sums.get(&block));
-        task.round(round).release(&key_sum, set, &mut OsRng)
+        let (ReleaseRequest { task, round, set, .. }, secrets) = (&*request, &population.secrets);
+        let key_sum = weights
+            .key_sum(set, |slots| secrets.shares.sum_over(slots, |block| block_sums.get(&block)));
+        task.round(round).release(&key_sum, set, &secrets.noise(task, round, set), &mut OsRng)
     };
     Ok(spawn_blocking(work).await?)
 }

@@ -87,6 +87,26 @@ async fn a_result_is_json_over_grpc_too() {
 }
 
 #[tokio::test]
+async fn a_history_has_each_published_round_once_across_pages() {
+    let world = World::new().await;
+    let clients = world.join_many(3).await;
+    world.submit_all(&clients, "open", 1).await;
+    let rounds = Vec::from_iter((0..102).map(|round| round.to_string()));
+    for round in &rounds {
+        world.submit_all(&clients, round, 1).await;
+        world.admin.close_round(&name("survey"), &name(round)).await.unwrap();
+    }
+    for round in &rounds {
+        world.published(round).await.unwrap();
+    }
+
+    for (most, expected) in [(usize::MAX, &rounds[..]), (101, &rounds[1..]), (2, &rounds[100..])] {
+        let results = world.admin.results(&name("survey"), most).await.unwrap();
+        assert_eq!(Vec::from_iter(results.iter().map(|result| result.round.as_str())), expected);
+    }
+}
+
+#[tokio::test]
 async fn both_servers_answer_health_and_reflection() {
     let world = World::new().await;
     for (service, expected) in [

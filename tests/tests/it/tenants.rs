@@ -108,6 +108,8 @@ async fn a_token_opens_its_own_scope_in_its_own_population_and_nothing_else() {
         assert_eq!(managing(&admin).await, [manages; 7]);
         let result = admin.result(&name("survey"), None).await;
         assert_eq!(result.is_err().then(|| refusal(result).reason), reads);
+        let history = admin.results(&name("survey"), 1).await;
+        assert_eq!(history.is_err().then(|| refusal(history).reason), reads);
         assert_eq!(operating(&admin, Aggregator).await, [manages.unwrap_or(Forbidden); 8]);
     }
     assert_eq!(operating(&holding(&world, &world.release_token), Decryptor).await, [Forbidden; 8]);

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use ed25519_dalek::SigningKey;
 use heli_api::proto::{EnrollResponse, RegisterResponse};
 use heli_api::{ClientConfig, ReleaseRequest, SealedReport, Ticket};
-use heli_crypto::{Aggregate, Mask, Report, SlotSet, verify_batch};
+use heli_crypto::{Aggregate, Mask, Noise, Report, SlotSet, Weight, verify_batch};
 use heli_sdk_core::{Device, RestoreError, RoundChoice, Submission};
 use heli_service::Secrets;
-use heli_task::Values;
+use heli_task::{Task, Values};
 use prost::Message;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -42,6 +42,19 @@ fn values() -> Values {
         .set("hours", -3)
 }
 
+/// For the second task, which has every key that a task file can have.
+fn every_value() -> Values {
+    let flags = Values::from_iter([("paid", true), ("a", false), ("b", true)]);
+    flags.set("hours", 0.5).set("age", 6).set("pair", [2, 1])
+}
+
+/// The output's index, negated.
+fn fixed_noise(task: &Task) -> Noise {
+    let circuit = task.definition().circuit();
+    let samples = Vec::from_iter((0..circuit.output_count() as i64).map(|output| -output));
+    Noise::new(circuit, &samples).unwrap()
+}
+
 /// The aggregator's secret and signing key are all ones, and the decryptor's all twos.
 fn server(byte: u8) -> (Secrets, SigningKey) {
     (Secrets::new(&[byte; 32]), SigningKey::from_bytes(&[byte; 32]))
@@ -62,6 +75,7 @@ fn every_party_writes_the_frozen_bytes() {
         identity_hash: Ticket::hash_identity(&salt, "ann"),
         device_key: register.application.clone().unwrap().device_key.try_into().unwrap(),
         share_commitment: share.commit().encode(),
+        weight: Weight::new(3).unwrap(),
     };
     let ticket = Some(ticket.sign(&decryptor_key, population));
     let registered =
@@ -84,6 +98,9 @@ fn every_party_writes_the_frozen_bytes() {
         set: SlotSet::from_iter([SLOT]),
         attempt: 1,
     };
+    let (every_key, key) = (&config.tasks[1], &aggregator.shares.share(SLOT) + &share);
+    let (round, witness) =
+        (every_key.round(&request.round), every_key.definition().witness(&every_value()).unwrap());
     let written = json!({
         "population_id": population.to_string(),
         "task_digest": task.digest().to_string(),
@@ -93,7 +110,9 @@ fn every_party_writes_the_frozen_bytes() {
         "report": hex::encode(device.pending().next().unwrap().1),
         "device_state": hex::encode(device.save()),
         "release_request": hex::encode(request.sign(&aggregator_key, population).encode_to_vec()),
-        "release": hex::encode(task.round(&request.round).release(&share, &request.set, rng)),
+        "release": hex::encode(task.round(&request.round).release(&share, &request.set, &Noise::none(), rng)),
+        "every_key_body": hex::encode(round.encrypt(&key, SLOT, &witness, rng)),
+        "every_key_release": hex::encode(round.release(&share, &request.set, &fixed_noise(every_key), rng)),
     });
     assert!(written == frozen(), "now written:\n{written:#}");
     assert_eq!(config.to_json(), include_str!("../../vectors/client-config-v1.json"));
@@ -117,10 +136,42 @@ fn the_frozen_report_and_release_open_to_their_values() {
     let mut sum = Aggregate::empty(&round);
     sum.add(&verify_batch(&round, vec![report], rng).remove(0).unwrap());
     let masks = [
-        Mask::own(&round, &own),
+        Mask::own(&round, &own, &Noise::none()),
         Mask::verify(&round, &theirs, &set, &frozen_bytes("release"), rng).unwrap(),
     ];
     assert_eq!(sum.open(&round, &masks, 1), Ok(vec![1, 0, 1, 0, 0, 1, 9]));
+}
+
+#[test]
+fn the_frozen_report_with_every_key_opens_to_its_values_and_the_noise() {
+    let (config, rng, set) = (config(), &mut rand::thread_rng(), SlotSet::from_iter([SLOT]));
+    let (task, [own, theirs]) =
+        (&config.tasks[1], [1, 2].map(|byte| server(byte).0.shares.share(SLOT)));
+    let (round, commitment) = (task.round(&name("r1")), own.commit() + theirs.commit());
+
+    let report =
+        Report::decode(&round, SLOT, &commitment.encode(), &frozen_bytes("every_key_body"));
+    let mut sum = Aggregate::empty(&round);
+    sum.add(&verify_batch(&round, vec![report.unwrap()], rng).remove(0).unwrap());
+    let masks = [
+        Mask::own(&round, &own, &fixed_noise(task)),
+        Mask::verify(&round, &theirs.commit(), &set, &frozen_bytes("every_key_release"), rng)
+            .unwrap(),
+    ];
+    let totals = sum.open(&round, &masks, 1).unwrap();
+    let exact = Vec::from_iter(totals.iter().zip(0..).map(|(total, output)| total + 2 * output));
+    // `hours` is 20 steps above its minimum.
+    let by_metric: [&[i64]; 8] = [
+        &[0, 1],
+        &[0, 1],
+        &[0, 1, 0],
+        &[20, 400],
+        &[6, 1],
+        &[2, 1],
+        &[0, 0, 20, 400],
+        &[36, 120, 400, 20],
+    ];
+    assert_eq!(exact, by_metric.concat());
 }
 
 #[test]

@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use heli_admin::TrialIssuer;
 use heli_api::{ClientConfig, Reason, Role};
+use heli_crypto::Weight;
 use heli_local::{Cluster, Rogue, interruption};
-use heli_task::{Definition, Name, RoundResult, Schedule, Values};
+use heli_task::{Definition, Name, RoundResult, Schedule};
 
 use super::round::await_published;
 use crate::fleet::Fleet;
-use crate::input::{parse_rows, read_rows, read_task};
-use crate::output::{count, print_result, spinner, table};
+use crate::input::{Reading, Row, read_rows, read_task};
+use crate::output::{Format, count, spinner, table};
 use crate::settings::trial_issuer;
 
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub(crate) struct Demo {
     /// A task file [default: a built-in example, with dropouts and cheaters]
     #[arg(long, value_name = "FILE", requires = "input")]
     task: Option<PathBuf>,
-    /// A CSV file with a header, and one row for each client
+    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input
     #[arg(long, value_name = "FILE", requires = "task")]
     input: Option<PathBuf>,
     /// Further clients that register and never report
@@ -28,9 +29,10 @@ pub(crate) struct Demo {
     /// Further clients that report a value far out of range
     #[arg(long, value_name = "N")]
     cheaters: Option<u8>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    format: Format,
 }
 
 impl Demo {
@@ -41,6 +43,7 @@ impl Demo {
             scenario.task = scenario.task.unscheduled();
         }
         scenario.check()?;
+        self.format.check()?;
 
         let mut interrupted = Box::pin(interruption()?);
         let folder = tempfile::Builder::new().prefix("heli-demo-").tempdir()?;
@@ -57,7 +60,7 @@ impl Demo {
         let cleanup = cluster.destroy().await;
 
         let (result, spent) = outcome?;
-        print_result(&result, self.json)?;
+        self.format.show(&result)?;
         eprintln!("\n{spent}");
         cleanup
     }
@@ -66,13 +69,13 @@ impl Demo {
         let (task, rows, dropouts, cheaters) = match self.task.as_ref().zip(self.input.as_ref()) {
             Some((task, input)) => {
                 let task = read_task(task)?;
-                (task.clone(), read_rows(input, &task)?, 0, 0)
+                (task.clone(), read_rows(input, &task, &self.reading)?, 0, 0)
             }
             None => {
                 let task = Definition::from_toml(include_str!("../../demo/app-health.toml"))?;
                 (
                     task.clone(),
-                    parse_rows(include_str!("../../demo/app-health.csv"), &task)?,
+                    self.reading.parse(include_str!("../../demo/app-health.csv"), &task)?.0,
                     100,
                     5,
                 )
@@ -86,7 +89,7 @@ impl Demo {
 
 struct Scenario {
     task: Definition,
-    rows: Vec<Values>,
+    rows: Vec<Row>,
     dropouts: usize,
     cheaters: usize,
 }
@@ -115,7 +118,12 @@ impl Scenario {
         admin.create_task(&task).await?;
         let (config, issuer) =
             (admin.client_config(vec![task.clone()]).await?, trial_issuer(&admin.profile)?);
-        let fleet = Fleet::new(&config, issuer, rows.len() + dropouts, None).await?;
+        let absent = (rows.last().map_or(0, |row| row.client) + 1..).take(dropouts);
+        let clients = rows
+            .iter()
+            .map(|row| (row.client, row.weight))
+            .chain(absent.map(|client| (client, Weight::MIN)));
+        let fleet = Fleet::new(&config, issuer, clients, None).await?;
         let mut meter = Meter::start(cluster);
 
         fleet.register().await?;

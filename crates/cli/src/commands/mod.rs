@@ -1,4 +1,5 @@
 pub(crate) mod bootstrap;
+mod check;
 pub(crate) mod credential;
 pub(crate) mod demo;
 pub(crate) mod dev;

@@ -6,7 +6,7 @@ use heli_admin::{Admin, NewPopulation};
 use heli_api::proto::PopulationSettings;
 use heli_api::{Descriptor, Role};
 use heli_service::Quotas;
-use heli_task::{Fraction, Name, Policy};
+use heli_task::{Epsilon, Fraction, Name, Policy};
 use hex::FromHex;
 
 use crate::input::{read_task, read_text};
@@ -132,6 +132,9 @@ pub(crate) struct Terms {
     /// No task may set a higher max_dropout
     #[arg(long, value_name = "FRACTION", default_value = "0.5")]
     max_dropout: Fraction,
+    /// Every task must add noise, with an epsilon up to this [default: tasks may be exact]
+    #[arg(long, value_name = "EPSILON")]
+    max_epsilon: Option<Epsilon>,
     /// The `aud` claim of credentials for the aggregator [default: heli:aggregator:NAME]
     #[arg(long, value_name = "AUDIENCE")]
     aggregator_audience: Option<String>,
@@ -146,8 +149,11 @@ impl Terms {
             Some(issuer) => issuer,
             None => trial_issuer(&admin.profile).context("pass --issuer")?.name.clone(),
         };
-        let floor =
-            Policy { min_participants: self.min_participants, max_dropout: self.max_dropout };
+        let floor = Policy {
+            min_participants: self.min_participants,
+            max_dropout: self.max_dropout,
+            epsilon: self.max_epsilon,
+        };
         let mut new = NewPopulation::new(&self.name, issuer, floor);
         new.aggregator_audience = self.aggregator_audience.unwrap_or(new.aggregator_audience);
         new.decryptor_audience = self.decryptor_audience.unwrap_or(new.decryptor_audience);
@@ -219,12 +225,18 @@ async fn create(admin: &Admin, terms: Terms, changes: Changes) -> anyhow::Result
 async fn list(admin: &Admin, role: Role, only: Option<&Name>) -> anyhow::Result<()> {
     let rows = admin.populations(role, only).await?.into_iter().map(|population| {
         let descriptor = population.population_descriptor.unwrap_or_default();
+        let epsilon =
+            descriptor.max_epsilon.map_or(String::new(), |most| format!(", epsilon {most}"));
         let quotas = Quotas::from(&population.settings.unwrap_or_default());
         [
             population.name,
             hex::encode(&population.id).chars().take(12).collect(),
             count(population.roster),
-            format!("{}, {}", count(descriptor.min_participants.into()), descriptor.max_dropout),
+            format!(
+                "{}, {}{epsilon}",
+                count(descriptor.min_participants.into()),
+                descriptor.max_dropout
+            ),
             count(quotas.registrations.into()),
             count(quotas.releases_per_day.into()),
             count(quotas.task_wires.into()),

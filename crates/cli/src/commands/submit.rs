@@ -6,7 +6,7 @@ use heli_api::proto::RoundState;
 use heli_task::{Name, Schedule};
 
 use crate::fleet::Fleet;
-use crate::input::read_rows;
+use crate::input::{Reading, read_rows};
 use crate::output::{counted, print};
 use crate::settings::{Settings, trial_issuer};
 
@@ -14,7 +14,7 @@ use crate::settings::{Settings, trial_issuer};
 pub(crate) struct Submit {
     /// The task's name
     task: Name,
-    /// A CSV file with a header. Row N is always the same client, so a rerun counts nothing twice
+    /// CSV, TSV or JSON Lines, or - for standard input. Row N is always the same client, so a rerun counts nothing twice
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
     /// A manual round's name [default: the lowest of 1, 2, 3... that is not closed]
@@ -23,15 +23,17 @@ pub(crate) struct Submit {
     /// Where the clients keep their keys [default: `clients` beside the config]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 impl Submit {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let Self { task, input, round, state } = self;
+        let Self { task, input, round, state, reading } = self;
         let admin = settings.admin()?;
         let issuer = trial_issuer(&admin.profile)?;
         let definition = admin.task(&task).await?;
-        let rows = read_rows(&input, &definition)?;
+        let rows = read_rows(&input, &definition, &reading)?;
         let round = match (definition.schedule(), round) {
             (Schedule::Manual { .. }, None) => Some(default_round(&admin, &task).await?),
             (Schedule::Every { .. }, Some(_)) => {
@@ -42,7 +44,13 @@ impl Submit {
 
         let config = admin.client_config(vec![definition]).await?;
         let state = state.unwrap_or_else(|| settings.folder().join("clients"));
-        let fleet = Fleet::new(&config, issuer, rows.len(), Some(&state)).await?;
+        let fleet = Fleet::new(
+            &config,
+            issuer,
+            rows.iter().map(|row| (row.client, row.weight)),
+            Some(&state),
+        )
+        .await?;
         fleet.register().await?;
         let tally = fleet.submit(&task, round.as_ref(), rows).await?;
         let round = round.map_or("the current round".into(), |round| format!("round {round}"));

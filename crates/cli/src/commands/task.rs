@@ -1,21 +1,22 @@
+use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Instant;
 
-use heli_api::Header;
-use heli_crypto::{Digest, Report, ShareSecret, verify_batch};
-use heli_task::{Definition, Name, Task};
-use rand::thread_rng;
+use heli_task::{Definition, Name};
 
+use super::check::check;
 use crate::input::read_task;
-use crate::output::{count, counted, print, table};
+use crate::output::{count, print, table};
 use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Validate a task file, and show what a report costs. It needs no cluster
+    /// Validate a task file, and show what it reveals, how noisy it is and what it costs. It needs no cluster
     Check {
         /// A task file, in TOML
         file: PathBuf,
+        /// The number of participants to give the expected error for [default: min_participants]
+        #[arg(long, value_name = "N")]
+        clients: Option<NonZeroU32>,
     },
     /// Store a task at the aggregator. It can never be changed
     Create {
@@ -39,7 +40,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         match self {
-            Self::Check { file } => check(read_task(&file)?),
+            Self::Check { file, clients } => check(&read_task(&file)?, clients),
             Self::Create { file } => {
                 let (definition, admin) = (read_task(&file)?, settings.admin()?);
                 admin.create_task(&definition).await?;
@@ -64,57 +65,15 @@ fn list(tasks: &[(Definition, bool)]) -> anyhow::Result<()> {
         [
             task.name().to_string(),
             if *has_ended { "ended".into() } else { task.schedule().to_string() },
-            task.circuit().wire_count().to_string(),
+            task.circuit().size().to_string(),
             count(task.policy().min_participants.into()),
             f64::from(task.policy().max_dropout).to_string(),
+            task.policy().epsilon.map_or("none".into(), |epsilon| epsilon.to_string()),
         ]
     };
     print(table(
-        ["task", "schedule", "wires", "min_participants", "max_dropout"],
-        &[2, 3, 4],
+        ["task", "schedule", "wires", "min_participants", "max_dropout", "epsilon"],
+        &[2, 3, 4, 5],
         tasks.iter().map(row),
     ))
-}
-
-fn check(definition: Definition) -> anyhow::Result<()> {
-    let columns =
-        definition.columns().iter().map(|column| [column.name.clone(), column.domain.to_string()]);
-    print(format_args!(
-        "Task {} is valid.\n\n{}\n",
-        definition.name(),
-        table(["column", "values"], &[], columns)
-    ))?;
-
-    let task = Task::new(&Digest([0; 32]), definition);
-    let header = Header { task: task.digest(), slot: 0, round: "2000-01-01".parse()? };
-    let (client_ms, aggregator_ms) = measure(&task, &header.round)?;
-    print(format_args!(
-        "A report has {} and {} bytes. On this machine it takes {client_ms:.2} ms to make, and {aggregator_ms:.3} ms to verify.\n\
-         Results are exact, with no noise, so comparing rounds can reveal a value that does not change.",
-        counted(task.definition().circuit().wire_count() as u64, "wire"),
-        count(header.sealed_len(&task) as u64)
-    ))
-}
-
-/// Milliseconds to prove, and to verify in a batch, over as many reports as take a moment.
-fn measure(task: &Task, round: &Name) -> anyhow::Result<(f64, f64)> {
-    let (circuit, rng) = (task.definition().circuit(), &mut thread_rng());
-    let witness = circuit.assign(&vec![0; task.definition().columns().len()])?;
-    let key = ShareSecret::new(&rand::random()).share(0);
-    let (reports, commitment) =
-        ((8192 / circuit.wire_count()).clamp(2, 256), key.commit().encode());
-    let per_report = |start: Instant| start.elapsed().as_secs_f64() * 1e3 / reports as f64;
-
-    let start = Instant::now();
-    let bodies: Vec<_> =
-        (0..reports).map(|_| task.round(round).encrypt(&key, 0, &witness, rng)).collect();
-    let client_ms = per_report(start);
-
-    let (start, round) = (Instant::now(), task.round(round));
-    let decoded = bodies
-        .iter()
-        .map(|body| Report::decode(&round, 0, &commitment, body))
-        .collect::<Result<_, _>>()?;
-    verify_batch(&round, decoded, rng).into_iter().try_for_each(|verdict| verdict.map(drop))?;
-    Ok((client_ms, per_report(start)))
 }

@@ -1,6 +1,11 @@
 //! Results go to standard output, and progress to standard error.
 
-mod result;
+mod charts;
+mod figures;
+mod format;
+mod html;
+mod spreadsheet;
+mod terminal;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -9,7 +14,8 @@ use std::time::Duration;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
-pub(crate) use self::result::print_result;
+pub(crate) use self::figures::{entry_name, rounded};
+pub(crate) use self::format::Format;
 
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {

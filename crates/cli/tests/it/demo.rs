@@ -49,13 +49,12 @@ fn bad_input_is_named_before_anything_starts() {
     desk.write("bad.toml", "name = 'poll'\nshedule = 'manual'");
     desk.fails(
         "demo --task task.toml --input bad.csv",
-        "line 3: column \"age\" must be a whole number from 18 to 99",
+        "line 3: column \"age\" must be a number from 18 to 99",
     );
     desk.fails("demo --task task.toml --input few.csv", "needs 3");
     desk.fails("demo --task task.toml --input missing.csv", "cannot read missing.csv");
     desk.fails("task check bad.toml", "unknown field `shedule`");
     desk.fails("task list", "there is no config at cluster/heli.toml");
-    assert!(desk.succeeds("task check task.toml").contains("A report has 8 wires and 556 bytes"));
 }
 
 #[tokio::test]

@@ -1,39 +1,7 @@
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
-
 use heli_admin::{Profile, ServerAccess};
-use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::{Desk, signal};
-
-struct Dev(Child);
-
-impl Dev {
-    fn start(desk: &Desk) -> Self {
-        let mut dev = Self(
-            desk.heli("dev --dir cluster")
-                .env("HELI_LOG", "trace")
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        );
-        let line = BufReader::new(dev.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        assert!(
-            line.starts_with("export HELI_CONFIG=") && line.contains("cluster/heli.toml"),
-            "{line}"
-        );
-        dev
-    }
-}
-
-impl Drop for Dev {
-    fn drop(&mut self) {
-        signal(&self.0, Signal::SIGINT);
-        self.0.wait().unwrap();
-    }
-}
+use crate::{Desk, Dev};
 
 #[test]
 fn a_round_by_hand_across_a_restart() {

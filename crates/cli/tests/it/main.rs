@@ -1,11 +1,16 @@
 //! The `heli` binary, as a user runs it.
 
+mod check;
 mod demo;
 mod dev;
+mod guide;
+mod page;
+mod results;
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -50,6 +55,16 @@ impl Desk {
         stdout(self.heli(arguments).output().unwrap())
     }
 
+    /// Creates `task.toml`, and runs a round of `poll` for each file of rows.
+    fn publish(&self, rounds: &[&str]) {
+        self.succeeds("task create task.toml");
+        for rows in rounds {
+            self.write("rows.csv", rows);
+            self.succeeds("submit poll --input rows.csv");
+            self.succeeds("round close poll");
+        }
+    }
+
     #[track_caller]
     fn json(&self, arguments: &str) -> serde_json::Value {
         serde_json::from_str(&self.succeeds(arguments)).unwrap()
@@ -73,6 +88,35 @@ impl Desk {
         environments
             .filter(|environment| String::from_utf8_lossy(environment).contains(&marker))
             .count()
+    }
+}
+
+/// `heli dev`, in a desk's folder `cluster`.
+struct Dev(Child);
+
+impl Dev {
+    fn start(desk: &Desk) -> Self {
+        let mut dev = Self(
+            desk.heli("dev --dir cluster")
+                .env("HELI_LOG", "trace")
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        let line = BufReader::new(dev.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        assert!(
+            line.starts_with("export HELI_CONFIG=") && line.contains("cluster/heli.toml"),
+            "{line}"
+        );
+        dev
+    }
+}
+
+impl Drop for Dev {
+    fn drop(&mut self) {
+        signal(&self.0, Signal::SIGINT);
+        self.0.wait().unwrap();
     }
 }
 

@@ -2,6 +2,7 @@ use curve25519_dalek::traits::MultiscalarMul;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
 use super::Statement;
+use crate::Round;
 use crate::group::{G, G2, P, Q};
 
 /// Every generator of a statement, in the form in which a prover multiplies it.
@@ -27,7 +28,19 @@ impl<B> Bases<B> {
         Self {
             wires: generators.wires.iter().map(&mut prepare).collect(),
             gates: generators.gates.iter().map(&mut prepare).collect(),
-            round: statement.round.bases.iter().map(&mut prepare).collect(),
+            ..Self::for_encryption(statement.round, prepare)
+        }
+    }
+
+    /// Without a circuit's own generators, which only a proof needs.
+    pub(super) fn for_encryption<'a>(
+        round: &'a Round,
+        mut prepare: impl FnMut(&'a RistrettoPoint) -> B,
+    ) -> Self {
+        Self {
+            wires: Vec::new(),
+            gates: Vec::new(),
+            round: round.bases.iter().map(&mut prepare).collect(),
             g: prepare(&G),
             g2: prepare(&G2),
             p: prepare(&P),

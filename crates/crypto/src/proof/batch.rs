@@ -38,6 +38,11 @@ pub(crate) fn vartime_verify<'a>(
 
     let mut verdicts = vec![Ok(()); weighted.len()];
     batch.bisect(&weighted, batch.error(&weighted), &mut verdicts);
+    for (Weighted { claim, .. }, verdict) in iter::zip(&weighted, &mut verdicts) {
+        if let (Some(ranges), Ok(())) = (&claim.ranges, *verdict) {
+            *verdict = ranges.vartime_verify(&circuit.ranges, claim, rng);
+        }
+    }
     verdicts
 }
 

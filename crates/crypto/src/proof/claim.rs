@@ -1,9 +1,10 @@
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
 use super::Statement;
+use super::ranges::RangeClaim;
 use super::transcript::{Combiners, StatementBound};
 use crate::group::{WORD, decode_point, decode_scalar};
-use crate::{DecodeError, EncodedCommitment, KeyCommitment};
+use crate::{Circuit, DecodeError, EncodedCommitment, KeyCommitment};
 
 /// A decoded ciphertext and proof, with the challenges that its statement gives.
 pub(crate) struct Claim {
@@ -19,6 +20,7 @@ pub(crate) struct Claim {
     pub(super) f: Vec<Scalar>,
     pub(super) z_b: Scalar,
     pub(super) z_k: Scalar,
+    pub(super) ranges: Option<Box<RangeClaim>>,
     pub(super) c: Combiners,
     pub(super) x: Scalar,
 }
@@ -31,13 +33,20 @@ impl Claim {
     ) -> Result<Self, DecodeError> {
         DecodeError::check_length(bytes, statement.circuit.report_len())?;
         let (words, _) = bytes.as_chunks::<WORD>();
-        let (elements, proof) = words.split_at(statement.circuit.element_count());
+        let Circuit { ranges, elements, .. } = statement.circuit;
+        let (words, range_words) = words.split_at(words.len() - ranges.word_count());
+        let (elements, proof) = words.split_at(elements.len());
         let [b, a, r, f @ .., z_b, z_k] = proof else {
             unreachable!("report_len counts these five words");
         };
 
         let ciphertext = elements.as_flattened();
-        let (c, transcript) = StatementBound::new(statement, commitment, ciphertext).commit(b, a);
+        let mut transcript = StatementBound::new(statement, commitment, ciphertext);
+        let ranges = RangeClaim::decode(ranges, range_words, &mut transcript)?;
+        let (c, mut transcript) = transcript.commit(b, a);
+        if let Some(ranges) = &ranges {
+            ranges.link(&mut transcript);
+        }
         Ok(Self {
             f: f.iter().map(decode_scalar).collect::<Result<_, _>>()?,
             z_b: decode_scalar(z_b)?,
@@ -48,6 +57,7 @@ impl Claim {
             b: decode_point(b)?,
             a: decode_point(a)?,
             r: decode_point(r)?,
+            ranges,
             c,
             x: transcript.challenge(r),
         })

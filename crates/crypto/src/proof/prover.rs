@@ -7,11 +7,12 @@ use rand_core::CryptoRngCore;
 use subtle::{Choice, ConditionallySelectable};
 use zeroize::Zeroizing;
 
+use super::ranges::RangeProver;
 use super::transcript::{Combiners, StatementBound};
 use super::{Base, Bases, Statement};
 use crate::circuit::{Gate, Wire};
 use crate::group::encode_points;
-use crate::{Circuit, Key, KeyCommitment};
+use crate::{Circuit, Key, KeyCommitment, Round};
 
 /// Returns the ciphertext of `wires`, which must satisfy the circuit, followed by its proof.
 pub(crate) fn prove(
@@ -34,13 +35,19 @@ pub(crate) fn prove_with(
     let prover = Prover { circuit: statement.circuit, bases };
     let mut out = encode_points(&prover.encrypt(key, wires));
     let commitment = KeyCommitment(times_key(key, &bases.p)).encode();
-    let transcript = StatementBound::new(statement, &commitment, &out);
-    let nonces = transcript.nonces(key, wires, 3 + wires.len(), rng);
-    let (r_b, r_a, r_k, a) = (&nonces[0], &nonces[1], &nonces[2], &nonces[3..]);
+    let mut transcript = StatementBound::new(statement, &commitment, &out);
+    let mut nonces = transcript.nonces(key, wires, rng);
+    let drawn = nonces.draw(3 + wires.len());
+    let (r_b, r_a, r_k, a) = (&drawn[0], &drawn[1], &drawn[2], &drawn[3..]);
+    let mut ranges =
+        RangeProver::commit(&statement.circuit.ranges, wires, &mut transcript, &mut nonces);
 
     let b_point = prover.commit_wires(wires, a, r_b).compress().0;
     let a_point = prover.commit_nonces(a, r_a).compress().0;
-    let (combiners, transcript) = transcript.commit(&b_point, &a_point);
+    let (combiners, mut transcript) = transcript.commit(&b_point, &a_point);
+    if let Some(ranges) = &mut ranges {
+        ranges.link(&combiners.values, a, &mut transcript);
+    }
     let r_point = prover.commit_link(&combiners, a, r_k).compress().0;
     let x = transcript.challenge(&r_point);
 
@@ -48,7 +55,21 @@ pub(crate) fn prove_with(
     let responses = f.chain([x * r_b + r_a, x * key.0 + r_k]);
     out.extend([b_point, a_point, r_point].as_flattened());
     out.extend(responses.flat_map(|scalar| scalar.to_bytes()));
+    if let Some(ranges) = ranges {
+        out.extend(ranges.respond(&combiners.values, &x));
+    }
     out
+}
+
+/// The ciphertext alone, for a party that has no one to convince.
+pub(crate) fn encrypt(
+    round: &Round,
+    circuit: &Circuit,
+    key: &Key,
+    wires: &[u64],
+) -> Vec<RistrettoPoint> {
+    let bases = Bases::for_encryption(round, |point| point);
+    Prover { circuit, bases: &bases }.encrypt(key, wires)
 }
 
 struct Prover<'a, B> {
@@ -63,15 +84,14 @@ impl<B: Base> Prover<'_, B> {
             (self.circuit, self.bases);
         let value = |output: usize| outputs[output].form.value(wires);
         iter::zip(elements, round)
-            .map(|(element, base)| match outputs[element.u].is_flag() {
-                true => {
-                    let v = element.v.map_or(0, value);
-                    times_key(key, base) + times_bit(value(element.u), g) + times_bit(v, g2)
+            .map(|(element, base)| {
+                let (u, v) = (value(element.u), element.v.map_or(0, value));
+                if outputs[element.u].is_flag() && element.v.is_none_or(|v| outputs[v].is_flag()) {
+                    return times_key(key, base) + times_bit(u, g) + times_bit(v, g2);
                 }
-                false => {
-                    let scalars = Zeroizing::new([key.0, value(element.u).into()]);
-                    B::sum_of_products(&*scalars, &[base, g])
-                }
+                let scalars = Zeroizing::new([key.0, u.into(), v.into()]);
+                let terms = 2 + usize::from(element.v.is_some());
+                B::sum_of_products(&scalars[..terms], &[base, g, g2][..terms])
             })
             .collect()
     }

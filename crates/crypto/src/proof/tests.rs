@@ -95,6 +95,7 @@ impl Forger {
             f: w.iter().zip(&a).map(|(w, a)| x * w + a).collect(),
             z_b: x * r_b + r_a,
             z_k: x * self.key + r_k,
+            ranges: None,
             c,
             x,
         };

@@ -1,7 +1,7 @@
 //! The Fiat-Shamir transcript. Every label is here, and the types fix the order of the moves.
 
 use curve25519_dalek::Scalar;
-use merlin::Transcript;
+use merlin::{Transcript, TranscriptRng};
 use rand_core::{CryptoRngCore, RngCore};
 use zeroize::Zeroizing;
 
@@ -15,6 +15,7 @@ use crate::{Circuit, EncodedCommitment, Key};
 pub(super) struct StatementBound {
     transcript: Transcript,
     elements: usize,
+    values: usize,
 }
 
 impl StatementBound {
@@ -30,37 +31,52 @@ impl StatementBound {
         transcript.append_message(b"subject", subject);
         transcript.append_message(b"K", &key.0);
         transcript.append_message(b"C", ciphertext);
-        Self { transcript, elements: ciphertext.len() / WORD }
+        Self { transcript, elements: ciphertext.len() / WORD, values: 0 }
     }
 
-    /// Independent full-width scalars. They stay secret even if `rng` is weak, because the key
-    /// and the wires seed them too.
-    pub(super) fn nonces(
-        &self,
-        key: &Key,
-        wires: &[u64],
-        count: usize,
-        rng: &mut impl CryptoRngCore,
-    ) -> Zeroizing<Vec<Scalar>> {
+    /// They stay secret even if `rng` is weak, because the key and the wires seed them too.
+    pub(super) fn nonces(&self, key: &Key, wires: &[u64], rng: &mut impl CryptoRngCore) -> Nonces {
         let wires = Zeroizing::new(wires.iter().map(|w| w.to_le_bytes()).collect::<Vec<_>>());
-        let mut rng = (self.transcript.build_rng())
+        let builder = (self.transcript.build_rng())
             .rekey_with_witness_bytes(b"k", key.0.as_bytes())
-            .rekey_with_witness_bytes(b"w", wires.as_flattened())
-            .finalize(rng);
-        let mut bytes = Zeroizing::new(vec![[0; 64]; count]);
-        rng.fill_bytes(bytes.as_flattened_mut());
-        Zeroizing::new(bytes.iter().map(Scalar::from_bytes_mod_order_wide).collect())
+            .rekey_with_witness_bytes(b"w", wires.as_flattened());
+        Nonces(builder.finalize(rng))
+    }
+
+    /// Absorbs `W_1 .. W_r`, and returns the transcript of their Bulletproof.
+    pub(super) fn commit_values(&mut self, commitments: &[u8]) -> Transcript {
+        self.transcript.append_message(b"W", commitments);
+        self.values = commitments.len() / WORD;
+        let mut fork = self.transcript.clone();
+        fork.append_message(b"fork", b"bulletproof");
+        fork
     }
 
     pub(super) fn commit(mut self, b: &[u8; WORD], a: &[u8; WORD]) -> (Combiners, WiresBound) {
         self.transcript.append_message(b"B", b);
         self.transcript.append_message(b"A", a);
-        let mut bytes = vec![[0; 16]; 1 + self.elements];
+        let mut bytes = vec![[0; 16]; 1 + self.elements + self.values];
         self.transcript.challenge_bytes(b"c", bytes.as_flattened_mut());
         let scalar = |bytes: &[u8; 16]| Scalar::from(u128::from_le_bytes(*bytes));
-        let combiners =
-            Combiners { key: scalar(&bytes[0]), elements: bytes[1..].iter().map(scalar).collect() };
+        let (elements, values) = bytes[1..].split_at(self.elements);
+        let combiners = Combiners {
+            key: scalar(&bytes[0]),
+            elements: elements.iter().map(scalar).collect(),
+            values: values.iter().map(scalar).collect(),
+        };
         (combiners, WiresBound(self.transcript))
+    }
+}
+
+/// A prover's secret randomness.
+pub(super) struct Nonces(pub(super) TranscriptRng);
+
+impl Nonces {
+    /// Independent full-width scalars.
+    pub(super) fn draw(&mut self, count: usize) -> Zeroizing<Vec<Scalar>> {
+        let mut bytes = Zeroizing::new(vec![[0; 64]; count]);
+        self.0.fill_bytes(bytes.as_flattened_mut());
+        Zeroizing::new(bytes.iter().map(Scalar::from_bytes_mod_order_wide).collect())
     }
 }
 
@@ -68,6 +84,10 @@ impl StatementBound {
 pub(super) struct WiresBound(Transcript);
 
 impl WiresBound {
+    pub(super) fn commit_values_link(&mut self, t: &[u8; WORD]) {
+        self.0.append_message(b"T", t);
+    }
+
     /// Absorbs `R` and squeezes `x`.
     pub(super) fn challenge(mut self, r: &[u8; WORD]) -> Scalar {
         self.0.append_message(b"R", r);
@@ -83,6 +103,8 @@ pub(super) struct Combiners {
     pub(super) key: Scalar,
     /// `c_1 .. c_n`
     pub(super) elements: Vec<Scalar>,
+    /// `d_1 .. d_r`, which fold the commitments of a Bulletproof into another.
+    pub(super) values: Vec<Scalar>,
 }
 
 impl Combiners {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs};
 
-use heli_crypto::{CircuitBuilder, Digest, Mask, Round, ShareSecret, SlotSet};
+use heli_crypto::{CircuitBuilder, Digest, Mask, Noise, Round, ShareSecret, SlotSet};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -48,19 +48,20 @@ fn run_case(case: usize) {
     outputs.extend([builder.product(&number, &number).unwrap(), number]);
     outputs.into_iter().for_each(|output| builder.output(output));
     let (secret, inputs) = SECRETS[case];
-    use_secrets(Arc::new(builder.build()), [secret; 32], inputs);
+    use_secrets(Arc::new(builder.build_noisy(vec![200; 7], false)), [secret; 32], inputs);
 }
 
 #[inline(never)]
 fn use_secrets(circuit: Arc<heli_crypto::Circuit>, secret: [u8; 32], inputs: [u64; 4]) {
     let rng = &mut ChaCha8Rng::from_seed(secret);
     let witness = circuit.assign(&inputs).unwrap();
-    let round = Round::new(circuit, Digest([0; 32]), b"round");
+    let round = Round::new(circuit.clone(), Digest([0; 32]), b"round");
     let shares = ShareSecret::new(&secret);
     black_box(round.encrypt(&shares.share(3), 3, &witness, rng));
 
     let set: SlotSet = (0..100).collect();
+    let noise = Noise::new(&circuit, &[i64::from(secret[0]) - 90; 7]).unwrap();
     let key_sum = shares.sum_over(&set, |_| None);
-    black_box((round.release(&key_sum, &set, rng), Mask::own(&round, &key_sum)));
+    black_box((round.release(&key_sum, &set, &noise, rng), Mask::own(&round, &key_sum, &noise)));
     black_box(key_sum.commit_by_table());
 }

@@ -16,13 +16,17 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        Self::with([0; 3], false)
+    }
+
+    fn with(noise_bounds: [u64; 3], is_weighted: bool) -> Self {
         let mut builder = CircuitBuilder::default();
         for max in [1, 1, 100] {
             let value = builder.integer(max);
             builder.output(value);
         }
         Self {
-            circuit: Arc::new(builder.build()),
+            circuit: Arc::new(builder.build_noisy(noise_bounds.into(), is_weighted)),
             aggregator: ShareSecret::new(&[1; 32]),
             decryptor: ShareSecret::new(&[2; 32]),
             rng: ChaCha8Rng::seed_from_u64(0),
@@ -61,7 +65,7 @@ impl World {
     }
 
     fn release(&mut self, round: &Round, set: &SlotSet) -> Vec<u8> {
-        round.release(&self.decryptor.sum_over(set, |_| None), set, &mut self.rng)
+        round.release(&self.decryptor.sum_over(set, |_| None), set, &Noise::none(), &mut self.rng)
     }
 
     fn check(
@@ -76,7 +80,7 @@ impl World {
     }
 
     fn own_mask(&self, round: &Round, set: &SlotSet) -> Mask {
-        Mask::own(round, &self.aggregator.sum_over(set, |_| None))
+        Mask::own(round, &self.aggregator.sum_over(set, |_| None), &Noise::none())
     }
 }
 
@@ -172,7 +176,7 @@ fn a_wrong_release_is_detected() {
     let (round, set) = (world.round(1, "r"), SlotSet::from_iter([0, 1, 2]));
     let mut swapped = world.release(&round, &set);
     swapped[..64].rotate_left(32);
-    let wrong_key = round.release(&world.decryptor.share(0), &set, &mut world.rng);
+    let wrong_key = round.release(&world.decryptor.share(0), &set, &Noise::none(), &mut world.rng);
     let other_set = world.release(&round, &SlotSet::from_iter([0, 1]));
     let other_round = world.release(&world.round(1, "s"), &set);
 
@@ -180,6 +184,70 @@ fn a_wrong_release_is_detected() {
         assert_eq!(world.check(&round, &set, &release).err(), Some(InvalidProof.into()));
     }
     assert!(matches!(world.check(&round, &set, &[]), Err(ReleaseError::Malformed(_))));
+}
+
+#[test]
+fn each_holders_noise_is_added_up_to_its_bound() {
+    let mut world = World::with([9, 9, 900], false);
+    let (round, set) = (world.round(1, "r"), SlotSet::from_iter([0, 1, 3]));
+    for (ours, theirs, totals) in [
+        ([0, 0, 0], [0, 0, 0], [3, 2, 40]),
+        ([1, 0, -7], [0, -5, 2], [4, -3, 35]),
+        ([-9, 9, -900], [-9, 9, -900], [-15, 20, -1760]),
+        ([9, -9, 900], [9, -9, 900], [21, -16, 1840]),
+    ] {
+        let [ours, theirs] =
+            [ours, theirs].map(|noise| Noise::new(&world.circuit, &noise).unwrap());
+        let key_sum = world.decryptor.sum_over(&set, |_| None);
+        let release = round.release(&key_sum, &set, &theirs, &mut world.rng);
+        let masks = [
+            Mask::own(&round, &world.aggregator.sum_over(&set, |_| None), &ours),
+            world.check(&round, &set, &release).unwrap(),
+        ];
+        assert_eq!(world.aggregate(&round, &set).open(&round, &masks, 3), Ok(totals.into()));
+    }
+}
+
+#[test]
+fn noise_past_its_bound_is_rejected() {
+    let mut world = World::with([9, 9, 900], false);
+    for samples in [&[10, 0, 0][..], &[0, -10, 0], &[0, 0, 901], &[0, 0], &[0; 4]] {
+        assert!(Noise::new(&world.circuit, samples).is_err(), "{samples:?}");
+    }
+
+    // Bounds of 10 and 901 need as many wires, so this holder's release is well-formed.
+    let (round, set) = (world.round(1, "r"), SlotSet::from_iter([0, 1, 3]));
+    for (bounds, samples) in [([10, 9, 900], [-10, 0, 0]), ([9, 9, 901], [0, 0, -901])] {
+        let mut lax = World::with(bounds, false);
+        let noise = Noise::new(&lax.circuit, &samples).unwrap();
+        let key_sum = lax.decryptor.sum_over(&set, |_| None);
+        let release = lax.round(1, "r").release(&key_sum, &set, &noise, &mut lax.rng);
+        assert!(lax.check(&lax.round(1, "r"), &set, &release).is_ok());
+        assert_eq!(world.check(&round, &set, &release).err(), Some(InvalidProof.into()));
+    }
+}
+
+#[test]
+fn a_weighted_sum_opens_only_under_the_same_weights() {
+    let mut world = World::with([0; 3], true);
+    let (round, set) = (world.round(1, "r"), SlotSet::from_iter([1, 2, 3]));
+    let (mut sum, mut weights) = (Aggregate::empty(&round), Weights::default());
+    for (slot, weight) in [(1, 1), (2, 6), (3, 1000)] {
+        let bytes = world.encrypt(&round, slot, [1, u64::from(slot % 2), u64::from(10 * slot)]);
+        let weight = Weight::new(weight).unwrap();
+        sum.vartime_add_weighted(&world.verify(&round, slot, &bytes).unwrap(), weight);
+        weights.insert(slot, weight);
+    }
+    let open = |weights: &Weights| {
+        let masks = [&world.aggregator, &world.decryptor].map(|holder| {
+            let key_sum = weights.key_sum(&set, |slots| holder.sum_over(slots, |_| None));
+            Mask::own(&round, &key_sum, &Noise::none())
+        });
+        sum.clone().open(&round, &masks, 1007)
+    };
+    assert_eq!(weights.total(&set), 1007);
+    assert_eq!(open(&weights), Ok(vec![1007, 1001, 30_130]));
+    assert_eq!(open(&Weights::default()), Err(TotalsNotFound));
 }
 
 #[test]

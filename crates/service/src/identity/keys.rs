@@ -1,4 +1,5 @@
 use heli_api::{Audiences, Descriptor, Reason, Refusal, Role};
+use heli_crypto::Weight;
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
@@ -31,7 +32,7 @@ impl IssuerKeys {
         Ok(Self(keys))
     }
 
-    /// Returns the subject of a credential that is good at `role`'s server, or `None` if it may be
+    /// Returns the holder of a credential that is good at `role`'s server, or `None` if it may be
     /// signed by a key that is not in this set.
     pub(crate) fn verify(
         &self,
@@ -39,7 +40,7 @@ impl IssuerKeys {
         population: &Descriptor,
         role: Role,
         now: u64,
-    ) -> Result<Option<String>, Refusal> {
+    ) -> Result<Option<Holder>, Refusal> {
         let header =
             jsonwebtoken::decode_header(credential).map_err(|_| invalid("is not a JWT"))?;
         let is_named =
@@ -69,8 +70,25 @@ impl IssuerKeys {
             return Err(invalid("has an empty subject"));
         }
         population.check_audience(role, &claims.aud)?;
-        Ok(Some(claims.sub))
+        Ok(Some(Holder { subject: claims.sub, weight: weight(claims.heli_weight)? }))
     }
+}
+
+/// Whom an issuer vouches for.
+pub(crate) struct Holder {
+    pub(super) subject: String,
+    pub(super) weight: Weight,
+}
+
+/// Some issuers can only send a custom claim as a string.
+fn weight(claim: Option<serde_json::Value>) -> Result<Weight, Refusal> {
+    let weight = match claim {
+        None => Some(Weight::MIN),
+        Some(serde_json::Value::String(digits)) => digits.parse().ok(),
+        Some(number) => Weight::deserialize(number).ok(),
+    };
+    weight
+        .ok_or_else(|| invalid("has a heli_weight that is not a whole number from 1 to 4294967295"))
 }
 
 pub(super) fn unsigned() -> Refusal {
@@ -121,4 +139,5 @@ struct Claims {
     aud: Audiences,
     exp: f64,
     nbf: Option<f64>,
+    heli_weight: Option<serde_json::Value>,
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::{Application, Reason, Refusal, proto};
+use heli_crypto::Weight;
 
+use self::keys::Holder;
 pub(crate) use self::keys::IssuerKeys;
 use crate::{Error, Node, Population};
 
@@ -21,6 +23,7 @@ const DISCARD_AFTER: u64 = 7 * 24 * 3600;
 pub struct Applicant {
     pub population: Arc<Population>,
     pub subject: String,
+    pub weight: Weight,
     pub device_key: [u8; 32],
 }
 
@@ -32,15 +35,15 @@ impl Node {
         let Application { population, credential, device_key } =
             Application::verify(application, self.role)?;
         let population = self.populations.by_id(population).await?;
-        let subject = self.subject(&population, &credential).await?;
-        Ok(Applicant { population, subject, device_key })
+        let Holder { subject, weight } = self.holder(&population, &credential).await?;
+        Ok(Applicant { population, subject, weight, device_key })
     }
 
-    async fn subject(
+    async fn holder(
         self: &Arc<Self>,
         population: &Arc<Population>,
         credential: &str,
-    ) -> Result<String, Refusal> {
+    ) -> Result<Holder, Refusal> {
         let now = self.clock.unix_seconds();
         let verify =
             |keys: &IssuerKeys| keys.verify(credential, &population.descriptor, self.role, now);
@@ -53,7 +56,7 @@ impl Node {
                 drop(discovery::refresh(self, population));
             }
             match verify(keys)? {
-                Some(subject) => return Ok(subject),
+                Some(holder) => return Ok(holder),
                 None if age.is_none() => return Err(keys::unsigned()),
                 // The issuer may have rotated its keys.
                 None => {}

@@ -61,9 +61,38 @@ fn a_mistake_is_named() {
         ("max_clients = 1000", "max_clients = 9", "max_clients must be from min_participants"),
         ("max_clients = 1000", "max_clients = 0", "max_clients must be from min_participants"),
         ("max = 14", "max = -12", "metric \"offset\": `min` (-12) must be below `max` (-12)"),
-        ("max = 14", "max = 9223372036854775807", "more than 2^52"),
+        ("max = 14", "max = 9223372036854775807", "from -1e15 to 1e15"),
+        (
+            "max = 14",
+            "max = 1e14",
+            "metric \"offset\": one of its totals could span more than 2^52",
+        ),
+        ("max = 14", "max = 1e9\nvariance = true", "more than 2^52"),
+        ("max = 14", "max = nan", "from -1e15 to 1e15"),
+        (
+            "max = 14",
+            "max = 14.25\ndecimals = 1",
+            "`max` (14.25) has more decimals than `decimals` (1)",
+        ),
+        ("max = 14", "max = 14\ndecimals = 10", "at most 9"),
+        ("max = 14", "max = 1e9\ndecimals = 9", "more than 15 digits"),
+        ("max = 14", "max = 14\nlength = 0", "`length` must be from 1"),
+        ("max = 14", "max = 14\nlength = 8000", "more than the limit of 8192 wires"),
+        ("0.5", "0.5\nepsilon = 0", "an epsilon above 0"),
+        ("0.5", "0.5\nepsilon = 101", "an epsilon above 0"),
+        ("1000", "1000\nmax_weight = 5", "needs an epsilon"),
+        ("1000", "1000\nproof = \"none\"", "expected `bits` or `bulletproofs`"),
+        ("\"sync\"]", "\"sync\"]\nmax_set = 3", "`max_set` must be from 1"),
+        ("\"sync\"", "\"search\"", "column \"search\" appears twice"),
+        ("\"linux\"]", "\"linux\"]\nedges = [1]", "either `categories` or `edges`"),
+        (
+            "categories = [\"mac\", \"macos\", \"linux\"]",
+            "edges = [1, 1]",
+            "each above the one before",
+        ),
+        ("\"hours\"", "\"os\"", "another metric reads column \"os\""),
         ("[\"search\", \"sync\"]", "[]", "`flags` is empty"),
-        ("\"sync\"", "\"Crashed\"", "column \"Crashed\" appears twice"),
+        ("\"sync\"", "\"Crashed\"", "column \"Crashed\" is also spelt \"crashed\""),
         ("name = \"os\"", "name = \"features\"", "metric name \"features\" appears twice"),
         ("\"macos\"", "\"MAC\"", "category \"MAC\" appears twice"),
         ("\"macos\"", "\"\\u001b[2J\"", "control character"),
@@ -72,6 +101,59 @@ fn a_mistake_is_named() {
         let error = edited(from, to).unwrap_err().to_string();
         assert!(error.contains(message), "{to}: {error}");
     }
+}
+
+/// With a second number, `age`, and then these metrics, whose keys are split by semicolons.
+fn extended(metrics: &[&str]) -> Result<Definition, TaskError> {
+    let tables = ["name = 'age'; type = 'number'; min = 0; max = 99"].iter().chain(metrics);
+    Definition::from_toml(&tables.fold(FILE.to_owned(), |file, keys| {
+        file + "[[metrics]]\n" + &keys.replace("; ", "\n") + "\n"
+    }))
+}
+
+#[test]
+fn a_wrong_reference_is_named() {
+    for (keys, message) in [
+        ("type = 'breakdown'; of = 'height'; by = 'os'", "the task has no metric \"height\""),
+        ("type = 'breakdown'; of = 'os'; by = 'features'", "`by` must be a histogram or a count"),
+        ("type = 'breakdown'; of = 'os'; by = 'os'", "the same metric"),
+        ("type = 'breakdown'; of = 'm'; by = 'os'", "a breakdown of itself"),
+        ("type = 'regression'; target = 'age'; features = []", "1 to 32 `features`"),
+        ("type = 'regression'; target = 'age'; features = ['age']", "\"age\" appears twice"),
+        ("type = 'regression'; target = 'age'; features = ['os']", "\"os\" is not a number metric"),
+    ] {
+        let error = extended(&[&format!("name = 'm'; {keys}")]).unwrap_err().to_string();
+        assert!(error.starts_with("metric \"m\": ") && error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn metrics_share_wires_and_totals() {
+    let size = |metrics: &[&str]| {
+        extended(metrics)
+            .map(|task| (task.circuit().wire_count(), task.circuit().output_count()))
+            .unwrap()
+    };
+    let fit = "name = 'fit'; type = 'regression'; target = 'age'; features = ['offset']";
+    let (wires, outputs) = size(&[]);
+    assert_eq!(size(&[fit]), (wires + 3, outputs + 3));
+    let again = [
+        fit,
+        "name = 'back'; type = 'regression'; target = 'offset'; features = ['age']",
+        "name = 'spread'; column = 'age'; type = 'number'; min = 0; max = 99; variance = true",
+        "name = 'crashes'; column = 'crashed'; type = 'count'",
+    ];
+    assert_eq!(size(&again), (wires + 3, outputs + 3));
+}
+
+#[test]
+fn a_huge_table_is_refused_before_it_is_made() {
+    let wide = format!("name = 'h'; type = 'histogram'; edges = {:?}", Vec::from_iter(0..4000));
+    let other = wide.replace("'h'", "'k'");
+    let table = extended(&[&wide, &other, "name = 't'; type = 'breakdown'; of = 'h'; by = 'k'"]);
+    assert!(matches!(table, Err(TaskError::TooManyFigures)));
+    let noisy = extended(&[&wide]).unwrap().to_toml().replace("0.5", "0.5\nepsilon = 1");
+    assert!(matches!(Definition::from_toml(&noisy), Err(TaskError::TooMuchNoise)));
 }
 
 #[test]
@@ -101,6 +183,8 @@ fn the_digest_ignores_how_the_file_was_typed() {
         serde_json::from_str(&json).unwrap(),
         edited("1000", "1_000").unwrap(),
         edited("0.5", "5e-1").unwrap(),
+        edited("max = 14", "max = 14.0\ndecimals = 0\nvariance = false").unwrap(),
+        edited("1000", "1000\nproof = \"bits\"").unwrap(),
         edited("type = \"count\"", "type = \"count\"\ncolumn = \"crashed\"").unwrap(),
     ] {
         assert_eq!(digest(same), digest(clean.clone()));
@@ -125,11 +209,37 @@ fn the_digest_covers_every_field_and_the_population() {
         ("\"linux\"", "\"bsd\""),
         ("-12", "-11"),
         ("14", "15"),
+        ("14", "14\ndecimals = 1"),
+        ("14", "14\nvariance = true"),
+        ("14", "14\nclamp = true"),
+        ("14", "14\nlength = 1"),
+        ("14", "14\noptional = true"),
+        ("\"count\"", "\"count\"\noptional = true"),
+        ("\"sync\"]", "\"sync\"]\nmax_set = 1"),
+        ("\"sync\"]", "\"sync\"]\noptional = true"),
+        ("\"linux\"]", "\"linux\"]\noptional = true"),
+        ("categories = [\"mac\", \"macos\", \"linux\"]", "edges = [1, 2]"),
+        ("categories = [\"mac\", \"macos\", \"linux\"]", "edges = [1, 2.5]"),
+        ("0.5", "0.5\nepsilon = 1"),
+        ("0.5", "0.5\nepsilon = 1.000001"),
+        ("\n[privacy]", "max_weight = 1\n[privacy]\nepsilon = 1"),
+        ("\n[privacy]", "max_weight = 2\n[privacy]\nepsilon = 1"),
+        ("1000", "1000\nproof = \"bulletproofs\""),
     ];
     let clean = Definition::from_toml(FILE).unwrap();
     let mut digests: HashSet<_> = edits.map(|(from, to)| digest(edited(from, to).unwrap())).into();
     digests.extend([Task::new(&Digest([1; 32]), clean.clone()).digest(), digest(clean)]);
-    assert_eq!(digests.len(), edits.len() + 2);
+    let combinations = [
+        "type = 'breakdown'; of = 'age'; by = 'os'",
+        "type = 'breakdown'; of = 'age'; by = 'crashed'",
+        "type = 'breakdown'; of = 'offset'; by = 'os'",
+        "type = 'regression'; target = 'age'; features = ['offset']",
+        "type = 'regression'; target = 'offset'; features = ['age']",
+    ];
+    digests.extend(
+        combinations.map(|keys| digest(extended(&[&format!("name = 'm'; {keys}")]).unwrap())),
+    );
+    assert_eq!(digests.len(), edits.len() + 2 + combinations.len());
 }
 
 #[test]
@@ -141,7 +251,7 @@ fn a_bad_value_is_described_and_never_shown() {
     assert!(definition.witness(&good()).is_ok());
     assert!(!format!("{:?}", good()).contains("12"));
 
-    let hours = "\"hours\" must be a whole number from -12 to 14";
+    let hours = "\"hours\" must be a number from -12 to 14";
     let os = "\"os\" must be one of mac, macos, linux";
     for (values, message) in [
         (partial.clone(), "no value is set for \"hours\""),
@@ -150,10 +260,24 @@ fn a_bad_value_is_described_and_never_shown() {
         (good().set("hours", 15), hours),
         (good().set("hours", -13), hours),
         (good().set("hours", u64::MAX), hours),
+        (good().set("hours", f64::NAN), hours),
+        (good().set("hours", [1]), hours),
+        (good().set("hours", None::<i32>), "no value is set for \"hours\""),
         (good().set("os", "maccc"), os),
         (good().set("os", "ma"), os),
         (good().set("os", ""), os),
     ] {
         assert_eq!(definition.witness(&values).unwrap_err().to_string(), message);
     }
+}
+
+#[test]
+fn flags_keep_to_max_set_and_are_missing_together() {
+    let definition = edited("\"sync\"]", "\"sync\"]\nmax_set = 1\noptional = true").unwrap();
+    let others = Values::new().set("crashed", true).set("os", "mac").set("hours", 0);
+    let error = |values: &Values| definition.witness(values).err().map(|error| error.to_string());
+    assert_eq!(error(&others), None);
+    let one = others.set("search", true);
+    assert!(error(&one).unwrap().contains("unless every flag of its metric is missing"));
+    assert!(error(&one.set("sync", true)).unwrap().starts_with("at most 1 of \"search\""));
 }

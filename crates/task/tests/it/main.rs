@@ -1,2 +1,7 @@
 mod files;
-mod sums;
+mod liars;
+mod noise;
+mod plain;
+mod private;
+mod statistics;
+mod survey;

@@ -11,7 +11,7 @@ use futures::future::try_join_all;
 use heli_admin::{Admin, TrialIssuer};
 use heli_api::Refusal;
 use heli_sdk::{Client, Error, Values};
-use heli_task::{Name, Statistic};
+use heli_task::{Amount, Name};
 use rand::Rng;
 use tokio::time::sleep;
 
@@ -48,12 +48,12 @@ impl Workload {
             tokio::try_join!(try_join_all((0..BUCKETS).map(report)), self.close(task, round))?;
 
         let result = persist(|| self.admin.result(task, Some(round))).await?;
-        let expected =
-            (0..BUCKETS).map(|bucket| (bucket.to_string(), u64::from(acknowledged[bucket])));
+        let expected = acknowledged.iter().map(|counts| Some(Amount::Whole((*counts).into())));
+        let published =
+            result.metrics["bucket"].entries().into_iter().map(|entry| entry.figure.amount());
         let counted = acknowledged.iter().filter(|acknowledged| **acknowledged).count();
         ensure!(
-            result.metrics["bucket"] == Statistic::Counts { counts: expected.collect() }
-                && result.participants == counted as u64,
+            published.eq(expected) && result.participants == counted as u64,
             "round {round} is not exact: acknowledged {acknowledged:?}, published {result:?}"
         );
         Ok([counted, BUCKETS - counted])

@@ -7,6 +7,7 @@ use anyhow::{bail, ensure};
 use heli_admin::Admin;
 use heli_api::proto::{Round, RoundState};
 use heli_api::{Reason, Refusal, Role};
+use heli_task::{Amount, Statistic};
 use heli_task::{Definition, Name};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
@@ -91,9 +92,13 @@ pub(crate) async fn close(
     let bytes = meter.release_bytes().await?.zip(bytes_before);
 
     let result = persist(|| admin.result(name, Some(round))).await?;
-    let truth = task.statistics(&block_in_place(|| script.true_totals()), script.participants())?;
+    let truth = block_in_place(|| script.true_totals())
+        .into_iter()
+        .map(|total| Some(Amount::Whole(total.into())));
+    let totals =
+        result.metrics.values().flat_map(Statistic::entries).map(|entry| entry.figure.amount());
     Ok(Outcome {
-        is_exact: result.participants == script.participants() && result.metrics == truth,
+        is_exact: result.participants == script.participants() && totals.eq(truth),
         participants: result.participants,
         rejected,
         repeats: status().await?.repeats,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use heli_api::{Reason, Refusal};
 use heli_crypto::{Digest, Slot};
-use heli_service::{BatchHandler, Error, Node, check_not_restored};
-use heli_task::Name;
+use heli_service::{BatchHandler, Error, Node, check_not_restored, weight_in};
+use heli_task::{Name, Task};
 
 use super::Accepted;
 use super::fairness::Queued;
@@ -50,7 +50,7 @@ impl BatchHandler for Writer {
         let (round, mut ledger) =
             metrics.database("look_up", self.look_up(&task, &to.round, &uploads)).await?;
 
-        let candidates = ledger.candidates(&uploads);
+        let candidates = ledger.candidates(&task.task, &uploads);
         if let Some(round) = round.filter(|_| !candidates.is_empty()) {
             let checked =
                 self.verifier.check(task.clone(), to.round, uploads.clone(), candidates).await?;
@@ -67,7 +67,7 @@ impl BatchHandler for Writer {
         Ok(uploads
             .iter()
             .enumerate()
-            .map(|(index, upload)| ledger.verdict(index, upload))
+            .map(|(index, upload)| ledger.verdict(&task.task, index, upload))
             .collect())
     }
 }
@@ -94,8 +94,11 @@ impl Writer {
             ..Ledger::default()
         };
         let mut round = standing.id;
-        let openers: Vec<_> =
-            ledger.candidates(uploads).iter().map(|candidate| candidate.client.identity).collect();
+        let openers: Vec<_> = ledger
+            .candidates(&task.task, uploads)
+            .iter()
+            .map(|candidate| candidate.client.identity)
+            .collect();
         if round.is_none() && !openers.is_empty() {
             round = Some(rounds::open(node, task, name, &window, &openers).await?);
         }
@@ -126,16 +129,17 @@ impl Ledger {
     }
 
     /// The reports that are worth verifying.
-    fn candidates(&self, uploads: &[Upload]) -> Vec<Candidate> {
+    fn candidates(&self, task: &Task, uploads: &[Upload]) -> Vec<Candidate> {
         let candidate = |(index, upload): (usize, &Upload)| {
             let client = *self.clients.get(&upload.slot)?;
+            let weight = weight_in(task, client.weight).ok()?;
             let is_new = self.no_room.is_none() && !self.entries.contains_key(&client.identity);
-            (is_new && !client.is_revoked).then_some(Candidate { index, client })
+            (is_new && !client.is_revoked).then_some(Candidate { index, client, weight })
         };
         uploads.iter().enumerate().filter_map(candidate).collect()
     }
 
-    fn verdict(&mut self, index: usize, upload: &Upload) -> Result<Accepted, Refusal> {
+    fn verdict(&mut self, task: &Task, index: usize, upload: &Upload) -> Result<Accepted, Refusal> {
         let refuse = |reason, message| Err(Refusal::new(reason, message));
         let Some(client) = self.clients.get(&upload.slot) else {
             return refuse(Reason::NotEnrolled, "the report's slot has not enrolled");
@@ -164,6 +168,7 @@ impl Ledger {
             None if client.is_revoked => {
                 refuse(Reason::ClientRevoked, "this identity has been revoked")
             }
+            None if let Err(too_heavy) = weight_in(task, client.weight) => Err(too_heavy),
             None => Err(self.no_room.clone().unwrap_or_else(|| {
                 Error::Internal("a report was neither stored nor refused".into()).into()
             })),

@@ -33,6 +33,8 @@ const QUEUE_BYTES_PER_CORE: usize = 8 << 20;
 const MAX_QUEUE_BYTES: usize = 64 << 20;
 /// What a report weighs in the queue besides its bytes.
 const REPORT_OVERHEAD: usize = 1024;
+/// A bit of a Bulletproof takes as long to verify as this many bytes of another report.
+const RANGE_BIT_BYTES: usize = 128;
 /// With less room than this, calls are refused unread.
 const LEAST_ROOM: usize = 64 << 10;
 
@@ -121,9 +123,9 @@ impl Ingest {
         let (task, slot) = (report.header.task, report.header.slot);
         let (stored, population) = targets.get(&task).ok_or_else(|| tasks::unknown(&task))?;
         // First of all, so that shedding a report costs no cryptography.
-        let place = self
-            .batcher
-            .reserve((stored.task.definition().circuit().report_len() + REPORT_OVERHEAD) as u32)?;
+        let circuit = stored.task.definition().circuit();
+        let cost = circuit.report_len() + circuit.range_bits() * RANGE_BIT_BYTES + REPORT_OVERHEAD;
+        let place = self.batcher.reserve(cost as u32)?;
         let body = report.open(&stored.task, &population.secrets.report_key(slot))?;
         let upload = Upload { slot, body, _turn: self.fairness.admit(population.row, slot)? };
         Ok(self.batcher.submit(place, Destination { task, round: report.header.round }, upload))

@@ -9,8 +9,8 @@
 use std::collections::{HashMap, HashSet};
 
 use heli_api::{Reason, Refusal};
-use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedReport};
-use heli_service::Population;
+use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedReport, Weight};
+use heli_service::{Population, StoredWeight};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool, PgTransaction};
 
 use super::batch::Upload;
@@ -25,6 +25,7 @@ pub(super) struct Client {
     pub(super) slot: Slot,
     pub(super) identity: i64,
     pub(super) commitment: EncodedCommitment,
+    pub(super) weight: Weight,
     pub(super) is_revoked: bool,
 }
 
@@ -33,21 +34,22 @@ pub(super) async fn clients(
     population: &Population,
     uploads: &[Upload],
 ) -> sqlx::Result<HashMap<Slot, Client>> {
-    let rows: Vec<(i64, i64, [u8; 32], bool)> = sqlx::query_as(
-        "SELECT slot, first_slot, commitment, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
+    let rows: Vec<(i64, i64, [u8; 32], StoredWeight, bool)> = sqlx::query_as(
+        "SELECT slot, first_slot, commitment, weight, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
          FROM unnest($2) AS wanted, LATERAL (SELECT * FROM slots WHERE population = $1 AND slot = wanted LIMIT 1) AS slots",
     )
     .bind(population.row)
     .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
     .fetch_all(pool)
     .await?;
-    let clients = rows.into_iter().map(|(slot, identity, commitment, is_revoked)| {
+    let clients = rows.into_iter().map(|(slot, identity, commitment, weight, is_revoked)| {
         (
             slot as Slot,
             Client {
                 slot: slot as Slot,
                 identity,
                 commitment: EncodedCommitment(commitment),
+                weight: weight.into(),
                 is_revoked,
             },
         )
@@ -123,7 +125,8 @@ pub(super) async fn append(
     if !failed.is_empty() {
         added.extend(insert(&mut transaction, round, &failed).await?);
     }
-    let reports: Vec<_> = added.iter().filter_map(|turn| turn.report.as_ref()).collect();
+    let reports: Vec<_> =
+        added.iter().filter_map(|turn| Some((turn.report.as_ref()?, turn.weight))).collect();
     insert_sum(&mut transaction, round, &checked.round, &reports).await?;
     transaction.commit().await?;
 
@@ -187,14 +190,14 @@ async fn insert_sum(
     db: &mut PgConnection,
     id: i64,
     round: &Round,
-    reports: &[&VerifiedReport],
+    reports: &[(&VerifiedReport, Weight)],
 ) -> sqlx::Result<()> {
     if reports.is_empty() {
         return Ok(());
     }
     let mut sum = Aggregate::empty(round);
-    reports.iter().for_each(|report| sum.add(report));
-    let slots: SlotSet = reports.iter().map(|report| report.slot()).collect();
+    reports.iter().for_each(|(report, weight)| sum.vartime_add_weighted(report, *weight));
+    let slots: SlotSet = reports.iter().map(|(report, _)| report.slot()).collect();
     sqlx::query(
         "INSERT INTO partial_sums (round, participants, slots, sum) VALUES ($1, $2, $3, $4)",
     )

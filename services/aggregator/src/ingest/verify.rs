@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use heli_api::{Reason, Refusal};
-use heli_crypto::{Report, Round, Slot, VerifiedReport, verify_batch};
+use heli_crypto::{Report, Round, Slot, VerifiedReport, Weight, verify_batch};
 use heli_service::{Error, Metrics};
 use heli_task::Name;
 use prometheus::Histogram;
@@ -19,6 +19,8 @@ pub(super) struct Candidate {
     /// Its place in the batch.
     pub(super) index: usize,
     pub(super) client: Client,
+    /// In this task.
+    pub(super) weight: Weight,
 }
 
 pub(super) struct Checked {
@@ -33,6 +35,7 @@ pub(super) struct Checked {
 pub(super) struct Turn {
     pub(super) identity: i64,
     pub(super) slot: Slot,
+    pub(super) weight: Weight,
     pub(super) report: Option<VerifiedReport>,
 }
 
@@ -72,7 +75,7 @@ impl Verifier {
 fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checked {
     let (mut reports, mut owners, mut faults) = (Vec::new(), Vec::new(), HashMap::new());
     let mut identities = HashSet::new();
-    for Candidate { index, client } in candidates {
+    for Candidate { index, client, weight } in candidates {
         // One report for each identity, so that one client cannot fill a batch with bad proofs.
         if identities.contains(&client.identity) {
             continue;
@@ -81,7 +84,7 @@ fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checke
             Ok(report) => {
                 identities.insert(client.identity);
                 reports.push(report);
-                owners.push((index, client));
+                owners.push((index, client, weight));
             }
             Err(error) => {
                 faults.insert(index, Refusal::new(Reason::MalformedReport, error.to_string()));
@@ -90,13 +93,18 @@ fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checke
     }
 
     let mut turns = Vec::with_capacity(owners.len());
-    for (verdict, (index, client)) in
+    for (verdict, (index, client, weight)) in
         verify_batch(&round, reports, &mut rand::thread_rng()).into_iter().zip(owners)
     {
         if let Err(error) = &verdict {
             faults.insert(index, Refusal::new(Reason::InvalidProof, error.to_string()));
         }
-        turns.push(Turn { identity: client.identity, slot: client.slot, report: verdict.ok() });
+        turns.push(Turn {
+            identity: client.identity,
+            slot: client.slot,
+            weight,
+            report: verdict.ok(),
+        });
     }
     Checked { round, turns, faults }
 }

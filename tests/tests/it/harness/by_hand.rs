@@ -7,7 +7,7 @@ use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::proto::{self, EnrollRequest, EnrollResponse, RegisterRequest, RegisterResponse};
 use heli_api::{Application, Bearer, Refusal, ReleaseRequest, Role, Ticket};
-use heli_crypto::{EncodedCommitment, ShareSecret};
+use heli_crypto::{EncodedCommitment, ShareSecret, Weight};
 
 use super::{Service, World, name};
 
@@ -114,6 +114,7 @@ impl World {
             device_key: SigningKey::from_bytes(&[device; 32]).verifying_key().to_bytes(),
             share_commitment: commitment
                 .map_or(ShareSecret::new(&[0; 32]).share(0).commit().encode(), EncodedCommitment),
+            weight: Weight::MIN,
         };
         let ticket =
             Some(ticket.sign(&self.decryptor.signing_key().await, self.config.population.id()));

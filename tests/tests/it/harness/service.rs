@@ -6,6 +6,7 @@ use std::{fs, iter};
 
 use heli_admin::ServerAccess;
 use heli_api::Role;
+use heli_crypto::SlotSet;
 use heli_local::{Databases, Postgres, Site, random_token};
 use heli_service::{Clock, Invocation, Node, Server, Service as _};
 use sqlx::PgPool;
@@ -158,6 +159,13 @@ impl Service {
     }
 
     /// A real dump, as SQL.
+    /// What this server adds to each total of that round and set.
+    pub(crate) async fn noise(&self, world: &super::World, round: &str, set: &SlotSet) -> Vec<i64> {
+        let node = self.node().await.unwrap();
+        let population = node.populations.by_id(world.config.population.id()).await.unwrap();
+        population.secrets.noise_samples(world.task(), &super::name(round), set).to_vec()
+    }
+
     pub(crate) fn backup(&self) -> String {
         self.postgres.run("pg_dump", &[self.setting("database_url")])
     }

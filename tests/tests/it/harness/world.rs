@@ -6,6 +6,7 @@ use futures::future::join_all;
 use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
 use heli_api::proto::{PopulationSettings, Round, Scope};
 use heli_api::{ClientConfig, Refusal, Role};
+use heli_crypto::SlotSet;
 use heli_local::{Rogue, Site};
 use heli_service::Clock;
 use heli_task::{Definition, Policy, RoundResult, Task};
@@ -144,6 +145,18 @@ impl World {
         )
     }
 
+    /// A published round's totals, without what each server says that it added.
+    pub(crate) async fn totals_less_noise(&self, round: &str, set: &SlotSet) -> Vec<i64> {
+        let select = sqlx::query_scalar("SELECT totals FROM rounds WHERE name = $1").bind(round);
+        let mut totals: Vec<i64> =
+            select.fetch_one(&self.aggregator.database().await).await.unwrap();
+        for server in [&self.aggregator, &self.decryptor] {
+            let noise = server.noise(self, round, set).await;
+            totals.iter_mut().zip(noise).for_each(|(total, noise)| *total -= noise);
+        }
+        totals
+    }
+
     pub(crate) async fn freeze_until_error(&self, round: &str) -> Round {
         self.admin.close_round(self.task().name(), &name(round)).await.unwrap();
         eventually(async || {
@@ -161,7 +174,7 @@ impl World {
 async fn populate(admin: &mut Admin, issuer: &TrialIssuer, task: Definition) -> ClientConfig {
     let (population, floor) = (
         admin.population().unwrap(),
-        Policy { min_participants: 3, max_dropout: "0.9".parse().unwrap() },
+        Policy { min_participants: 3, max_dropout: "0.9".parse().unwrap(), epsilon: None },
     );
     let new = NewPopulation::new(population, issuer.name.clone(), floor);
     admin

@@ -1,0 +1,54 @@
+//! The statistics are worked out here, from the totals.
+
+use heli_api::Role::Aggregator;
+use heli_api::proto::{self, GetResultRequest, ListResultsRequest};
+use heli_api::required;
+use heli_task::{Definition, Name, RoundResult};
+
+use crate::Admin;
+use crate::tasks::text;
+
+impl Admin {
+    /// The result of the round named, or of the newest that has one.
+    pub async fn result(&self, task: &Name, round: Option<&Name>) -> anyhow::Result<RoundResult> {
+        let request = GetResultRequest {
+            population: self.population()?.to_string(),
+            task: task.to_string(),
+            round: text(round),
+        };
+        let response = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
+        result(
+            &Definition::from_toml(&response.definition)?,
+            required("outcome", response.outcome)?,
+        )
+    }
+
+    /// The newest results, up to `most` of them, oldest first.
+    pub async fn results(&self, task: &Name, most: usize) -> anyhow::Result<Vec<RoundResult>> {
+        let mut results = Vec::<RoundResult>::new();
+        while results.len() < most {
+            let request = ListResultsRequest {
+                population: self.population()?.to_string(),
+                task: task.to_string(),
+                before: text(results.last().map(|result| &result.round)),
+            };
+            let page =
+                self.answer(Aggregator, self.result_service()?.list_results(request).await)?;
+            if page.outcomes.is_empty() {
+                break;
+            }
+            let definition = Definition::from_toml(&page.definition)?;
+            for outcome in page.outcomes.into_iter().take(most - results.len()) {
+                results.push(result(&definition, outcome)?);
+            }
+        }
+        results.reverse();
+        // A scheduled round can open a moment before the one that it follows.
+        results.sort_by_key(|result| result.starts_at.map(|time| time.0));
+        Ok(results)
+    }
+}
+
+fn result(definition: &Definition, outcome: proto::Outcome) -> anyhow::Result<RoundResult> {
+    Ok(definition.result(&outcome.try_into()?)?)
+}

@@ -1,0 +1,164 @@
+//! `heli task check`: what a task reads, reveals and costs.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use heli_api::Header;
+use heli_crypto::{Digest, Report, ShareSecret, verify_batch};
+use heli_task::{Definition, Entry, Name, Proof, Task};
+use rand::thread_rng;
+
+use crate::output::{count, counted, entry_name, print, rounded, table};
+
+/// Reports are made for about this long, and then verified as one batch.
+const MEASURING: Duration = Duration::from_millis(300);
+const MOST_REPORTS: usize = 256;
+
+pub(super) fn check(task: &Definition, clients: Option<NonZeroU32>) -> anyhow::Result<()> {
+    let clients = clients.map_or(task.policy().min_participants, NonZeroU32::get);
+    anyhow::ensure!(
+        (task.policy().min_participants.into()..=task.max_clients()).contains(&clients.into()),
+        "--clients must be from the task's min_participants ({}) to its max_clients ({})",
+        task.policy().min_participants,
+        task.max_clients()
+    );
+    print(format_args!(
+        "Task {} is valid.\n\n{}\n\n{}\n\n{}\n",
+        task.name(),
+        columns(task),
+        revealed(task),
+        noise(task, clients)
+    ))?;
+    print(costs(task)?)
+}
+
+fn columns(task: &Definition) -> String {
+    let rows = task.columns().map(|column| {
+        [
+            column.name.clone(),
+            column.allowed.clone() + if column.is_optional { ", or missing" } else { "" },
+        ]
+    });
+    table(["column", "values"], &[], rows)
+}
+
+fn revealed(task: &Definition) -> String {
+    let rows = task.revealed().into_iter().map(|(what, totals)| [count(totals as u64), what]);
+    format!(
+        "A round reveals who took part{}, and these totals over at least {}:\n\n{}",
+        if task.max_weight().is_some() { " with what weight" } else { "" },
+        counted(task.policy().min_participants.into(), "client"),
+        table(["totals", ""], &[0], rows)
+    )
+}
+
+fn noise(task: &Definition, clients: u32) -> String {
+    let Some(epsilon) = task.policy().epsilon else {
+        return "The totals are exact, with no noise. So comparing rounds can reveal a value that does not change,\n\
+                and a small group of a breakdown shows its members' values. Set `epsilon` to prevent both."
+            .into();
+    };
+    let mut rows = Vec::new();
+    for (metric, statistic) in task.forecast(clients) {
+        // The groups, buckets and elements of a metric have about the same error, so one stands for all.
+        let mut shown = Vec::new();
+        for entry in statistic.entries() {
+            let label =
+                entry.label.clone().filter(|label| entry.field == "coefficients" || label == "p50");
+            let kind = (entry.groups.len(), entry.field, label.clone());
+            if shown.contains(&kind) || (entry.field == "quantiles" && label.is_none()) {
+                continue;
+            }
+            let errors = match (entry.figure.noise(), entry.figure.why_undefined()) {
+                (Some(noise), _) => {
+                    let margin = (noise.interval[1] - noise.interval[0]) / 2.0;
+                    [
+                        rounded(noise.stddev),
+                        if margin.is_finite() {
+                            format!("±{}", rounded(margin))
+                        } else {
+                            "unbounded".into()
+                        },
+                        String::new(),
+                    ]
+                }
+                (None, Some(reason)) => [String::new(), "undefined".into(), reason.into()],
+                (None, None) => continue,
+            };
+            let name = if shown.is_empty() { metric.clone() } else { String::new() };
+            let [stddev, margin, reason] = errors;
+            let groups = vec!["a group"; entry.groups.len()];
+            rows.push([
+                name,
+                entry_name(&Entry { groups, label, ..entry }),
+                stddev,
+                margin,
+                reason,
+            ]);
+            shown.push(kind);
+        }
+    }
+    format!(
+        "Each server adds noise for epsilon = {epsilon}, which every round spends anew.\n\
+         The expected error with {}{}, if values are spread evenly and independently:\n\n{}",
+        counted(clients.into(), "client"),
+        if task.max_weight().is_some() { " of weight 1" } else { "" },
+        table(["metric", "", "noise stddev", "95% error", ""], &[2, 3], rows)
+    )
+}
+
+fn costs(task: &Definition) -> anyhow::Result<String> {
+    let mut rows = Vec::new();
+    for proof in [Proof::Bits, Proof::Bulletproofs] {
+        let [wires, upload, client, aggregator, note] = match task.with_proof(proof) {
+            Ok(variant)
+                if proof != task.proof()
+                    && variant.circuit().range_bits() + task.circuit().range_bits() == 0 =>
+            {
+                ["", "", "", "", "the same, with no number wider than 2 bits"].map(String::from)
+            }
+            Ok(variant) => cost(variant, if proof == task.proof() { "this task" } else { "" })?,
+            Err(_) => ["", "", "", "", "past the limit of wires"].map(String::from),
+        };
+        rows.push([proof.as_str().into(), wires, upload, client, aggregator, note]);
+    }
+    let table =
+        table(["proof", "wires", "upload", "to make", "to verify", ""], &[1, 2, 3, 4], rows);
+    Ok(format!("One report, on this machine:\n\n{table}"))
+}
+
+fn cost(definition: Definition, note: &str) -> anyhow::Result<[String; 5]> {
+    let task = Task::new(&Digest([0; 32]), definition);
+    let header = Header { task: task.digest(), slot: 0, round: "2000-01-01".parse()? };
+    let [client, aggregator] = measure(&task, &header.round)?
+        .map(|time| format!("{} ms", rounded(time.as_secs_f64() * 1e3)));
+    let wires = count(task.definition().circuit().size() as u64);
+    Ok([
+        wires,
+        format!("{} B", count(header.sealed_len(&task) as u64)),
+        client,
+        aggregator,
+        note.into(),
+    ])
+}
+
+/// The time to make a report, and to verify one in a batch.
+fn measure(task: &Task, round: &Name) -> anyhow::Result<[Duration; 2]> {
+    let (circuit, rng) = (task.definition().circuit(), &mut thread_rng());
+    let witness = circuit.assign(&vec![0; circuit.input_count()])?;
+    let key = ShareSecret::new(&rand::random()).share(0);
+
+    let (start, mut bodies) = (Instant::now(), Vec::new());
+    while bodies.is_empty() || (start.elapsed() < MEASURING && bodies.len() < MOST_REPORTS) {
+        bodies.push(task.round(round).encrypt(&key, 0, &witness, rng));
+    }
+    let making = start.elapsed();
+
+    let (commitment, start, round) = (key.commit().encode(), Instant::now(), task.round(round));
+    let decoded = bodies
+        .iter()
+        .map(|body| Report::decode(&round, 0, &commitment, body))
+        .collect::<Result<_, _>>()?;
+    verify_batch(&round, decoded, rng).into_iter().try_for_each(|verdict| verdict.map(drop))?;
+    Ok([making, start.elapsed()].map(|time| time / bodies.len() as u32))
+}

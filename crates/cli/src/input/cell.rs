@@ -1,0 +1,108 @@
+//! From a cell to a value of its column. A cell is read only if it can mean one thing.
+
+use heli_task::{Column, Domain, Value};
+
+use super::decimal::{NotRead, Notation};
+
+const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "nan", "null"];
+
+pub(super) enum Cell {
+    /// As a table has it, without the spaces around it.
+    Text(String),
+    /// The elements of a vector, from a column each.
+    Texts(Vec<String>),
+    Json(serde_json::Value),
+}
+
+impl Cell {
+    /// No error shows the cell, because it is private.
+    pub(super) fn value(self, column: &Column, notation: Notation) -> Result<Value, String> {
+        let Column { name, allowed, .. } = column;
+        match self.read(&column.domain, notation) {
+            Ok(None) if !column.is_optional => {
+                Err(format!("column {name:?} has no value, and must be {allowed}"))
+            }
+            Ok(value) => Ok(value.into()),
+            Err(NotRead::Invalid) => Err(format!("column {name:?} must be {allowed}")),
+            Err(NotRead::Ambiguous) => Err(ambiguous(name)),
+        }
+    }
+
+    /// `None` for a missing value.
+    fn read(self, domain: &Domain, notation: Notation) -> Result<Option<Value>, NotRead> {
+        use serde_json::Value as Json;
+        let value = match (self, domain) {
+            (Self::Text(text), _) => return read_text(&text, domain, notation),
+            (Self::Texts(all), _) if all.iter().all(|text| is_missing(text)) => return Ok(None),
+            (Self::Texts(all), _) => Some(
+                all.iter().map(|text| notation.read(text)).collect::<Result<Vec<_>, _>>()?.into(),
+            ),
+            (Self::Json(Json::Null), _) => return Ok(None),
+            (Self::Json(Json::String(text)), _) => return read_text(text.trim(), domain, notation),
+            (Self::Json(Json::Number(number)), Domain::Number) => number.as_f64().map(Value::from),
+            (Self::Json(Json::Array(all)), Domain::Vector(_)) => {
+                all.iter().map(Json::as_f64).collect::<Option<Vec<_>>>().map(Value::from)
+            }
+            (Self::Json(other), _) => return read_text(&other.to_string(), domain, notation),
+        };
+        value.map(Some).ok_or(NotRead::Invalid)
+    }
+
+    pub(super) fn number(&self, notation: Notation) -> Result<f64, NotRead> {
+        match self {
+            Self::Text(text) | Self::Json(serde_json::Value::String(text)) => notation.read(text),
+            Self::Json(json) => json.as_f64().ok_or(NotRead::Invalid),
+            Self::Texts(_) => Err(NotRead::Invalid),
+        }
+    }
+
+    pub(super) fn into_texts(self) -> Vec<String> {
+        match self {
+            Self::Text(text) | Self::Json(serde_json::Value::String(text)) => vec![text],
+            Self::Texts(all) => all,
+            Self::Json(_) => Vec::new(),
+        }
+    }
+}
+
+pub(super) fn ambiguous(column: &str) -> String {
+    format!(
+        "column {column:?} has a number whose point or comma could mark decimals or thousands; \
+         pass --decimal-mark"
+    )
+}
+
+fn read_text(text: &str, domain: &Domain, notation: Notation) -> Result<Option<Value>, NotRead> {
+    let lower = text.to_lowercase();
+    let category = |all: &[String], text: &str| {
+        all.iter()
+            .find(|category| category.to_lowercase() == text)
+            .map(|found| Value::from(found.as_str()))
+    };
+    let value = match domain {
+        // A category wins over a word for missing, as NA does for North America.
+        Domain::Category(all) if category(all, &lower).is_some() => category(all, &lower),
+        _ if is_missing(text) => return Ok(None),
+        Domain::Category(all) => category(all, without_zero_decimals(&lower)),
+        Domain::Flag => match without_zero_decimals(&lower) {
+            "1" | "true" | "t" | "yes" | "y" => Some(true.into()),
+            "0" | "false" | "f" | "no" | "n" => Some(false.into()),
+            _ => None,
+        },
+        Domain::Number => Some(notation.read(text)?.into()),
+        Domain::Vector(_) => serde_json::from_str::<Vec<f64>>(text).ok().map(Value::from),
+    };
+    value.map(Some).ok_or(NotRead::Invalid)
+}
+
+fn is_missing(text: &str) -> bool {
+    MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// A data frame writes whole numbers as `1.0` once their column has a gap.
+fn without_zero_decimals(text: &str) -> &str {
+    match text.rsplit_once(['.', ',']) {
+        Some((whole, "0" | "00")) => whole,
+        _ => text,
+    }
+}

@@ -1,0 +1,81 @@
+//! Numbers with a decimal point or a decimal comma, and with or without groups of thousands.
+
+/// Besides whichever of point and comma is not the decimal mark.
+const GROUPING: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Mark {
+    /// As in 1,234.5
+    Point,
+    /// As in 1.234,5
+    Comma,
+}
+
+impl Mark {
+    fn read(self, text: &str) -> Option<f64> {
+        let (mark, other) = match self {
+            Self::Point => ('.', ','),
+            Self::Comma => (',', '.'),
+        };
+        let text = text.replace('−', "-");
+        let (whole, fraction) = text.split_at(text.find([mark, 'e', 'E']).unwrap_or(text.len()));
+        let groups = Vec::from_iter(whole.split(|c| c == other || GROUPING.contains(&c)));
+        let (lead, rest) = (groups[0].trim_start_matches(['+', '-']), &groups[1..]);
+        let is_grouped_well = (1..=3).contains(&lead.len())
+            && !lead.starts_with('0')
+            && rest.iter().all(|group| group.len() == 3)
+            && !fraction.contains(['e', 'E']);
+        if fraction.contains(other) || !(rest.is_empty() || is_grouped_well) {
+            return None;
+        }
+        (groups.concat() + &fraction.replace(mark, "."))
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+    }
+}
+
+/// What is known of how a file writes its numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Notation {
+    Stated(Mark),
+    /// The mark that the file's other numbers show.
+    Shown(Mark),
+    /// No number shows a mark, in a format in which a point is always a decimal point.
+    PointIsDecimal,
+    Unknown,
+}
+
+pub(super) enum NotRead {
+    Invalid,
+    /// Such as `1,234`.
+    Ambiguous,
+}
+
+impl Notation {
+    /// The notation that the numbers among `cells` show, or else `self`.
+    pub(super) fn learn(self, cells: impl Iterator<Item = String>) -> Self {
+        let mut marks = cells.filter(|cell| cell.contains(['.', ','])).filter_map(|cell| {
+            match [Mark::Point, Mark::Comma].map(|mark| mark.read(&cell)) {
+                [Some(_), None] => Some(Mark::Point),
+                [None, Some(_)] => Some(Mark::Comma),
+                _ => None,
+            }
+        });
+        match marks.next() {
+            None => self,
+            Some(first) if marks.all(|mark| mark == first) => Self::Shown(first),
+            Some(_) => Self::Unknown,
+        }
+    }
+
+    pub(super) fn read(self, text: &str) -> Result<f64, NotRead> {
+        let number = match (self, Mark::Point.read(text), Mark::Comma.read(text)) {
+            (Self::Stated(mark) | Self::Shown(mark), ..) => mark.read(text),
+            (Self::PointIsDecimal, Some(number), _) if !text.contains(',') => Some(number),
+            (_, Some(a), Some(b)) if a != b => return Err(NotRead::Ambiguous),
+            (_, with_point, with_comma) => with_point.or(with_comma),
+        };
+        number.ok_or(NotRead::Invalid)
+    }
+}

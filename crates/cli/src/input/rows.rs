@@ -1,0 +1,190 @@
+//! Checks a file's rows against a task, whatever its format.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use anyhow::{bail, ensure};
+use heli_crypto::Weight;
+use heli_task::{Change, Column, Definition, Domain, ValueError, Values};
+
+use super::cell::{Cell, ambiguous};
+use super::decimal::{Mark, NotRead, Notation};
+use super::json_lines::JsonLines;
+use super::table::Table;
+use crate::output::counted;
+
+const PROBLEMS_SHOWN: usize = 10;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Input")]
+pub(crate) struct Reading {
+    /// Go on without the rows that cannot be used, and list them
+    #[arg(long)]
+    skip_invalid: bool,
+    /// How the file writes decimals [default: as its numbers show]
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<Mark>,
+    /// For a task with max_weight, the column of each client's weight [default: weight]
+    #[arg(long, value_name = "NAME")]
+    weight_column: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Row {
+    /// From 1. A skipped row keeps its number, so that it can be mended and the file sent again.
+    pub(crate) client: usize,
+    pub(crate) weight: Weight,
+    pub(crate) values: Values,
+}
+
+/// A row as its format gives it: a cell for each column, or what is wrong with it.
+pub(super) struct Line {
+    pub(super) number: usize,
+    pub(super) cells: Result<Vec<Cell>, String>,
+}
+
+impl Reading {
+    /// Returns the rows, and notes on all that was changed or skipped.
+    pub(crate) fn parse(
+        &self,
+        text: &str,
+        task: &Definition,
+    ) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
+        let columns = self.columns(task)?;
+        if JsonLines::is_json(text) {
+            let file = JsonLines::open(text, &columns)?;
+            let notation = self.notation(Notation::PointIsDecimal, file.lines(), &columns);
+            return self.check(file.lines(), Checker::new(task, &columns, notation));
+        }
+        let table = Table::open(text, &columns)?;
+        let notation = self.notation(table.notation(), table.lines(), &columns);
+        self.check(table.lines(), Checker::new(task, &columns, notation))
+    }
+
+    /// The task's own, and then that of the weights if it has any.
+    fn columns(&self, task: &Definition) -> anyhow::Result<Vec<Column>> {
+        let mut columns = Vec::from_iter(task.columns().cloned());
+        let Some(max_weight) = task.max_weight() else {
+            ensure!(self.weight_column.is_none(), "--weight-column needs a task with max_weight");
+            return Ok(columns);
+        };
+        let name = self.weight_column.as_deref().unwrap_or("weight");
+        ensure!(
+            columns.iter().all(|column| column.name.to_lowercase() != name.to_lowercase()),
+            "a metric reads the column {name:?}, and both servers see a client's weight; \
+             name another column with --weight-column"
+        );
+        let allowed = format!("a whole number from 1 to {max_weight}");
+        columns.push(Column {
+            name: name.into(),
+            domain: Domain::Number,
+            is_optional: false,
+            allowed,
+        });
+        Ok(columns)
+    }
+
+    fn notation(
+        &self,
+        of_format: Notation,
+        lines: impl Iterator<Item = Line>,
+        columns: &[Column],
+    ) -> Notation {
+        let numeric = |(_, column): &(Cell, &Column)| {
+            matches!(column.domain, Domain::Number | Domain::Vector(_))
+        };
+        let cells = lines
+            .flat_map(|line| iter::zip(line.cells.unwrap_or_default(), columns))
+            .filter(numeric);
+        let texts = cells.flat_map(|(cell, _)| cell.into_texts());
+        self.decimal_mark.map_or_else(|| of_format.learn(texts), Notation::Stated)
+    }
+
+    fn check(
+        &self,
+        lines: impl Iterator<Item = Line>,
+        mut checker: Checker,
+    ) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
+        let (mut rows, mut problems, mut invalid) = (Vec::new(), Vec::new(), 0);
+        for (Line { number, cells }, client) in lines.zip(1..) {
+            match cells.and_then(|cells| checker.row(client, cells)) {
+                Ok(row) => rows.push(row),
+                Err(problem) => {
+                    invalid += 1;
+                    if self.skip_invalid || problems.len() < PROBLEMS_SHOWN {
+                        problems.push(format!("\n  line {number}: {problem}"));
+                    }
+                }
+            }
+        }
+        if invalid > 0 && (rows.is_empty() || !self.skip_invalid) {
+            problems.truncate(PROBLEMS_SHOWN);
+            if invalid > problems.len() {
+                problems.push(format!("\n  and {} more", invalid - problems.len()));
+            }
+            let remedy = if rows.is_empty() { "" } else { "\nMend them, or pass --skip-invalid." };
+            bail!("nothing was sent, because of these rows:{}{remedy}", problems.concat());
+        }
+        ensure!(!rows.is_empty(), "there are no rows under the header");
+        let skipped = (invalid > 0)
+            .then(|| format!("Skipped {}:{}", counted(invalid as u64, "row"), problems.concat()));
+        Ok((rows, skipped.into_iter().chain(checker.notes()).collect()))
+    }
+}
+
+struct Checker<'a> {
+    task: &'a Definition,
+    columns: &'a [Column],
+    notation: Notation,
+    changes: BTreeMap<(&'a str, Change), u64>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(task: &'a Definition, columns: &'a [Column], notation: Notation) -> Self {
+        Self { task, columns, notation, changes: BTreeMap::new() }
+    }
+
+    fn row(&mut self, client: usize, mut cells: Vec<Cell>) -> Result<Row, String> {
+        let weight = cells.pop_if(|_| self.task.max_weight().is_some());
+        let weight = weight.map_or(Ok(Weight::MIN), |cell| self.weight(&cell))?;
+        let value = |(cell, column): (Cell, &Column)| {
+            Ok((column.name.clone(), cell.value(column, self.notation)?))
+        };
+        let values = iter::zip(cells, self.columns).map(value).collect::<Result<_, String>>()?;
+        let changes = self.task.changes(&values).map_err(|error| match error {
+            ValueError::NotAllowed { .. } => format!("column {error}"),
+            _ => error.to_string(),
+        })?;
+        changes.into_iter().for_each(|change| *self.changes.entry(change).or_default() += 1);
+        Ok(Row { client, weight, values })
+    }
+
+    fn weight(&self, cell: &Cell) -> Result<Weight, String> {
+        let Column { name, allowed, .. } = &self.columns[self.columns.len() - 1];
+        let weight = match cell.number(self.notation) {
+            Err(NotRead::Ambiguous) => return Err(ambiguous(name)),
+            Ok(number) if f64::from(number as u32) == number => Weight::new(number as u32),
+            _ => None,
+        };
+        (weight.filter(|weight| Some(*weight) <= self.task.max_weight()))
+            .ok_or_else(|| format!("column {name:?} must be {allowed}"))
+    }
+
+    fn notes(self) -> impl Iterator<Item = String> {
+        self.changes.into_iter().map(|((column, change), values)| {
+            let values = counted(values, "value");
+            match change {
+                Change::Rounded => {
+                    format!("Rounded {values} of column {column:?} to the metric's decimals.")
+                }
+                Change::Clamped => {
+                    format!("Clamped {values} of column {column:?} to the metric's min or max.")
+                }
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+#[path = "rows_tests.rs"]
+mod tests;

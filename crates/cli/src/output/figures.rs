@@ -1,0 +1,88 @@
+//! Figures as people read them.
+
+use heli_task::{Amount, Entry, Figure, RoundResult, Uncertainty};
+
+use super::count;
+
+/// One figure of a metric, through the rounds.
+pub(super) struct Series<'a> {
+    /// In the newest round.
+    pub(super) entry: Entry<'a>,
+    pub(super) figures: Vec<Figure>,
+}
+
+/// Every result of a task has the same entries, in the same order.
+pub(super) fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series<'a>> {
+    let mut all = Vec::<Series>::new();
+    for result in results {
+        for (index, entry) in result.metrics[metric].entries().into_iter().enumerate() {
+            let figure = entry.figure;
+            match all.get_mut(index) {
+                Some(series) => series.entry = entry,
+                None => all.push(Series { entry, figures: Vec::new() }),
+            }
+            all[index].figures.push(figure);
+        }
+    }
+    all
+}
+
+/// Such as `linux: counts, true`.
+pub(crate) fn entry_name(Entry { groups, field, label, .. }: &Entry) -> String {
+    let groups = String::from_iter(groups.iter().map(|group| format!("{group}: ")));
+    format!("{groups}{field}{}", label.as_ref().map_or(String::new(), |label| format!(", {label}")))
+}
+
+/// A scheduled round's name is an index that says little.
+pub(super) fn round_name(result: &RoundResult) -> String {
+    match result.starts_at {
+        Some(time) => time.to_string().trim_end_matches("T00:00:00Z").to_owned(),
+        None => result.round.to_string(),
+    }
+}
+
+pub(super) fn value(figure: Figure) -> Option<f64> {
+    figure.amount().map(f64::from)
+}
+
+pub(super) fn describe(figure: Figure) -> String {
+    figure.amount().map_or("undefined".into(), |amount| like(amount, amount.into()))
+}
+
+pub(super) fn describe_interval(figure: Figure) -> String {
+    let Figure::Known { amount, noise: Some(Uncertainty { interval, .. }) } = figure else {
+        return String::new();
+    };
+    let [low, high] =
+        interval.map(|end| if end.is_finite() { like(amount, end) } else { "?".into() });
+    format!("{low} to {high}")
+}
+
+/// `number`, in the style of `amount`.
+pub(super) fn like(amount: Amount, number: f64) -> String {
+    match amount {
+        Amount::Whole(whole) if whole as f64 == number => signed_count(whole),
+        Amount::Whole(_) => signed_count(number.round() as i128),
+        Amount::Real(_) => rounded(number),
+    }
+}
+
+fn signed_count(whole: i128) -> String {
+    let sign = if whole < 0 { "-" } else { "" };
+    u64::try_from(whole.unsigned_abs())
+        .map_or_else(|_| whole.to_string(), |size| format!("{sign}{}", count(size)))
+}
+
+/// Two decimals, and more for a number below one, so that three digits show.
+pub(crate) fn rounded(number: f64) -> String {
+    match number.abs() {
+        0.0 => "0.00".into(),
+        ..1e-5 => format!("{number:.2e}"),
+        size @ ..1.0 => format!("{number:.*}", 2 + -size.log10().floor() as usize),
+        _ => {
+            let digits = format!("{number:.2}");
+            let (whole, decimals) = digits.split_at(digits.len() - 3);
+            whole.parse().map_or_else(|_| digits.clone(), |whole| signed_count(whole) + decimals)
+        }
+    }
+}

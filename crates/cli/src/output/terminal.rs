@@ -1,0 +1,138 @@
+//! Results as tables of text.
+
+use std::iter;
+
+use heli_task::{Field, Figure, RoundResult, Statistic};
+
+use super::figures::{self, Series, describe, describe_interval, entry_name, round_name, value};
+use super::{count, counted, table};
+
+const BAR_CELLS: f64 = 30.0;
+
+pub(super) fn round(result: &RoundResult) -> String {
+    let RoundResult { task, round, participants, dropouts, weight, metrics, .. } = result;
+    let mut rows = Vec::new();
+    for (name, statistic) in metrics {
+        let lines = lines(statistic, "", weight.unwrap_or(*participants) as f64);
+        let names = iter::once(name.clone()).chain(iter::repeat(String::new()));
+        rows.extend(names.zip(lines).map(|(name, [label, figure, interval, share, bar])| {
+            [name, label, figure, interval, share, bar]
+        }));
+    }
+    let title = format!(
+        "{task}, round {round}: {}{}, {}{}",
+        counted(*participants, "participant"),
+        weight.map_or(String::new(), |weight| format!(" of weight {}", count(weight))),
+        counted(*dropouts, "dropout"),
+        noise_note(result),
+    );
+    let table = match result.epsilon {
+        Some(_) => table(["metric", "", "value", "95% interval", "share", ""], &[2, 3, 4], rows),
+        None => {
+            let rows = rows
+                .into_iter()
+                .map(|[name, label, figure, _, share, bar]| [name, label, figure, share, bar]);
+            table(["metric", "", "value", "share", ""], &[2, 3], rows)
+        }
+    };
+    format!("{title}\n\n{table}")
+}
+
+/// A label, a value, an interval, a share of `clients`, and a bar or why the value is undefined.
+fn lines(Statistic(fields): &Statistic, indent: &str, clients: f64) -> Vec<[String; 5]> {
+    let size = |name| match fields.get(name) {
+        Some(Field::One(figure)) => value(*figure),
+        _ => None,
+    };
+    let clients = size("present").or(size("participants")).unwrap_or(clients);
+    let line = |field: &str, label: String, figure: Figure| {
+        let is_share = matches!(field, "count" | "counts") && clients > 0.0;
+        let share = value(figure).filter(|_| is_share).map(|total| total / clients);
+        [
+            format!("{indent}{label}"),
+            describe(figure),
+            describe_interval(figure),
+            share.map_or(String::new(), |share| format!("{:.1}%", 100.0 * share)),
+            figure.why_undefined().map_or_else(|| share.map_or(String::new(), bar), String::from),
+        ]
+    };
+
+    let mut all = Vec::new();
+    for (field, content) in fields {
+        match (*field, content) {
+            // The share of `count` shows it.
+            ("rate", _) => {}
+            ("count", Field::One(figure)) if fields.len() == 2 => {
+                all.push(line(field, String::new(), *figure))
+            }
+            (_, Field::One(figure)) => all.push(line(field, (*field).into(), *figure)),
+            (_, Field::ByLabel(figures)) => {
+                all.extend(
+                    figures.iter().map(|(label, figure)| line(field, label.clone(), *figure)),
+                );
+            }
+            (_, Field::List(figures)) => all.extend(
+                figures
+                    .iter()
+                    .enumerate()
+                    .map(|(index, figure)| line(field, format!("{field}[{index}]"), *figure)),
+            ),
+            (_, Field::Groups(groups)) => {
+                for (group, statistic) in groups {
+                    let mut heading = <[String; 5]>::default();
+                    heading[0] = format!("{indent}{group}");
+                    all.push(heading);
+                    all.extend(lines(statistic, &format!("{indent}  "), clients));
+                }
+            }
+        }
+    }
+    all
+}
+
+/// Each figure, round by round, with bars that are scaled to its largest.
+pub(super) fn history(newest: &RoundResult, results: &[RoundResult]) -> String {
+    let participation = results
+        .iter()
+        .map(|result| [round_name(result), count(result.participants), count(result.dropouts)]);
+    let mut rows = Vec::new();
+    for metric in newest.metrics.keys() {
+        for Series { entry, figures } in figures::series(metric, results) {
+            let largest = figures.iter().filter_map(|figure| value(*figure)).fold(0.0, f64::max);
+            let mut names = [metric.clone(), entry_name(&entry)];
+            for (result, figure) in iter::zip(results, figures) {
+                let [metric, name] = std::mem::take(&mut names);
+                let bar =
+                    value(figure).filter(|value| *value > 0.0).map(|value| bar(value / largest));
+                let last = figure.why_undefined().map(String::from).or(bar).unwrap_or_default();
+                rows.push([
+                    metric,
+                    name,
+                    round_name(result),
+                    describe(figure),
+                    describe_interval(figure),
+                    last,
+                ]);
+            }
+        }
+    }
+    let interval = if newest.epsilon.is_some() { "95% interval" } else { "" };
+    format!(
+        "{}: {}{}\n\n{}\n\n{}",
+        newest.task,
+        counted(results.len() as u64, "round"),
+        noise_note(newest),
+        table(["round", "participants", "dropouts"], &[1, 2], participation),
+        table(["metric", "", "round", "value", interval, ""], &[3, 4], rows)
+    )
+}
+
+fn noise_note(result: &RoundResult) -> String {
+    result.epsilon.map_or(String::new(), |epsilon| format!(", with noise for epsilon = {epsilon}"))
+}
+
+/// In eighths of a cell, rounded up, so that only zero is empty. Noise can put a share out of range.
+fn bar(share: f64) -> String {
+    let eighths = (share.clamp(0.0, 1.0) * BAR_CELLS * 8.0).ceil() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}

@@ -1,0 +1,172 @@
+use super::witness::{Bits, Step};
+use super::{Bounded, Circuit, Element, Gate, Wire};
+use crate::MAX_TOTAL;
+use crate::form::Form;
+
+/// Up to here, an integer's bits take no more room than its wire and commitment would.
+const LARGEST_ALWAYS_IN_BITS: u64 = 3;
+/// The search for a pair of totals is linear in their span, which noise widens.
+const LARGEST_PAIRED_NOISE: u64 = 1 << 16;
+
+/// How a circuit proves that an integer is in range.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RangeProofs {
+    /// A wire and a gate for each bit: fast to verify.
+    #[default]
+    Bits,
+    /// One wire, and a part in one Bulletproof: small to send.
+    Bulletproofs,
+}
+
+/// Builds a [`Circuit`] whose proof enforces the range of every output.
+#[derive(Debug, Default)]
+pub struct CircuitBuilder {
+    pub(super) circuit: Circuit,
+    range_proofs: RangeProofs,
+}
+
+impl CircuitBuilder {
+    pub fn new(range_proofs: RangeProofs) -> Self {
+        Self { range_proofs, ..Self::default() }
+    }
+
+    /// An input in exactly `0..=max`.
+    ///
+    /// # Panics
+    /// Unless `max` is from 1 to twice [`MAX_TOTAL`].
+    pub fn integer(&mut self, max: u64) -> Bounded {
+        assert!((1..=2 * MAX_TOTAL).contains(&max));
+        if self.range_proofs == RangeProofs::Bits || max <= LARGEST_ALWAYS_IN_BITS {
+            self.circuit.steps.push(Step::Bits { max });
+            return Bounded { form: self.bits(max), max };
+        }
+        let wire = self.wire(Wire::Integer);
+        self.circuit.steps.push(Step::Whole { max });
+        self.circuit.ranges.push(wire, max);
+        Bounded { form: Form::wire(wire), max }
+    }
+
+    /// An input in `0..buckets`, as one flag per bucket of which exactly one is set.
+    pub fn one_hot(&mut self, buckets: usize) -> Vec<Bounded> {
+        self.circuit.steps.push(Step::OneHot { buckets: buckets as u64 });
+        let flags: Vec<_> =
+            (0..buckets).map(|_| Bounded { form: Form::wire(self.bit()), max: 1 }).collect();
+        self.gate(sum(&flags), Form::constant(1), Form::constant(1));
+        flags
+    }
+
+    /// The product of two values, or `None` if it could pass [`MAX_TOTAL`].
+    pub fn product(&mut self, left: &Bounded, right: &Bounded) -> Option<Bounded> {
+        let max = left.max.checked_mul(right.max).filter(|max| *max <= MAX_TOTAL)?;
+        let (left, right) = (left.form.clone(), right.form.clone());
+        let out = Form::wire(self.wire(Wire::Integer));
+        self.circuit.steps.push(Step::Product(left.clone(), right.clone()));
+        self.gate(left, right, out.clone());
+        Some(Bounded { form: out, max })
+    }
+
+    /// Demands that `values` add up to at most `limit`, which must not be zero.
+    pub fn at_most(&mut self, values: &[Bounded], limit: u64) {
+        self.circuit.steps.push(Step::BitsOf { form: sum(values), max: limit });
+        let within_limit = self.bits(limit);
+        self.gate(sum(values), Form::constant(1), within_limit);
+    }
+
+    /// Demands that all `values` are zero where `flag` is set. None is negative, so one gate does.
+    pub fn zero_if(&mut self, values: &[Bounded], flag: &Bounded) {
+        self.gate(sum(values), flag.form.clone(), Form::default());
+    }
+
+    /// Has `value` summed over the clients.
+    pub fn output(&mut self, value: Bounded) {
+        self.circuit.outputs.push(value);
+    }
+
+    /// See [`Circuit::size`].
+    pub fn size(&self) -> usize {
+        self.circuit.size()
+    }
+
+    /// For exact totals, in which each client counts once.
+    pub fn build(self) -> Circuit {
+        let no_noise = vec![0; self.circuit.outputs.len()];
+        self.build_noisy(no_noise, false)
+    }
+
+    /// Two flags share one ciphertext element, unless noise or weights make their totals large.
+    ///
+    /// # Panics
+    /// Unless there is one bound for each output.
+    pub fn build_noisy(self, noise_bounds: Vec<u64>, is_weighted: bool) -> Circuit {
+        assert_eq!(noise_bounds.len(), self.circuit.outputs.len());
+        let (mut elements, mut half_full) = (Vec::<Element>::new(), None::<usize>);
+        for (output, (value, bound)) in self.circuit.outputs.iter().zip(&noise_bounds).enumerate() {
+            let can_share = value.is_flag() && *bound <= LARGEST_PAIRED_NOISE && !is_weighted;
+            if let Some(element) = half_full.take_if(|_| can_share) {
+                elements[element].v = Some(output);
+                continue;
+            }
+            if can_share {
+                half_full = Some(elements.len());
+            }
+            elements.push(Element { u: output, v: None });
+        }
+        Circuit { elements, noise_bounds, ..self.circuit }
+    }
+
+    fn bits(&mut self, max: u64) -> Form {
+        Form::weighted(Bits::up_to(max).weights().map(|weight| (self.bit(), weight)))
+    }
+
+    fn bit(&mut self) -> usize {
+        let wire = self.wire(Wire::Bit);
+        self.circuit.gates.push(Gate::Bit(wire));
+        wire
+    }
+
+    fn wire(&mut self, wire: Wire) -> usize {
+        self.circuit.wires.push(wire);
+        self.circuit.wires.len() - 1
+    }
+
+    fn gate(&mut self, left: Form, right: Form, out: Form) {
+        self.circuit.gates.push(Gate::Product { left, right, out });
+    }
+}
+
+fn sum(values: &[Bounded]) -> Form {
+    values.iter().map(|value| &value.form).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn layout(noise_bounds: [u64; 4], is_weighted: bool) -> Vec<(usize, Option<usize>)> {
+        let mut builder = CircuitBuilder::default();
+        for max in [1, 9, 1, 1] {
+            let value = builder.integer(max);
+            builder.output(value);
+        }
+        let circuit = builder.build_noisy(noise_bounds.into(), is_weighted);
+        circuit.elements.iter().map(|element| (element.u, element.v)).collect()
+    }
+
+    #[test]
+    fn flags_pair_up_around_wider_outputs() {
+        assert_eq!(layout([0; 4], false), [(0, Some(2)), (1, None), (3, None)]);
+        assert_eq!(layout([9, 9, 1 << 17, 9], false), [(0, Some(3)), (1, None), (2, None)]);
+        assert_eq!(layout([9; 4], true), [0, 1, 2, 3].map(|output| (output, None)));
+    }
+
+    #[test]
+    fn the_size_counts_the_wires_of_a_release() {
+        for bound in [2, 3, 4, 127, 128, 1 << 40] {
+            let mut builder = CircuitBuilder::default();
+            let flag = builder.integer(1);
+            builder.output(flag);
+            let circuit = builder.build_noisy(vec![bound], false);
+            assert_eq!(circuit.size(), circuit.for_release().wire_count());
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What a report proves about its values, and how those values lie in a ciphertext.
+
+mod builder;
+#[cfg(feature = "simulation")]
+mod lies;
+mod witness;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+pub use self::builder::{CircuitBuilder, RangeProofs};
+use self::witness::Step;
+pub use self::witness::Witness;
+use crate::form::Form;
+use crate::group::{CircuitGenerators, WORD};
+use crate::proof::Ranges;
+
+/// Wires, the gates that constrain them, and the outputs that are summed.
+#[derive(Default)]
+pub struct Circuit {
+    pub(crate) wires: Vec<Wire>,
+    pub(crate) gates: Vec<Gate>,
+    /// The wires that a Bulletproof bounds, in place of gates.
+    pub(crate) ranges: Ranges,
+    pub(crate) outputs: Vec<Bounded>,
+    pub(crate) elements: Vec<Element>,
+    /// The most noise that a key holder may add to each output, either way.
+    pub(crate) noise_bounds: Vec<u64>,
+    steps: Vec<Step>,
+    generators: OnceLock<CircuitGenerators>,
+    release: OnceLock<Box<Self>>,
+}
+
+impl Circuit {
+    pub fn wire_count(&self) -> usize {
+        self.wires.len()
+    }
+
+    pub fn element_count(&self) -> usize {
+        self.elements.len()
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    /// The bits that its Bulletproof covers, padding included.
+    pub fn range_bits(&self) -> usize {
+        self.ranges.total_bits()
+    }
+
+    /// What limits count: the wires of a report with its range bits, or of a release if more.
+    pub fn size(&self) -> usize {
+        let noisy = self.noise_bounds.iter().filter(|bound| **bound > 0);
+        let noise_wires = noisy.map(|bound| bound.ilog2() as usize + 2).sum();
+        (self.wire_count() + self.range_bits()).max(noise_wires)
+    }
+
+    /// The exact size of a ciphertext with its proof.
+    pub fn report_len(&self) -> usize {
+        (self.elements.len() + 3 + self.wires.len() + 2 + self.ranges.word_count()) * WORD
+    }
+
+    /// The circuit of a release: the same elements, and each output within twice its noise bound.
+    pub(crate) fn for_release(&self) -> &Self {
+        self.release.get_or_init(|| {
+            let mut builder = CircuitBuilder::default();
+            for bound in &self.noise_bounds {
+                let output = match bound {
+                    0 => Bounded { form: Form::default(), max: 1 },
+                    bound => builder.integer(2 * bound),
+                };
+                builder.output(output);
+            }
+            Box::new(Self { elements: self.elements.clone(), ..builder.circuit })
+        })
+    }
+
+    /// Hashed on first use, because a decryptor needs none for a report's circuit.
+    pub(crate) fn generators(&self) -> &CircuitGenerators {
+        self.generators.get_or_init(|| CircuitGenerators::new(self.wires.len(), self.gates.len()))
+    }
+
+    /// The forms `u_j` and `v_j` of each element.
+    pub(crate) fn element_forms(&self) -> impl Iterator<Item = (&Form, Option<&Form>)> {
+        let form = |output: usize| &self.outputs[output].form;
+        self.elements.iter().map(move |element| (form(element.u), element.v.map(form)))
+    }
+}
+
+impl fmt::Debug for Circuit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Circuit")
+            .field("wires", &self.wires.len())
+            .field("elements", &self.elements.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A form whose value the proof keeps within `0..=max`.
+#[derive(Clone, Debug)]
+pub struct Bounded {
+    pub(crate) form: Form,
+    pub(crate) max: u64,
+}
+
+impl Bounded {
+    pub fn max(&self) -> u64 {
+        self.max
+    }
+
+    /// `max` less the value, which for a flag is its negation. It needs no wire.
+    #[must_use]
+    pub fn complement(&self) -> Self {
+        Self { form: self.form.subtracted_from(self.max), max: self.max }
+    }
+
+    pub(crate) fn is_flag(&self) -> bool {
+        self.max == 1
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Wire {
+    Bit,
+    Integer,
+}
+
+pub(crate) enum Gate {
+    /// `w*w = w`. Nearly every gate is one, so both sides evaluate it directly.
+    Bit(usize),
+    Product {
+        left: Form,
+        right: Form,
+        out: Form,
+    },
+}
+
+/// The outputs that one ciphertext element carries on `G` and on `G2`.
+#[derive(Clone, Copy)]
+pub(crate) struct Element {
+    pub(crate) u: usize,
+    pub(crate) v: Option<usize>,
+}

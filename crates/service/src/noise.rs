@@ -1,0 +1,65 @@
+//! One key holder's share of a round's differential privacy.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use heli_crypto::{Canonical, Noise, SlotSet};
+use heli_task::{Laplace, Name, Task};
+use prio::dp::Rational;
+use prio::dp::distributions::DiscreteLaplace;
+use rand_0_10::SeedableRng;
+use rand_0_10::distr::Distribution;
+use rand_0_10::rngs::StdRng;
+use zeroize::Zeroizing;
+
+use crate::Secrets;
+
+/// An exact sampler takes longer for a larger sample, so its time is rounded up to a multiple of
+/// this, plus [`TIME_PER_SAMPLE`] for each. Both are far above what it needs.
+const LEAST_TIME: Duration = Duration::from_millis(20);
+const TIME_PER_SAMPLE: Duration = Duration::from_micros(250);
+
+impl Secrets {
+    /// Blocks for a while that does not show the noise.
+    ///
+    /// The same round and set get the same noise, so work that is done twice cannot be averaged.
+    pub fn noise(&self, task: &Task, round: &Name, set: &SlotSet) -> Noise {
+        let (start, definition) = (Instant::now(), task.definition());
+        if definition.noise().is_empty() {
+            return Noise::none();
+        }
+        let samples = self.noise_samples(task, round, set);
+        let noise =
+            Noise::new(definition.circuit(), &samples).expect("each sample is within its bound");
+
+        let step = LEAST_TIME + TIME_PER_SAMPLE * samples.len() as u32;
+        let steps = start.elapsed().as_nanos() / step.as_nanos() + 1;
+        thread::sleep((step * steps as u32).saturating_sub(start.elapsed()));
+        noise
+    }
+
+    /// What [`Self::noise`] adds to each total.
+    pub fn noise_samples(&self, task: &Task, round: &Name, set: &SlotSet) -> Zeroizing<Vec<i64>> {
+        let release =
+            Canonical::new("noise").bytes(task.digest()).bytes(round.as_str()).bytes(set.digest());
+        let mut rng = StdRng::from_seed(*self.noise_seed(release.digest()));
+        Zeroizing::new(
+            task.definition().noise().iter().map(|laplace| sample(laplace, &mut rng)).collect(),
+        )
+    }
+}
+
+fn sample(laplace: &Laplace, rng: &mut StdRng) -> i64 {
+    let (numerator, denominator) = laplace.scale();
+    let distribution =
+        Rational::from_unsigned(numerator, denominator).and_then(DiscreteLaplace::new);
+    let distribution = distribution.expect("a task's scales are above zero");
+    loop {
+        // Fewer than one release in 2^64 goes round again.
+        if let Ok(sample) = i64::try_from(distribution.sample(rng))
+            && sample.unsigned_abs() <= laplace.bound()
+        {
+            return sample;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! How much noise each total needs, and how far that noise moves it.
+//!
+//! Each output is measured in units of its own range. Replacing one client then moves all outputs
+//! by at most `sensitivity` in the L1 norm, so Laplace noise of scale `sensitivity / epsilon` in
+//! those units gives `epsilon`-differential privacy. One scale for all outputs would drown a count
+//! in the noise of a sum of squares.
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::Epsilon;
+use crate::source::Source;
+use crate::term::{Factor, Term};
+
+/// The servers that each add their own noise in full.
+pub(crate) const KEY_HOLDERS: u64 = 2;
+
+/// The discrete Laplace noise that one key holder adds to one total.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Laplace {
+    scale: (u128, u128),
+    bound: u64,
+}
+
+/// `maxima` has the most that one client can add to each output.
+pub(crate) fn calibrate(
+    sources: &[Source],
+    outputs: &IndexSet<Term>,
+    maxima: &[u128],
+    epsilon: Epsilon,
+) -> Vec<Laplace> {
+    let sensitivity = sensitivity(sources, outputs) as u128;
+    // The tail past `t * (epsilon + ln 2 * bits)` is below `e^-epsilon * 2^-bits`. So the tails of
+    // all outputs, times `1 + e^epsilon`, stay below 2^-64. 0.7 is just above ln 2.
+    let bits = 65 + u128::from(outputs.len().next_power_of_two().ilog2());
+    let laplace = |max: &u128| {
+        let (numerator, denominator) = epsilon.divide(sensitivity * max);
+        let bound = sensitivity * max + (numerator * bits * 7).div_ceil(denominator * 10);
+        Laplace { scale: (numerator, denominator), bound: bound.try_into().unwrap_or(u64::MAX) }
+    };
+    maxima.iter().map(laplace).collect()
+}
+
+/// Within a family, the old values and the new ones can each fill only so many outputs.
+fn sensitivity(sources: &[Source], outputs: &IndexSet<Term>) -> usize {
+    let most_set = |factor: &Factor| factor.value.map_or(1, |_| sources[factor.source].most_set());
+    let moved = |(family, members): (Term, usize)| {
+        family.factors().iter().map(most_set).fold(2, usize::saturating_mul).min(members)
+    };
+    families(outputs).into_iter().map(moved).sum()
+}
+
+/// How many outputs each family has.
+pub(crate) fn families(outputs: &IndexSet<Term>) -> IndexMap<Term, usize> {
+    let mut families = IndexMap::new();
+    for term in outputs {
+        *families.entry(term.family()).or_default() += 1;
+    }
+    families
+}
+
+impl Laplace {
+    /// The numerator and denominator of `t`, where `k` has a probability in proportion to `e^(-|k|/t)`.
+    pub fn scale(&self) -> (u128, u128) {
+        self.scale
+    }
+
+    /// The most that a release may add or take away.
+    pub fn bound(&self) -> u64 {
+        self.bound
+    }
+
+    /// Of all key holders' noise together.
+    pub(crate) fn stddev(&self) -> f64 {
+        let rate = self.rate();
+        (2.0 * KEY_HOLDERS as f64 * (-rate).exp()).sqrt() / -(-rate).exp_m1()
+    }
+
+    /// The least distance within which both key holders' noise together stays 95% of the time.
+    pub(crate) fn margin(&self) -> f64 {
+        let rate = self.rate();
+        let (q, one_less_q) = ((-rate).exp(), -(-rate).exp_m1());
+        let at_least = |k: f64| {
+            (-rate * k).exp() * (k * one_less_q + q + (1.0 + q * q) / (1.0 + q)) / (1.0 + q).powi(2)
+        };
+        let (mut low, mut high) = (0, self.bound);
+        while low < high {
+            let middle = u64::midpoint(low, high);
+            match 2.0 * at_least(middle as f64 + 1.0) <= 0.05 {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        low as f64
+    }
+
+    fn rate(&self) -> f64 {
+        self.scale.1 as f64 / self.scale.0 as f64
+    }
+}

@@ -1,0 +1,61 @@
+//! What a task will reveal, and how noisy it will be, before any client reports.
+
+use indexmap::IndexMap;
+
+use crate::noise::families;
+use crate::plan::Plan;
+use crate::source::Shape;
+use crate::term::{Factor, Term};
+use crate::{Definition, Statistic};
+
+impl Definition {
+    /// Every total that the aggregator learns, in words, with how many there are of each kind.
+    pub fn revealed(&self) -> Vec<(String, usize)> {
+        let families = families(&self.plan.outputs).into_iter();
+        families.map(|(family, totals)| (self.plan.describe(&family, totals), totals)).collect()
+    }
+
+    /// The result of `clients` of weight 1, whose values are independent, uniform and never missing.
+    pub fn forecast(&self, clients: u32) -> IndexMap<String, Statistic> {
+        let total = |term| (self.plan.expectation(term) * f64::from(clients)).round() as i64;
+        self.plan.statistics(&Vec::from_iter(self.plan.outputs.iter().map(total)), clients.into())
+    }
+}
+
+impl Plan {
+    fn describe(&self, family: &Term, totals: usize) -> String {
+        let (mut numbers, mut conditions) = (Vec::new(), String::new());
+        for Factor { source, value } in family.factors() {
+            let name = &self.source_names[*source];
+            match (&self.sources[*source].shape, value) {
+                (_, None) => conditions += &format!(", where {name} is present"),
+                (Shape::Count, _) if totals == 1 => {
+                    conditions += &format!(", where {name} is true")
+                }
+                (Shape::Numbers { length: None, .. }, _) => numbers.push(name.clone()),
+                (Shape::Numbers { .. }, _) => numbers.push(format!("{name}[i]")),
+                _ => conditions += &format!(", by {name}"),
+            }
+        }
+        match numbers.is_empty() {
+            true => format!("the number of clients{conditions}"),
+            false => format!("the sum of {}{conditions}", numbers.join(" × ")),
+        }
+    }
+
+    fn expectation(&self, term: &Term) -> f64 {
+        let power = |equal: &[Factor]| {
+            let source = &self.sources[equal[0].source];
+            match (&source.shape, equal[0].value) {
+                (_, None) => 1.0,
+                (Shape::Numbers { scale, .. }, _) => match scale.span() as f64 {
+                    span if equal.len() == 1 => span / 2.0,
+                    span => span * (2.0 * span + 1.0) / 6.0,
+                },
+                (Shape::Flags { max_set }, _) => *max_set as f64 / source.len() as f64 / 2.0,
+                _ => (source.len() as f64).recip(),
+            }
+        };
+        term.factors().chunk_by(Factor::eq).map(power).product()
+    }
+}

@@ -1,0 +1,218 @@
+//! What a round reveals. Its JSON form is part of Heli's public surface.
+
+use indexmap::IndexMap;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::{Epsilon, Name, Time};
+
+/// A published round, as the aggregator stores it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub round: Name,
+    pub participants: u64,
+    pub dropouts: u64,
+    /// Of all participants. Without weights, it is their number.
+    pub weight: u64,
+    /// The sum of each of the circuit's outputs, with its noise.
+    pub totals: Vec<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RoundResult {
+    pub task: Name,
+    pub round: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Time>,
+    pub participants: u64,
+    pub dropouts: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epsilon: Option<Epsilon>,
+    pub metrics: IndexMap<String, Statistic>,
+}
+
+/// The answer to one metric, or to one group of a breakdown, by the name of each field.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statistic(pub IndexMap<&'static str, Field>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Field {
+    One(Figure),
+    ByLabel(IndexMap<String, Figure>),
+    /// One for each element of a vector.
+    List(Vec<Figure>),
+    Groups(IndexMap<String, Statistic>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Figure {
+    Known {
+        amount: Amount,
+        noise: Option<Uncertainty>,
+    },
+    /// With the reason.
+    Undefined(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Whole(i128),
+    Real(f64),
+}
+
+/// What the noise does to a figure. Sampling error is not part of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Uncertainty {
+    pub stddev: f64,
+    /// It holds the figure without noise 95% of the time. An end that is unknown is infinite.
+    pub interval: [f64; 2],
+}
+
+/// A figure, and where it is in its statistic.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry<'a> {
+    /// From the outermost breakdown in.
+    pub groups: Vec<&'a str>,
+    pub field: &'static str,
+    /// Its bucket, flag, feature, quantile or place in a vector.
+    pub label: Option<String>,
+    pub figure: Figure,
+}
+
+impl Statistic {
+    pub fn entries(&self) -> Vec<Entry<'_>> {
+        let mut entries = Vec::new();
+        self.add_entries(&[], &mut entries);
+        entries
+    }
+
+    fn add_entries<'a>(&'a self, groups: &[&'a str], entries: &mut Vec<Entry<'a>>) {
+        for (field, content) in &self.0 {
+            let entry = |label, figure: &Figure| Entry {
+                groups: groups.to_vec(),
+                field,
+                label,
+                figure: *figure,
+            };
+            match content {
+                Field::One(figure) => entries.push(entry(None, figure)),
+                Field::ByLabel(all) => {
+                    entries.extend(
+                        all.iter().map(|(label, figure)| entry(Some(label.clone()), figure)),
+                    );
+                }
+                Field::List(all) => entries.extend(
+                    all.iter()
+                        .enumerate()
+                        .map(|(index, figure)| entry(Some(index.to_string()), figure)),
+                ),
+                Field::Groups(all) => {
+                    for (group, statistic) in all {
+                        statistic.add_entries(&[groups, &[group]].concat(), entries);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The fields again, with what `part` finds in place of each figure.
+    fn mirror<T>(
+        &self,
+        part: impl Fn(Figure) -> Option<T>,
+    ) -> IndexMap<&'static str, Mirror<'_, T>> {
+        let mirrors = self.0.iter().map(|(name, field)| (*name, Mirror::of(field, &part)));
+        mirrors.filter(|(_, mirror)| !mirror.is_empty()).collect()
+    }
+}
+
+/// Each field is a plain number, or `null`. All else about it is in an object of the same shape.
+impl Serialize for Statistic {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn add<M: SerializeMap>(
+            map: &mut M,
+            key: &str,
+            mirror: IndexMap<&str, impl Serialize>,
+        ) -> Result<(), M::Error> {
+            if mirror.is_empty() { Ok(()) } else { map.serialize_entry(key, &mirror) }
+        }
+        let mut map = serializer.serialize_map(None)?;
+        for (name, field) in &self.0 {
+            match field {
+                Field::Groups(groups) => map.serialize_entry(name, groups)?,
+                _ => {
+                    map.serialize_entry(name, &Mirror::of(field, |figure| Some(figure.amount())))?
+                }
+            }
+        }
+        add(&mut map, "undefined", self.mirror(Figure::why_undefined))?;
+        add(&mut map, "noise_stddev", self.mirror(|figure| Some(figure.noise()?.stddev)))?;
+        add(&mut map, "intervals", self.mirror(|figure| Some(figure.noise()?.interval)))?;
+        map.end()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Mirror<'a, T> {
+    One(Option<T>),
+    ByLabel(IndexMap<&'a str, T>),
+    List(Vec<Option<T>>),
+}
+
+impl<'a, T> Mirror<'a, T> {
+    fn of(field: &'a Field, part: impl Fn(Figure) -> Option<T>) -> Self {
+        match field {
+            Field::One(figure) => Self::One(part(*figure)),
+            Field::ByLabel(all) => Self::ByLabel(
+                all.iter()
+                    .filter_map(|(label, figure)| Some((label.as_str(), part(*figure)?)))
+                    .collect(),
+            ),
+            Field::List(all) => Self::List(all.iter().copied().map(part).collect()),
+            Field::Groups(_) => Self::One(None),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::One(part) => part.is_none(),
+            Self::ByLabel(parts) => parts.is_empty(),
+            Self::List(parts) => parts.iter().all(Option::is_none),
+        }
+    }
+}
+
+impl Figure {
+    pub fn amount(self) -> Option<Amount> {
+        match self {
+            Self::Known { amount, .. } => Some(amount),
+            Self::Undefined(_) => None,
+        }
+    }
+
+    pub fn noise(self) -> Option<Uncertainty> {
+        match self {
+            Self::Known { noise, .. } => noise,
+            Self::Undefined(_) => None,
+        }
+    }
+
+    pub fn why_undefined(self) -> Option<&'static str> {
+        match self {
+            Self::Known { .. } => None,
+            Self::Undefined(reason) => Some(reason),
+        }
+    }
+}
+
+impl From<Amount> for f64 {
+    fn from(amount: Amount) -> Self {
+        match amount {
+            Amount::Whole(whole) => whole as Self,
+            Amount::Real(real) => real,
+        }
+    }
+}
