@@ -1,5 +1,6 @@
 use indexmap::IndexMap;
 
+use crate::folded;
 use crate::source::Source;
 
 /// One named value that a client gives.
@@ -22,7 +23,7 @@ pub enum Domain {
     Vector(usize),
 }
 
-/// Each column once, by its name in lower case.
+/// Each column once, by its folded name.
 #[derive(Debug, Default)]
 pub(crate) struct Columns(IndexMap<String, Column>);
 
@@ -30,7 +31,7 @@ impl Columns {
     /// Metrics may read one column if one value can suit them all.
     pub(crate) fn add(&mut self, source: &Source) -> Result<(), String> {
         for column in source.described_columns() {
-            let first = self.0.entry(column.name.to_lowercase()).or_insert_with(|| column.clone());
+            let first = self.0.entry(folded(&column.name)).or_insert_with(|| column.clone());
             let Column { name, domain, is_optional, .. } = column;
             if first.name != name {
                 return Err(format!("column {name:?} is also spelt {:?}", first.name));
@@ -46,7 +47,7 @@ impl Columns {
     }
 
     pub(crate) fn contains(&self, name: &str) -> bool {
-        self.0.get(&name.to_lowercase()).is_some_and(|column| column.name == name)
+        self.0.get(&folded(name)).is_some_and(|column| column.name == name)
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &Column> {

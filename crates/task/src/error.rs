@@ -8,7 +8,9 @@ use crate::{MAX_FILE_BYTES, MAX_WIRES};
 pub enum TaskError {
     #[error("the task file is larger than the limit of {MAX_FILE_BYTES} bytes")]
     FileTooLarge,
-    #[error("the task needs more than the limit of {MAX_WIRES} wires; split it into two tasks")]
+    #[error(
+        "the task needs more than the limit of {MAX_WIRES} wires; split it, or try the other `proof`"
+    )]
     TooManyWires,
     #[error(
         "proving the noise in the task's totals needs more than the limit of {MAX_WIRES} wires; \

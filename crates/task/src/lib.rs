@@ -27,6 +27,7 @@ mod values;
 pub use column::{Column, Domain};
 pub use definition::{Definition, MAX_FILE_BYTES, MAX_WIRES, Proof};
 pub use error::{TaskError, ValueError, WrongTotals};
+pub use label::folded;
 pub use name::{InvalidName, Name};
 pub use noise::Laplace;
 pub use policy::{Epsilon, Fraction, Policy};

@@ -58,6 +58,13 @@ fn the_noise_is_discrete_laplace_of_the_stated_scale() {
 }
 
 #[test]
+fn sampling_never_returns_before_its_padding() {
+    let (task, start) = (task(&noisy(1.0)), std::time::Instant::now());
+    Secrets::new(&[1; 32]).noise(&task, &name("r"), &SlotSet::from_iter(0..3));
+    assert!(start.elapsed().as_micros() >= 20_000 + 2 * 250);
+}
+
+#[test]
 fn the_noise_repeats_for_one_release_and_for_no_other() {
     let draw = |secret: u8, file: &str, round: &str, slots: u32| {
         Secrets::new(&[secret; 32])

@@ -55,7 +55,7 @@ fn revealed(task: &Definition) -> String {
 fn noise(task: &Definition, clients: u32) -> String {
     let Some(epsilon) = task.policy().epsilon else {
         return "The totals are exact, with no noise. So comparing rounds can reveal a value that does not change,\n\
-                and a small group of a breakdown shows its members' values. Set `epsilon` to prevent both."
+                and a small group of a breakdown shows its members' values. `epsilon` bounds what each round shows."
             .into();
     };
     let mut rows = Vec::new();

@@ -1,6 +1,6 @@
 //! From a cell to a value of its column. A cell is read only if it can mean one thing.
 
-use heli_task::{Column, Domain, Value};
+use heli_task::{Column, Domain, Value, folded};
 
 use super::decimal::{NotRead, Notation};
 
@@ -73,10 +73,10 @@ pub(super) fn ambiguous(column: &str) -> String {
 }
 
 fn read_text(text: &str, domain: &Domain, notation: Notation) -> Result<Option<Value>, NotRead> {
-    let lower = text.to_lowercase();
+    let lower = folded(text);
     let category = |all: &[String], text: &str| {
         all.iter()
-            .find(|category| category.to_lowercase() == text)
+            .find(|category| folded(category) == text)
             .map(|found| Value::from(found.as_str()))
     };
     let value = match domain {

@@ -41,7 +41,7 @@ pub(super) enum Notation {
     Stated(Mark),
     /// The mark that the file's other numbers show.
     Shown(Mark),
-    /// No number shows a mark, in a format in which a point is always a decimal point.
+    /// A point is a decimal point, and what a comma is stays open.
     PointIsDecimal,
     Unknown,
 }
@@ -53,19 +53,24 @@ pub(super) enum NotRead {
 }
 
 impl Notation {
-    /// The notation that the numbers among `cells` show, or else `self`.
+    /// The notation that the numbers among `cells` show, or else `self`. A wrong guess is off by a
+    /// factor of 1,000, so a mark must not be rare, or go against the format.
     pub(super) fn learn(self, cells: impl Iterator<Item = String>) -> Self {
-        let mut marks = cells.filter(|cell| cell.contains(['.', ','])).filter_map(|cell| {
-            match [Mark::Point, Mark::Comma].map(|mark| mark.read(&cell)) {
-                [Some(_), None] => Some(Mark::Point),
-                [None, Some(_)] => Some(Mark::Comma),
-                _ => None,
+        // By mark: the numbers that show it, and those that have it before three digits.
+        let (mut showing, mut open) = ([0; 2], [0; 2]);
+        for cell in cells.filter(|cell| cell.contains(['.', ','])) {
+            match [Mark::Point, Mark::Comma].map(|mark| mark.read(&cell).is_some()) {
+                [true, true] => open[usize::from(cell.contains(','))] += 1,
+                [false, false] => {}
+                [_, is_comma] => showing[usize::from(is_comma)] += 1,
             }
-        });
-        match marks.next() {
-            None => self,
-            Some(first) if marks.all(|mark| mark == first) => Self::Shown(first),
-            Some(_) => Self::Unknown,
+        }
+        match (self, showing) {
+            (_, [0, 0]) => self,
+            (_, [points, 0]) if points >= open[1] => Self::Shown(Mark::Point),
+            (_, [_, 0]) => Self::PointIsDecimal,
+            (Self::Unknown, [0, commas]) if commas >= open[0] => Self::Shown(Mark::Comma),
+            _ => Self::Unknown,
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, bail, ensure};
 use csv::StringRecord;
-use heli_task::{Column, Domain};
+use heli_task::{Column, Domain, folded};
 
 use super::cell::Cell;
 use super::table::records;
@@ -73,14 +73,14 @@ impl Header {
     }
 }
 
-/// Where each name of a row is, in lower case.
+/// Where each folded name of a row is.
 struct Names(HashMap<String, Vec<usize>>);
 
 impl Names {
     fn new(record: &StringRecord) -> Self {
         let mut names = HashMap::<_, Vec<_>>::new();
         for (position, name) in record.iter().enumerate() {
-            names.entry(name.to_lowercase()).or_default().push(position);
+            names.entry(folded(name)).or_default().push(position);
         }
         Self(names)
     }
@@ -117,8 +117,7 @@ impl Names {
     }
 
     fn position(&self, spellings: &[&str]) -> anyhow::Result<Option<usize>> {
-        let mut found =
-            spellings.iter().filter_map(|name| self.0.get(&name.to_lowercase())).flatten();
+        let mut found = spellings.iter().filter_map(|name| self.0.get(&folded(name))).flatten();
         let first = found.next().copied();
         ensure!(
             found.next().is_none(),

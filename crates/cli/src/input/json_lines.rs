@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use anyhow::{bail, ensure};
-use heli_task::Column;
+use heli_task::{Column, folded};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use super::rows::Line;
 
 pub(super) struct JsonLines<'a> {
     text: &'a str,
-    /// The index of each of the task's columns, by its name in lower case.
+    /// The index of each of the task's columns, by its folded name.
     columns: HashMap<String, usize>,
 }
 
@@ -33,14 +33,12 @@ impl<'a> JsonLines<'a> {
             objects.flat_map(|Object(entries)| entries).map(|(key, _)| key).collect();
         ensure!(!keys.is_empty(), "no line is a whole JSON object; put one object on each line");
         // A key that is left out is a missing value, which must not hide a misspelt one.
-        if let Some(column) =
-            columns.iter().find(|column| !keys.contains(&column.name.to_lowercase()))
-        {
+        if let Some(column) = columns.iter().find(|column| !keys.contains(&folded(&column.name))) {
             bail!("no line has the key {:?}, which the task reads", column.name);
         }
         Ok(Self {
             text,
-            columns: columns.iter().map(|column| column.name.to_lowercase()).zip(0..).collect(),
+            columns: columns.iter().map(|column| folded(&column.name)).zip(0..).collect(),
         })
     }
 
@@ -64,7 +62,7 @@ impl<'a> JsonLines<'a> {
     }
 }
 
-/// With its keys trimmed and in lower case. A map would silently keep the last of two equal ones.
+/// With its keys trimmed and folded. A map would silently keep the last of two equal ones.
 struct Object(Vec<(String, Value)>);
 
 impl<'de> Deserialize<'de> for Object {
@@ -82,7 +80,7 @@ impl<'de> Visitor<'de> for Object {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = map.next_entry::<String, _>()? {
-            self.0.push((key.trim().to_lowercase(), value));
+            self.0.push((folded(key.trim()), value));
         }
         Ok(self)
     }

@@ -5,7 +5,7 @@ use std::iter;
 
 use anyhow::{bail, ensure};
 use heli_crypto::Weight;
-use heli_task::{Change, Column, Definition, Domain, ValueError, Values};
+use heli_task::{Change, Column, Definition, Domain, ValueError, Values, folded};
 
 use super::cell::{Cell, ambiguous};
 use super::decimal::{Mark, NotRead, Notation};
@@ -70,7 +70,7 @@ impl Reading {
         };
         let name = self.weight_column.as_deref().unwrap_or("weight");
         ensure!(
-            columns.iter().all(|column| column.name.to_lowercase() != name.to_lowercase()),
+            columns.iter().all(|column| folded(&column.name) != folded(name)),
             "a metric reads the column {name:?}, and both servers see a client's weight; \
              name another column with --weight-column"
         );

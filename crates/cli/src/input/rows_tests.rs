@@ -49,6 +49,12 @@ fn files_as_people_save_them_read_like_the_clean_one() {
 }
 
 #[test]
+fn an_accent_matches_however_it_is_composed() {
+    let metric = "{ name = 'é', type = 'histogram', categories = ['Zürich', 'Oslo'] }";
+    assert_eq!(values(metric, "E\u{301}\nzu\u{308}rich\n"), [Values::new().set("é", "Zürich")]);
+}
+
+#[test]
 fn a_number_is_read_as_its_file_shows() {
     for (text, numbers) in [
         ("n,x\n1.234,\n", &[1.234][..]),
@@ -147,6 +153,9 @@ fn a_problem_is_named_with_its_line() {
         (MIXED, "ok;n;os\r1;1.000;Linux", "line 2: column \"n\" has a number whose point or comma"),
         (MIXED, "ok,n,os\n1,\"1,000\",Linux", "pass --decimal-mark"),
         (NUMBER, "n;x\n1.5;\n2,5;\n1.234;", "line 4: column \"n\" has a number whose"),
+        (NUMBER, "n,x\n1.250,\n\"1,5\",", "line 2: column \"n\" has a number whose"),
+        (NUMBER, "n\tx\n1.250\t\n2.500\t\n1,5\t", "line 2: column \"n\" has a number whose"),
+        (NUMBER, "n,x\n1,\n2,\"fine\n3,\n4,\"meh\" I think\n5,", "line 3: a quote is never closed"),
         (NUMBER, "n;x\n1,2,3;\n", "must be a number"),
         (NUMBER, "n\ninf\n", "must be a number"),
         (NUMBER, "n\n1 2\n", "must be a number"),

@@ -20,14 +20,18 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     pub(super) fn open(text: &'a str, columns: &[Column]) -> anyhow::Result<Self> {
         let header = Header::find(text, columns)?;
-        // An unclosed quote runs to the end of the file, and takes every later row with it.
-        let last = records(text, header.delimiter).last().map_or(0, |last| start(text, &last));
-        let rest = text[last..].trim_end();
-        ensure!(
-            !rest.contains(['\n', '\r']) || rest.matches('"').count().is_multiple_of(2),
-            "line {}: a quote is never closed",
-            1 + line_ends(&text[..last])
-        );
+        // A stray quote runs on to the next one, and takes the rows between with it.
+        let starts = records(text, header.delimiter).map(|record| start(text, &record));
+        let mut from = 0;
+        for to in starts.chain([text.len()]) {
+            let row = text[from..to].trim_matches(['\r', '\n', ' ']);
+            ensure!(
+                !row.contains(['\n', '\r']) || is_quoted_well(row, header.delimiter.into()),
+                "line {}: a quote is never closed at the end of a cell",
+                1 + line_ends(&text[..from])
+            );
+            from = to;
+        }
         Ok(Self { text, header, is_all_optional: columns.iter().all(|column| column.is_optional) })
     }
 
@@ -73,6 +77,17 @@ pub(super) fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringR
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
     // Text in memory, with rows of any length, leaves the reader nothing to fail on.
     reader.from_reader(text.as_bytes()).into_records().flatten()
+}
+
+/// Whether every quote starts a cell, ends one, or is doubled.
+fn is_quoted_well(row: &str, delimiter: char) -> bool {
+    let parts = Vec::from_iter(row.split('"'));
+    let is_between_cells = |(index, part): (usize, &&str)| {
+        part.is_empty()
+            || (index == 0 || part.trim_start_matches(' ').starts_with(delimiter))
+                && (index == parts.len() - 1 || part.ends_with(delimiter))
+    };
+    parts.len() % 2 == 1 && parts.iter().enumerate().step_by(2).all(is_between_cells)
 }
 
 fn line_ends(text: &str) -> usize {

@@ -102,7 +102,15 @@ impl<'a> Totals<'a> {
             Some((output, slope)) if estimate.slopes.len() == 1 => {
                 slope.abs() * self.plan.noise[*output].margin()
             }
-            _ => MARGIN_IN_STDDEVS * self.stddev(estimate),
+            Some(_) => {
+                // Noise comes in whole steps, and a margin just short of one would miss it.
+                let step = estimate
+                    .slopes
+                    .values()
+                    .fold(f64::MIN_POSITIVE, |step, slope| step.max(slope.abs()));
+                (MARGIN_IN_STDDEVS * self.stddev(estimate) / step).ceil() * step
+            }
+            None => 0.0,
         }
     }
 

@@ -1,7 +1,7 @@
 //! How much noise a task gets, and whether its results say truly what that noise does.
 
 use heli_crypto::{Digest, Mask, ShareSecret, SlotSet};
-use heli_task::{Definition, Laplace, Task, Values};
+use heli_task::{Definition, Laplace, Outcome, Task, Values};
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -64,6 +64,42 @@ fn the_worst_neighbours_spend_exactly_epsilon() {
             assert_eq!(scale(&task.noise()[0]), weight * sensitivity / 0.25, "{metrics}");
         }
     }
+}
+
+/// No one pair is the worst for every total of these, so each total's family is counted by hand.
+#[test]
+fn products_count_in_full_towards_the_sensitivity() {
+    let number = |name| format!("{{ name = '{name}', type = 'number', min = 0, max = 1 }}");
+    let by_group = "{ name = 'b', type = 'breakdown', of = 'x', by = 'g' }";
+    let flags = "{ name = 'x', type = 'flags', flags = ['a', 'b', 'c', 'd', 'e'], max_set = 2 }";
+    let fit = "{ name = 'r', type = 'regression', target = 'y', features = ['x'] }";
+    for (metrics, sensitivity) in [
+        // Two buckets, the sum, and the sums of the group that it left and the one that it joined.
+        (format!("{HISTOGRAM}, {}, {by_group}", number("x")), 2 + 1 + 2),
+        (format!("{HISTOGRAM}, {flags}, {by_group}"), 2 + 4 + 4),
+        // Two sums, two squares and a product.
+        (format!("{}, {}, {fit}", number("x"), number("y")), 5),
+    ] {
+        let task = definition("", "epsilon = 1", &metrics);
+        assert!(
+            task.noise().iter().all(|noise| scale(noise) == f64::from(sensitivity)),
+            "{metrics}"
+        );
+    }
+}
+
+#[test]
+fn an_interval_of_several_totals_holds_where_the_noise_is_below_one_step() {
+    let task = definition("", "epsilon = 7.2", "{ name = 'c', type = 'count', optional = true }");
+    let outcome = Outcome {
+        round: "r".parse().unwrap(),
+        participants: 2,
+        dropouts: 0,
+        weight: 2,
+        totals: vec![1, 1],
+    };
+    let result = serde_json::to_value(task.result(&outcome).unwrap()).unwrap();
+    assert_eq!(result["metrics"]["c"]["intervals"]["present"], serde_json::json!([1.0, 3.0]));
 }
 
 proptest! {

@@ -168,10 +168,12 @@ impl Ledger {
             None if client.is_revoked => {
                 refuse(Reason::ClientRevoked, "this identity has been revoked")
             }
-            None if let Err(too_heavy) = weight_in(task, client.weight) => Err(too_heavy),
-            None => Err(self.no_room.clone().unwrap_or_else(|| {
-                Error::Internal("a report was neither stored nor refused".into()).into()
-            })),
+            None => {
+                weight_in(task, client.weight)?;
+                Err(self.no_room.clone().unwrap_or_else(|| {
+                    Error::Internal("a report was neither stored nor refused".into()).into()
+                }))
+            }
         }
     }
 }

@@ -158,7 +158,6 @@ impl Service {
         self.node().await.unwrap().signing_key.clone()
     }
 
-    /// A real dump, as SQL.
     /// What this server adds to each total of that round and set.
     pub(crate) async fn noise(&self, world: &super::World, round: &str, set: &SlotSet) -> Vec<i64> {
         let node = self.node().await.unwrap();
@@ -166,6 +165,7 @@ impl Service {
         population.secrets.noise_samples(world.task(), &super::name(round), set).to_vec()
     }
 
+    /// A real dump, as SQL.
     pub(crate) fn backup(&self) -> String {
         self.postgres.run("pg_dump", &[self.setting("database_url")])
     }
