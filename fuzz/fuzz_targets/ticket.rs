@@ -6,7 +6,7 @@ use prost::Message;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(proto::RegisterResponse { ticket: Some(ticket), .. }) = Message::decode(bytes)
-        && let Ok(ticket) = Ticket::verify(&ticket, &CONFIG.population)
+        && let Ok(ticket) = Ticket::verify(&ticket, &CONFIG.population, Role::Decryptor)
     {
         assert_eq!(ticket.slot, 70_000, "only the frozen ticket is signed");
     }

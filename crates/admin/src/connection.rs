@@ -8,14 +8,13 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 
-use crate::{Profile, ServerAccess};
+use crate::Profile;
 
-/// The administration of both servers, as far as a profile's tokens reach.
+/// The administration of the servers, as far as a profile's tokens reach.
 #[derive(Clone)]
 pub struct Admin {
     pub profile: Profile,
-    aggregator: Option<Channel>,
-    decryptor: Option<Channel>,
+    channels: Vec<(Role, Channel)>,
 }
 
 type Authorized = InterceptedService<Channel, Bearer>;
@@ -23,18 +22,16 @@ type Authorized = InterceptedService<Channel, Bearer>;
 impl Admin {
     /// Connects to a server when it is first called.
     pub fn new(profile: Profile) -> anyhow::Result<Self> {
-        let channel = |server: &ServerAccess| {
+        let mut channels = Vec::new();
+        for role in profile.roles() {
+            let server = profile.server(role)?;
             let endpoint = server.admin_endpoint()?;
-            let handshake = Handshake { name: server.admin_tls_name.clone(), identity: None };
-            anyhow::Ok(
-                (!endpoint.url.is_empty()).then(|| endpoint.channel_with(handshake)).transpose()?,
-            )
-        };
-        Ok(Self {
-            aggregator: channel(&profile.aggregator)?,
-            decryptor: channel(&profile.decryptor)?,
-            profile,
-        })
+            if !endpoint.url.is_empty() {
+                let handshake = Handshake { name: server.admin_tls_name.clone(), identity: None };
+                channels.push((role, endpoint.channel_with(handshake)?));
+            }
+        }
+        Ok(Self { profile, channels })
     }
 
     pub fn population_service(
@@ -64,16 +61,16 @@ impl Admin {
     }
 
     fn as_admin(&self, role: Role) -> anyhow::Result<Authorized> {
-        self.authorized(role, "token", self.profile.server(role).token.as_deref())
+        self.authorized(role, "token", self.profile.server(role)?.token.as_deref())
     }
 
     fn authorized(&self, role: Role, key: &str, token: Option<&str>) -> anyhow::Result<Authorized> {
-        let channel = match role {
-            Role::Aggregator => &self.aggregator,
-            Role::Decryptor => &self.decryptor,
+        let missing = |key| match role {
+            Role::Further(_) => format!("the config has no `{key}` for {role}"),
+            _ => format!("the config has no `{key}` under [{role}]"),
         };
-        let missing = |key| format!("the config has no `{key}` under [{role}]");
-        let channel = channel.clone().with_context(|| missing("url"))?;
+        let channel = self.channels.iter().find(|(of, _)| *of == role);
+        let channel = channel.with_context(|| missing("url"))?.1.clone();
         Ok(InterceptedService::new(channel, Bearer::new(token.with_context(|| missing(key))?)?))
     }
 
@@ -94,7 +91,7 @@ impl Admin {
             Ok(response) => return Ok(response.into_inner()),
             Err(status) => (status.code(), Refusal::from(status)),
         };
-        let url = self.profile.server(from).admin_url();
+        let url = self.profile.server(from)?.admin_url();
         let context = match refusal.reason {
             Reason::Unavailable => format!("cannot use the {from}; check that it runs at {url}"),
             _ if code == tonic::Code::Unimplemented => {

@@ -1,6 +1,8 @@
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use heli_api::proto::*;
-use heli_api::{ClientConfig, Descriptor, KeyHolder, Reason, Refusal, Role, fixed};
+use heli_api::{
+    ClientConfig, Descriptor, Endpoint, KeyHolder, Reason, Refusal, Role, fixed, proto,
+};
 use heli_task::{Definition, Name, Policy};
 
 use crate::Admin;
@@ -9,80 +11,90 @@ use crate::Admin;
 pub struct NewPopulation {
     pub issuer: String,
     pub floor: Policy,
-    pub aggregator_audience: String,
-    pub decryptor_audience: String,
+    name: Name,
+    /// Those that differ from `heli:ROLE:NAME`.
+    pub audiences: Vec<(Role, String)>,
 }
 
 impl NewPopulation {
     pub fn new(name: &Name, issuer: String, floor: Policy) -> Self {
-        let audience = |role: Role| format!("heli:{role}:{name}");
-        Self {
-            issuer,
-            floor,
-            aggregator_audience: audience(Role::Aggregator),
-            decryptor_audience: audience(Role::Decryptor),
-        }
+        Self { issuer, floor, name: name.clone(), audiences: Vec::new() }
     }
 
     pub fn describe(
         self,
         aggregator_key: [u8; 32],
-        decryptor_key: [u8; 32],
-    ) -> Result<Descriptor, Refusal> {
+        decryptor_keys: &[[u8; 32]],
+    ) -> anyhow::Result<Descriptor> {
+        let holder = |(role, signing_key): (Role, &[u8; 32])| KeyHolder {
+            signing_key: *signing_key,
+            audience: match self.audiences.iter().find(|(of, _)| *of == role) {
+                Some((_, audience)) => audience.clone(),
+                None => format!("heli:{role}:{}", self.name),
+            },
+        };
+        let roles = Role::all(decryptor_keys.len());
+        ensure!(
+            self.audiences.iter().all(|(of, _)| roles.clone().any(|role| role == *of)),
+            "there are more audiences than decryptors"
+        );
+        let mut decryptors = roles.skip(1).zip(decryptor_keys).map(holder);
         let descriptor = Descriptor {
             nonce: rand::random(),
-            issuer: self.issuer,
+            issuer: self.issuer.clone(),
             floor: self.floor,
-            aggregator: KeyHolder {
-                signing_key: aggregator_key,
-                audience: self.aggregator_audience,
-            },
-            decryptor: KeyHolder { signing_key: decryptor_key, audience: self.decryptor_audience },
+            aggregator: holder((Role::Aggregator, &aggregator_key)),
+            decryptor: decryptors.next().context("a population needs a decryptor")?,
+            further_decryptors: decryptors.collect(),
         };
-        descriptor.check().map(|()| descriptor)
+        descriptor.check()?;
+        Ok(descriptor)
     }
 }
 
 impl Admin {
-    /// For one operator of both servers. Running it again finishes a creation that was cut short,
-    /// and otherwise only applies `change`.
+    /// For one operator of all the profile's servers. Running it again finishes a creation that was
+    /// cut short, and otherwise only applies `change`.
     pub async fn create_population(
         &self,
         name: &Name,
         new: NewPopulation,
         change: impl Fn(&mut PopulationSettings),
     ) -> anyhow::Result<Descriptor> {
-        let mut descriptor = new.describe(
-            self.signing_key(Role::Aggregator).await?,
-            self.signing_key(Role::Decryptor).await?,
-        )?;
+        let mut keys = Vec::new();
+        for role in self.profile.roles() {
+            keys.push(self.signing_key(role).await?);
+        }
+        let mut descriptor = new.describe(keys[0], &keys[1..])?;
         if let Some(begun) = self.find_population(Role::Decryptor, name).await? {
             descriptor.nonce = descriptor_of(&begun)?.nonce;
         }
-        self.put_population(Role::Decryptor, name, Some(&descriptor), None, &change).await?;
-        let release_token = match self.find_population(Role::Aggregator, name).await? {
-            Some(_) => None,
-            None => Some(self.create_token(name, Scope::Release).await?.secret),
-        };
-        self.put_population(Role::Aggregator, name, Some(&descriptor), release_token, &change)
-            .await?;
+        let (is_new, mut tokens) =
+            (self.find_population(Role::Aggregator, name).await?.is_none(), Vec::new());
+        for role in descriptor.decryptors() {
+            self.put_population(role, name, Some(&descriptor), Vec::new(), &change).await?;
+            if is_new {
+                tokens.push(self.create_token_at(role, name, Scope::Release).await?.secret);
+            }
+        }
+        self.put_population(Role::Aggregator, name, Some(&descriptor), tokens, &change).await?;
         Ok(descriptor)
     }
 
     /// Applies `change` to one server's settings. A population that is new there needs its descriptor.
-    /// An aggregator is also told where this profile has the decryptor.
+    /// An aggregator is also told where this profile has the decryptors.
     pub async fn put_population(
         &self,
         role: Role,
         name: &Name,
         descriptor: Option<&Descriptor>,
-        release_token: Option<String>,
+        release_tokens: Vec<String>,
         change: impl FnOnce(&mut PopulationSettings),
     ) -> anyhow::Result<()> {
         let known = self.find_population(role, name).await?.unwrap_or_default();
         let descriptor =
             descriptor.map(|descriptor| descriptor.clone().into()).or(known.population_descriptor);
-        let descriptor = descriptor.with_context(|| {
+        let descriptor: proto::Descriptor = descriptor.with_context(|| {
             format!("the {role} has no population {name}, so give its descriptor")
         })?;
         let mut settings = known.settings.unwrap_or_default();
@@ -90,13 +102,21 @@ impl Admin {
             let decryptor = self.profile.decryptor.peer_endpoint()?;
             (settings.decryptor_url, settings.decryptor_tls_roots) =
                 (decryptor.url, decryptor.tls_roots.unwrap_or_default());
+            settings.further_decryptors.clear();
+            for index in 0..descriptor.further_decryptors.len() {
+                let Endpoint { url, tls_roots, .. } =
+                    self.profile.server(Role::Further(index))?.peer_endpoint()?;
+                settings
+                    .further_decryptors
+                    .push(Peer { url, tls_roots: tls_roots.unwrap_or_default() });
+            }
         }
         change(&mut settings);
         let request = PutPopulationRequest {
             name: name.to_string(),
             population_descriptor: Some(descriptor),
             settings: Some(settings),
-            release_token: release_token.unwrap_or_default(),
+            release_tokens,
         };
         self.answer(role, self.population_service(role)?.put_population(request).await).map(drop)
     }
@@ -151,6 +171,15 @@ impl Admin {
         scope: Scope,
     ) -> anyhow::Result<CreateTokenResponse> {
         let role = if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator };
+        self.create_token_at(role, population, scope).await
+    }
+
+    pub async fn create_token_at(
+        &self,
+        role: Role,
+        population: &Name,
+        scope: Scope,
+    ) -> anyhow::Result<CreateTokenResponse> {
         let request =
             CreateTokenRequest { population: population.to_string(), scope: scope.into() };
         self.answer(role, self.token_service(role)?.create_token(request).await)
@@ -168,6 +197,9 @@ impl Admin {
         let config = ClientConfig {
             aggregator: self.profile.aggregator.endpoint()?,
             decryptor: self.profile.decryptor.endpoint()?,
+            further_decryptors: (population.decryptors().skip(1))
+                .map(|role| self.profile.server(role)?.endpoint())
+                .collect::<Result<_, _>>()?,
             tasks: tasks.into_iter().map(|task| population.task(task)).collect::<Result<_, _>>()?,
             population,
         };

@@ -23,6 +23,8 @@ pub struct Profile {
     pub aggregator: ServerAccess,
     #[serde(default)]
     pub decryptor: ServerAccess,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_decryptors: Vec<ServerAccess>,
     pub trial_issuer: Option<TrialIssuer>,
 }
 
@@ -32,13 +34,28 @@ fn version() -> u32 {
 
 impl Profile {
     pub fn new(aggregator: ServerAccess, decryptor: ServerAccess) -> Self {
-        Self { version: VERSION, population: None, aggregator, decryptor, trial_issuer: None }
+        Self {
+            version: VERSION,
+            population: None,
+            aggregator,
+            decryptor,
+            further_decryptors: Vec::new(),
+            trial_issuer: None,
+        }
     }
 
-    pub fn server(&self, role: Role) -> &ServerAccess {
+    /// Of every server that it has a table for.
+    pub fn roles(&self) -> impl Iterator<Item = Role> + Clone + use<> {
+        Role::all(1 + self.further_decryptors.len())
+    }
+
+    pub fn server(&self, role: Role) -> anyhow::Result<&ServerAccess> {
         match role {
-            Role::Aggregator => &self.aggregator,
-            Role::Decryptor => &self.decryptor,
+            Role::Aggregator => Ok(&self.aggregator),
+            Role::Decryptor => Ok(&self.decryptor),
+            Role::Further(index) => (self.further_decryptors.get(index)).with_context(|| {
+                format!("the config has no [[further_decryptors]] table for {role}")
+            }),
         }
     }
 
@@ -49,7 +66,10 @@ impl Profile {
             "it has version {}, and this release reads {VERSION}",
             profile.version
         );
-        for server in [&mut profile.aggregator, &mut profile.decryptor] {
+        for server in [&mut profile.aggregator, &mut profile.decryptor]
+            .into_iter()
+            .chain(&mut profile.further_decryptors)
+        {
             for roots in server.tls_roots.iter_mut().chain(&mut server.admin_tls_roots) {
                 *roots = path.parent().unwrap_or(path).join(&roots);
             }

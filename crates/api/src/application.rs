@@ -47,6 +47,6 @@ impl Application {
 
     /// What the device signs.
     pub fn signed(to: Role, population: Digest, credential: &str) -> Canonical {
-        Canonical::new("application").bytes(to.as_str()).bytes(population).bytes(credential)
+        Canonical::new("application").bytes(to.service()).bytes(population).bytes(credential)
     }
 }

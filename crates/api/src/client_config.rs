@@ -11,6 +11,7 @@ const VERSION: u32 = 1;
 pub struct ClientConfig {
     pub aggregator: Endpoint,
     pub decryptor: Endpoint,
+    pub further_decryptors: Vec<Endpoint>,
     pub population: Descriptor,
     pub tasks: Vec<Task>,
 }
@@ -22,10 +23,16 @@ impl ClientConfig {
         if version != VERSION {
             return Err(ConfigError::Version(version));
         }
-        let File { aggregator, decryptor, population, tasks, .. } = serde_json::from_str(json)?;
-        aggregator.check()?;
-        decryptor.check()?;
+        let File { aggregator, decryptor, further_decryptors, population, tasks, .. } =
+            serde_json::from_str(json)?;
+        [&aggregator, &decryptor]
+            .into_iter()
+            .chain(&further_decryptors)
+            .try_for_each(Endpoint::check)?;
         population.check()?;
+        if further_decryptors.len() != population.further_decryptors.len() {
+            return Err(ConfigError::Decryptors(population.decryptor_count()));
+        }
 
         let mut pinned = Vec::<Task>::new();
         for PinnedTask { digest, definition } in tasks {
@@ -38,18 +45,24 @@ impl ClientConfig {
             }
             pinned.push(task);
         }
-        Ok(Self { aggregator, decryptor, population, tasks: pinned })
+        Ok(Self { aggregator, decryptor, further_decryptors, population, tasks: pinned })
     }
 
     pub fn to_json(&self) -> String {
-        let Self { aggregator, decryptor, population, tasks } = self.clone();
+        let Self { aggregator, decryptor, further_decryptors, population, tasks } = self.clone();
         let pin = |task: Task| PinnedTask {
             digest: task.digest().0,
             definition: task.definition().clone(),
         };
         let tasks = tasks.into_iter().map(pin).collect();
-        let file = File { version: VERSION, aggregator, decryptor, population, tasks };
+        let file =
+            File { version: VERSION, aggregator, decryptor, further_decryptors, population, tasks };
         serde_json::to_string_pretty(&file).expect("JSON can hold every config") + "\n"
+    }
+
+    /// In the order of [`Descriptor::decryptors`].
+    pub fn decryptors(&self) -> impl Iterator<Item = &Endpoint> {
+        [&self.decryptor].into_iter().chain(&self.further_decryptors)
     }
 
     pub fn task(&self, name: &str) -> Option<&Task> {
@@ -71,6 +84,8 @@ pub enum ConfigError {
     Edited(String),
     #[error("task {0} appears twice")]
     Repeated(String),
+    #[error("it needs an address for each of the population's {0} decryptors")]
+    Decryptors(usize),
 }
 
 /// Read first, because another version may have any other fields.
@@ -85,6 +100,8 @@ struct File {
     version: u32,
     aggregator: Endpoint,
     decryptor: Endpoint,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    further_decryptors: Vec<Endpoint>,
     population: Descriptor,
     tasks: Vec<PinnedTask>,
 }

@@ -1,15 +1,15 @@
-use std::fmt;
+use std::collections::HashSet;
 
 use ed25519_dalek::VerifyingKey;
 use heli_crypto::{Canonical, Digest};
-use heli_task::{Definition, Epsilon, Policy, Task};
+use heli_task::{Definition, Epsilon, MAX_DECRYPTORS, Policy, Task};
 use serde::{Deserialize, Serialize};
 
-use crate::{Reason, Refusal, fixed, proto, required};
+use crate::{Reason, Refusal, Role, fixed, proto, required};
 
 const MAX_CLAIM_BYTES: usize = 512;
 
-/// What clients and both servers agree on about a population. Its hash is the population's id.
+/// What clients and all servers agree on about a population. Its hash is the population's id.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Descriptor {
@@ -19,22 +19,44 @@ pub struct Descriptor {
     pub floor: Policy,
     pub aggregator: KeyHolder,
     pub decryptor: KeyHolder,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further_decryptors: Vec<KeyHolder>,
 }
 
 impl Descriptor {
     pub fn id(&self) -> Digest {
         let out = Canonical::new("population").bytes(self.nonce).bytes(&self.issuer);
-        let holders = [&self.aggregator, &self.decryptor];
+        let holders = Vec::from_iter(self.roles().map(|role| self.holder(role)));
         let encode = |out: Canonical, holder: &&KeyHolder| {
             out.bytes(holder.signing_key).bytes(&holder.audience)
         };
         self.floor.encode(out).list(&holders, encode).digest()
     }
 
+    pub fn decryptor_count(&self) -> usize {
+        1 + self.further_decryptors.len()
+    }
+
+    pub fn decryptors(&self) -> impl Iterator<Item = Role> + Clone + use<> {
+        Role::decryptors(self.decryptor_count())
+    }
+
+    /// The aggregator, and then the decryptors.
+    pub fn roles(&self) -> impl Iterator<Item = Role> + Clone + use<> {
+        Role::all(self.decryptor_count())
+    }
+
+    pub fn role_of(&self, signing_key: &VerifyingKey) -> Option<Role> {
+        self.roles().find(|role| self.holder(*role).signing_key == signing_key.to_bytes())
+    }
+
+    /// # Panics
+    /// Unless `role` is one of [`Self::roles`].
     pub fn holder(&self, role: Role) -> &KeyHolder {
         match role {
             Role::Aggregator => &self.aggregator,
             Role::Decryptor => &self.decryptor,
+            Role::Further(index) => &self.further_decryptors[index],
         }
     }
 
@@ -62,9 +84,13 @@ impl Descriptor {
     }
 
     pub fn check(&self) -> Result<(), Refusal> {
-        let Self { issuer, floor, aggregator, decryptor, .. } = self;
-        floor.check().map_err(Refusal::invalid)?;
-        for claim in [issuer, &aggregator.audience, &decryptor.audience] {
+        self.floor.check().map_err(Refusal::invalid)?;
+        if self.decryptor_count() > MAX_DECRYPTORS {
+            let message = format!("a population has at most {MAX_DECRYPTORS} decryptors");
+            return Err(Refusal::invalid(message));
+        }
+        let holders = self.roles().map(|role| self.holder(role));
+        for claim in holders.clone().map(|holder| &holder.audience).chain([&self.issuer]) {
             if claim.is_empty() || claim.len() > MAX_CLAIM_BYTES || claim.contains(char::is_control)
             {
                 return Err(Refusal::invalid(format!(
@@ -72,30 +98,31 @@ impl Descriptor {
                 )));
             }
         }
-        for holder in [aggregator, decryptor] {
-            if !VerifyingKey::from_bytes(&holder.signing_key).is_ok_and(|key| !key.is_weak()) {
+        let (mut audiences, mut keys) = (HashSet::new(), HashSet::new());
+        for KeyHolder { signing_key, audience } in holders {
+            if !VerifyingKey::from_bytes(signing_key).is_ok_and(|key| !key.is_weak()) {
                 return Err(Refusal::invalid("a signing key is not an Ed25519 public key"));
             }
-        }
-        if aggregator.audience == decryptor.audience
-            || aggregator.signing_key == decryptor.signing_key
-        {
-            return Err(Refusal::invalid(
-                "the two servers need different audiences and signing keys, \
-                 or one could replay a credential at the other",
-            ));
+            if !audiences.insert(audience) || !keys.insert(signing_key) {
+                return Err(Refusal::invalid(
+                    "the servers need different audiences and signing keys, \
+                     or one could replay a credential at another",
+                ));
+            }
         }
         Ok(())
     }
 
-    /// Refuses a credential unless, of the two servers, its `audiences` name `role` alone.
+    /// Refuses a credential unless, of all the servers, its `audiences` name `role` alone.
     pub fn check_audience(&self, role: Role, audiences: &Audiences) -> Result<(), Refusal> {
-        let (own, other) = (&self.holder(role).audience, &self.holder(role.other()).audience);
-        if audiences.contains(own) && !audiences.contains(other) {
+        let is_named = |role: &Role| audiences.contains(&self.holder(*role).audience);
+        if self.roles().filter(is_named).eq([role]) {
             return Ok(());
         }
-        let message =
-            format!("the {role}'s credential must have the audience {own:?}, and not {other:?}");
+        let own = &self.holder(role).audience;
+        let message = format!(
+            "the {role}'s credential must have the audience {own:?}, and no other server's"
+        );
         Err(Refusal::new(Reason::WrongAudience, message))
     }
 }
@@ -125,6 +152,9 @@ impl TryFrom<proto::Descriptor> for Descriptor {
             },
             aggregator: holder("aggregator", message.aggregator)?,
             decryptor: holder("decryptor", message.decryptor)?,
+            further_decryptors: (message.further_decryptors.into_iter())
+                .map(|further| holder("further_decryptors", Some(further)))
+                .collect::<Result<_, _>>()?,
         };
         descriptor.check()?;
         Ok(descriptor)
@@ -144,6 +174,11 @@ impl From<Descriptor> for proto::Descriptor {
             max_epsilon: descriptor.floor.epsilon.map(f64::from),
             aggregator: holder(descriptor.aggregator),
             decryptor: holder(descriptor.decryptor),
+            further_decryptors: descriptor
+                .further_decryptors
+                .into_iter()
+                .flat_map(holder)
+                .collect(),
         }
     }
 }
@@ -172,32 +207,4 @@ pub struct KeyHolder {
     #[serde(with = "hex")]
     pub signing_key: [u8; 32],
     pub audience: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Aggregator,
-    Decryptor,
-}
-
-impl Role {
-    pub fn other(self) -> Self {
-        match self {
-            Self::Aggregator => Self::Decryptor,
-            Self::Decryptor => Self::Aggregator,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Aggregator => "aggregator",
-            Self::Decryptor => "decryptor",
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
-    }
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to Heli and has no stable API. The `.proto` files are the contract.
 
+mod answer;
 mod application;
 mod bearer;
 mod client_config;
@@ -14,18 +15,21 @@ mod private_toml;
 pub mod proto;
 mod refusal;
 mod release;
+mod role;
 mod sealed;
 mod ticket;
 
+pub use answer::WrongRelease;
 pub use application::Application;
 pub use bearer::Bearer;
 pub use client_config::{ClientConfig, ConfigError};
-pub use descriptor::{Audiences, Descriptor, KeyHolder, Role};
+pub use descriptor::{Audiences, Descriptor, KeyHolder};
 pub use endpoint::{Endpoint, EndpointError, Handshake, check_roots};
 pub use field::{fixed, name, optional_name, required};
 pub use private_toml::{TomlError, parse_private_toml};
 pub use proto::Reason;
 pub use refusal::Refusal;
 pub use release::ReleaseRequest;
+pub use role::Role;
 pub use sealed::{Header, ReportKey, SealedReport};
 pub use ticket::Ticket;

@@ -3,8 +3,10 @@ use heli_task::Outcome;
 use crate::{Refusal, name, proto};
 
 impl From<Outcome> for proto::Outcome {
-    fn from(Outcome { round, participants, dropouts, weight, totals }: Outcome) -> Self {
-        Self { round: round.to_string(), participants, dropouts, weight, totals }
+    fn from(
+        Outcome { round, participants, dropouts, weight, totals, decryptors }: Outcome,
+    ) -> Self {
+        Self { round: round.to_string(), participants, dropouts, weight, totals, decryptors }
     }
 }
 
@@ -12,7 +14,14 @@ impl TryFrom<proto::Outcome> for Outcome {
     type Error = Refusal;
 
     fn try_from(message: proto::Outcome) -> Result<Self, Refusal> {
-        let proto::Outcome { round, participants, dropouts, weight, totals } = message;
-        Ok(Self { round: name("round", &round)?, participants, dropouts, weight, totals })
+        let proto::Outcome { round, participants, dropouts, weight, totals, decryptors } = message;
+        Ok(Self {
+            round: name("round", &round)?,
+            participants,
+            dropouts,
+            weight,
+            totals,
+            decryptors,
+        })
     }
 }

@@ -40,7 +40,7 @@ impl Header {
 
     /// The exact size of a sealed report with this header.
     pub fn sealed_len(&self, task: &Task) -> usize {
-        self.encode().len() + NONCE_BYTES + task.definition().circuit().report_len() + TAG_BYTES
+        self.encode().len() + NONCE_BYTES + task.definition().report_len() + TAG_BYTES
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -81,7 +81,7 @@ impl<'a> SealedReport<'a> {
 
     /// Returns the ciphertext and its proof. A report of the wrong size is refused unread.
     pub fn open(&self, task: &Task, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
-        let expected = task.definition().circuit().report_len() + TAG_BYTES;
+        let expected = task.definition().report_len() + TAG_BYTES;
         if self.sealed.len() != expected {
             let is_long = self.sealed.len() > expected;
             let reason = if is_long { Reason::TooLarge } else { Reason::MalformedReport };

@@ -2,9 +2,9 @@ use ed25519_dalek::{Signer, SigningKey};
 use heli_crypto::{Canonical, Digest, EncodedCommitment, Slot, Weight};
 
 use crate::field::is_signed_by;
-use crate::{Descriptor, Reason, Refusal, fixed, proto, required};
+use crate::{Descriptor, Reason, Refusal, Role, fixed, proto, required};
 
-/// The decryptor's word that a slot belongs to one identity and one device.
+/// A decryptor's word that a slot belongs to one identity and one device.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket {
     pub slot: Slot,
@@ -31,8 +31,23 @@ impl Ticket {
         }
     }
 
-    pub fn verify(message: &proto::Ticket, population: &Descriptor) -> Result<Self, Refusal> {
-        let ticket = Self {
+    pub fn verify(
+        message: &proto::Ticket,
+        population: &Descriptor,
+        signer: Role,
+    ) -> Result<Self, Refusal> {
+        let ticket = Self::unverified(message)?;
+        let signed = ticket.signed(population.id());
+        if !is_signed_by(&population.holder(signer).signing_key, &signed, &message.signature) {
+            let message = format!("the ticket is not signed by this population's {signer}");
+            return Err(Refusal::new(Reason::InvalidTicket, message));
+        }
+        Ok(ticket)
+    }
+
+    /// For a caller that checks the signature on [`Self::signed`] by itself.
+    pub fn unverified(message: &proto::Ticket) -> Result<Self, Refusal> {
+        Ok(Self {
             slot: message.slot,
             identity_hash: Digest(fixed("identity_hash", &message.identity_hash)?),
             device_key: fixed("device_key", &message.device_key)?,
@@ -41,16 +56,40 @@ impl Ticket {
                 &message.share_commitment,
             )?),
             weight: required("weight", Weight::new(message.weight))?,
-        };
-        let signed = ticket.signed(population.id());
-        if !is_signed_by(&population.decryptor.signing_key, &signed, &message.signature) {
-            let message = "the ticket is not signed by this population's decryptor";
-            return Err(Refusal::new(Reason::InvalidTicket, message));
-        }
-        Ok(ticket)
+        })
     }
 
-    fn signed(&self, population: Digest) -> Canonical {
+    /// Whether two decryptors vouch for the same binding.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        *self == Self { share_commitment: self.share_commitment, ..*other }
+    }
+
+    /// One client's verified tickets, without what its row of the roster has.
+    pub fn pack(tickets: &[proto::Ticket]) -> Vec<u8> {
+        let own = tickets.iter().flat_map(|ticket| [&ticket.share_commitment, &ticket.signature]);
+        let shared = tickets.first().map(|ticket| &ticket.identity_hash);
+        shared.into_iter().chain(own).flatten().copied().collect()
+    }
+
+    pub fn unpack(
+        packed: &[u8],
+        slot: Slot,
+        device_key: &[u8],
+        weight: Weight,
+    ) -> Vec<proto::Ticket> {
+        let (identity_hash, rest) = packed.split_at_checked(32).unwrap_or_default();
+        let ticket = |own: &[u8; 96]| proto::Ticket {
+            slot,
+            identity_hash: identity_hash.into(),
+            device_key: device_key.into(),
+            share_commitment: own[..32].into(),
+            weight: weight.get(),
+            signature: own[32..].into(),
+        };
+        rest.as_chunks().0.iter().map(ticket).collect()
+    }
+
+    pub fn signed(&self, population: Digest) -> Canonical {
         Canonical::new("ticket")
             .bytes(population)
             .number(self.slot.into())

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use heli_admin::{Admin, Profile, TrialIssuer};
 use heli_api::Role;
-use heli_task::Name;
+use heli_task::{MAX_DECRYPTORS, Name};
 
 /// Where the commands that talk to a cluster find it.
 #[derive(clap::Args)]
@@ -58,22 +58,26 @@ impl Settings {
     }
 }
 
-/// For the commands that either server's operator runs.
+/// For the commands that any server's operator runs.
 #[derive(clap::Args)]
 pub(crate) struct ServerChoice {
-    /// Which server [default: the aggregator if the config has its token, else the decryptor]
-    #[arg(long, value_parser = ["aggregator", "decryptor"])]
-    server: Option<String>,
+    /// aggregator, decryptor, decryptor-2... [default: the first whose token the config has]
+    #[arg(long)]
+    pub(crate) server: Option<Role>,
 }
 
 impl ServerChoice {
     pub(crate) fn role(&self, profile: &Profile) -> Role {
-        let is_aggregator = self
-            .server
-            .as_ref()
-            .map_or(profile.aggregator.token.is_some(), |server| server == "aggregator");
-        if is_aggregator { Role::Aggregator } else { Role::Decryptor }
+        let has_token =
+            |role: &Role| profile.server(*role).is_ok_and(|server| server.token.is_some());
+        self.server.or_else(|| profile.roles().find(has_token)).unwrap_or(Role::Decryptor)
     }
+}
+
+/// For the commands that start a cluster.
+pub(crate) fn decryptor_count(text: &str) -> Result<usize, String> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_DECRYPTORS).contains(count));
+    count.ok_or_else(|| format!("expected 1 to {MAX_DECRYPTORS}"))
 }
 
 pub(crate) fn trial_issuer(profile: &Profile) -> anyhow::Result<&TrialIssuer> {

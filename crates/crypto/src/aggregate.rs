@@ -1,6 +1,7 @@
 use curve25519_dalek::RistrettoPoint;
 
 use crate::group::{WORD, decode_point, encode_points};
+use crate::weights::vartime_times;
 use crate::{
     DecodeError, KeyCommitment, Mask, Round, TotalsNotFound, VerifiedReport, Weight, dlog,
 };
@@ -27,15 +28,9 @@ impl Aggregate {
 
     /// Adds `report` as if it had been sent `weight` times. Its time shows the weight.
     pub fn vartime_add_weighted(&mut self, report: &VerifiedReport, weight: Weight) {
-        let (claim, weight) = (report.claim(), weight.get());
-        let times = |point: &RistrettoPoint| {
-            (0..weight.ilog2()).rev().fold(*point, |sum, bit| match weight >> bit & 1 {
-                0 => sum + sum,
-                _ => sum + sum + point,
-            })
-        };
-        let elements: Vec<_> = claim.elements.iter().map(times).collect();
-        self.add_points(KeyCommitment(times(&claim.commitment.0)), &elements);
+        let claim = report.claim();
+        let elements = claim.elements.iter().map(|element| vartime_times(element, weight));
+        self.add_points(claim.commitment.vartime_times(weight), &Vec::from_iter(elements));
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -57,17 +52,28 @@ impl Aggregate {
     /// Removes every key holder's mask, and finds the total of each of the circuit's outputs,
     /// with their noise. `weight` is that of all the participants, or else their number.
     pub fn open(
-        mut self,
+        self,
         round: &Round,
         masks: &[Mask],
         weight: u64,
     ) -> Result<Vec<i64>, TotalsNotFound> {
-        for Mask(mask) in masks {
-            for (element, mask) in self.elements.iter_mut().zip(mask) {
+        dlog::vartime_totals(&round.circuit, &self.unmask(masks), weight, masks.len() as u64)
+    }
+
+    /// Whether [`Self::open`] would find `totals`, without its search.
+    pub fn opens_to(self, round: &Round, masks: &[Mask], totals: &[i64]) -> bool {
+        totals.len() == round.circuit.output_count()
+            && self.unmask(masks)
+                == dlog::vartime_elements(&round.circuit, totals, masks.len() as u64)
+    }
+
+    pub(crate) fn unmask(mut self, masks: &[Mask]) -> Vec<RistrettoPoint> {
+        for mask in masks {
+            for (element, mask) in self.elements.iter_mut().zip(&mask.elements) {
                 *element -= mask;
             }
         }
-        dlog::vartime_totals(&round.circuit, &self.elements, weight, masks.len() as u64)
+        self.elements
     }
 
     pub fn encode(&self) -> Vec<u8> {

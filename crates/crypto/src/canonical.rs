@@ -1,6 +1,6 @@
 use std::fmt;
 
-use curve25519_dalek::RistrettoPoint;
+use curve25519_dalek::{RistrettoPoint, Scalar};
 use sha2::{Digest as _, Sha256, Sha512};
 use zeroize::Zeroize;
 
@@ -37,6 +37,10 @@ impl Canonical {
 
     pub fn digest(&self) -> Digest {
         Digest(Sha256::digest(&self.0).into())
+    }
+
+    pub(crate) fn to_scalar(&self) -> Scalar {
+        Scalar::from_bytes_mod_order_wide(&Sha512::digest(&self.0).into())
     }
 
     pub(crate) fn to_point(&self) -> RistrettoPoint {

@@ -9,6 +9,7 @@ use std::{iter, thread};
 use curve25519_dalek::traits::VartimeMultiscalarMul;
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
+use crate::form::scalar;
 use crate::group::{G, G2};
 use crate::{Circuit, TotalsNotFound};
 
@@ -56,6 +57,21 @@ pub(crate) fn vartime_totals(
         }
     }
     Ok(totals)
+}
+
+/// The inverse of [`vartime_totals`].
+pub(crate) fn vartime_elements(
+    circuit: &Circuit,
+    totals: &[i64],
+    masks: u64,
+) -> Vec<RistrettoPoint> {
+    let value =
+        |output: usize| scalar(totals[output]) - Scalar::from(masks * circuit.noise_bounds[output]);
+    let values = circuit
+        .elements
+        .iter()
+        .map(|element| [value(element.u), element.v.map_or(Scalar::ZERO, value)]);
+    values.map(|values| RistrettoPoint::vartime_multiscalar_mul(values, [*G, *G2])).collect()
 }
 
 /// The candidates `0..=u` by `0..=v` for one element.

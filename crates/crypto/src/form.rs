@@ -39,6 +39,11 @@ impl Form {
         }
     }
 
+    pub(crate) fn times(&self, factor: i64) -> Self {
+        let scaled = |term: &Term| Term { coefficient: factor * term.coefficient, ..*term };
+        Self { constant: factor * self.constant, terms: self.terms.iter().map(scaled).collect() }
+    }
+
     /// `F(w)`, for wires that satisfy the circuit.
     pub(crate) fn value(&self, wires: &[u64]) -> u64 {
         self.terms.iter().fold(self.constant.cast_unsigned(), |sum, term| {
@@ -74,7 +79,7 @@ impl<'a> Sum<&'a Self> for Form {
     }
 }
 
-fn scalar(integer: i64) -> Scalar {
+pub(crate) fn scalar(integer: i64) -> Scalar {
     let size = Scalar::from(integer.unsigned_abs());
     if integer < 0 { -size } else { size }
 }

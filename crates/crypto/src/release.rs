@@ -55,13 +55,18 @@ impl Round {
 }
 
 /// `M_j = k_S*H_j` with a key holder's noise, known to be right.
-pub struct Mask(pub(crate) Vec<RistrettoPoint>);
+pub struct Mask {
+    pub(crate) elements: Vec<RistrettoPoint>,
+    /// Each `E_j`, if it is re-encrypted.
+    pub(crate) ephemerals: Vec<RistrettoPoint>,
+}
 
 impl Mask {
-    /// The caller's own mask, which needs no proof.
+    /// The caller's own mask, which needs no proof. It is never re-encrypted.
     pub fn own(round: &Round, key_sum: &Key, noise: &Noise) -> Self {
         let circuit = round.circuit.for_release();
-        Self(proof::encrypt(round, circuit, key_sum, noise.wires(circuit)))
+        let elements = proof::encrypt(round, circuit, key_sum, noise.wires(circuit));
+        Self { elements, ephemerals: Vec::new() }
     }
 
     /// Checks another holder's release against the sum of its share commitments over `set`.
@@ -77,7 +82,8 @@ impl Mask {
         for verdict in proof::vartime_verify(round, circuit, [&claim], rng) {
             verdict?;
         }
-        Ok(Self(claim.elements))
+        let ephemerals = claim.addendum.map(|addendum| addendum.points).unwrap_or_default();
+        Ok(Self { elements: claim.elements, ephemerals })
     }
 }
 

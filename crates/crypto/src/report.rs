@@ -24,6 +24,13 @@ impl Round {
         proof::prove(&self.statement(slot), key, &witness.0, rng)
     }
 
+    /// The hiding commitment that this round's report of `witness` would carry.
+    ///
+    /// Two of them for one round would show the difference of their values.
+    pub fn record(&self, key: &Key, witness: &Witness) -> [u8; 32] {
+        proof::record(self, key, &witness.0).0.compress().0
+    }
+
     pub(crate) fn statement(&self, slot: Slot) -> Statement<'_> {
         Statement { round: self, circuit: &self.circuit, subject: Subject::Report(slot) }
     }
@@ -45,6 +52,11 @@ impl Report {
     ) -> Result<Self, DecodeError> {
         let claim = Claim::decode(&round.statement(slot), commitment, bytes)?;
         Ok(Self { slot, claim })
+    }
+
+    /// The [record](Round::record) in the `bytes` of a report whose circuit is tied to one.
+    pub fn record_in(bytes: &[u8]) -> Option<&[u8; 32]> {
+        bytes.as_chunks().0.iter().nth_back(2)
     }
 }
 

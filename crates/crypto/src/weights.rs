@@ -2,10 +2,10 @@
 
 use std::num::NonZero;
 
-use curve25519_dalek::Scalar;
+use curve25519_dalek::{RistrettoPoint, Scalar};
 use roaring::RoaringBitmap;
 
-use crate::{Key, Slot, SlotSet};
+use crate::{Key, KeyCommitment, Slot, SlotSet};
 
 /// How many times a client counts in a weighted task.
 pub type Weight = NonZero<u32>;
@@ -42,4 +42,19 @@ impl Weights {
         let planes = self.planes.iter().enumerate().filter(|(_, plane)| !plane.is_empty());
         planes.map(|(bit, plane)| (1 << bit, plane))
     }
+}
+
+impl KeyCommitment {
+    #[must_use]
+    pub fn vartime_times(&self, weight: Weight) -> Self {
+        Self(vartime_times(&self.0, weight))
+    }
+}
+
+/// Free for a weight of 1, unlike a scalar multiplication.
+pub(crate) fn vartime_times(point: &RistrettoPoint, weight: Weight) -> RistrettoPoint {
+    (0..weight.ilog2()).rev().fold(*point, |sum, bit| match weight.get() >> bit & 1 {
+        0 => sum + sum,
+        _ => sum + sum + point,
+    })
 }

@@ -1,4 +1,4 @@
-//! Both services as processes of their own, each on its own database.
+//! The services as processes of their own, each on its own database.
 
 use std::env;
 use std::fs::{self, DirBuilder, File};
@@ -65,8 +65,17 @@ impl Cluster {
         })
     }
 
-    /// Starts both services as `PROGRAM serve ROLE`, with one population that a trial issuer admits.
+    /// Starts the services as `PROGRAM serve ROLE`, with one population that a trial issuer admits.
     pub async fn start(&mut self, program: &Path) -> anyhow::Result<Admin> {
+        self.start_with(program, None).await
+    }
+
+    /// By default it has as many decryptors as it had, or one.
+    pub async fn start_with(
+        &mut self,
+        program: &Path,
+        decryptors: Option<usize>,
+    ) -> anyhow::Result<Admin> {
         let path = self.profile_path();
         let last = path
             .exists()
@@ -74,10 +83,20 @@ impl Cluster {
             .transpose()
             .with_context(|| format!("cannot read {}", path.display()))?;
 
+        let had = last.as_ref().map(|last| 1 + last.further_decryptors.len());
+        let decryptors = decryptors.or(had).unwrap_or(1);
+        if let Some(had) = had.filter(|had| *had != decryptors) {
+            anyhow::bail!(
+                "this cluster's number of decryptors is {had}, for good; pick another folder"
+            );
+        }
         let mut profile = Profile::new(
             self.serve(program, Role::Aggregator).await?,
             self.serve(program, Role::Decryptor).await?,
         );
+        for role in Role::decryptors(decryptors).skip(1) {
+            profile.further_decryptors.push(self.serve(program, role).await?);
+        }
         if let Some(last) = last {
             profile.trial_issuer = last.trial_issuer;
             profile.aggregator.results_token = last.aggregator.results_token;
@@ -89,6 +108,11 @@ impl Cluster {
 
     pub fn profile_path(&self) -> PathBuf {
         self.site.0.join("heli.toml")
+    }
+
+    /// Each running service, and the address of its metrics.
+    pub fn services(&self) -> &[(Replica, SocketAddr)] {
+        &self.replicas
     }
 
     /// A running service, and the address of its metrics.
@@ -125,7 +149,7 @@ impl Cluster {
     pub async fn destroy(mut self) -> anyhow::Result<()> {
         self.replicas.clear();
         if self.postgres.is_none() {
-            for role in [Role::Aggregator, Role::Decryptor] {
+            for role in Role::all(heli_task::MAX_DECRYPTORS) {
                 self.databases.remove(&self.database(role)?).await?;
             }
         }
@@ -133,6 +157,7 @@ impl Cluster {
     }
 
     async fn serve(&mut self, program: &Path, role: Role) -> anyhow::Result<ServerAccess> {
+        self.site.ensure_secrets(role)?;
         let last: toml::Table = fs::read_to_string(self.site.file(role, "toml"))
             .ok()
             .and_then(|text| text.parse().ok())
@@ -152,7 +177,7 @@ impl Cluster {
         drop(reserved);
 
         let replica =
-            Replica::start(program, role, &settings, &self.site.0.join(role.as_str())).await?;
+            Replica::start(program, role, &settings, &self.site.0.join(role.to_string())).await?;
         self.replicas.push((replica, metrics));
         self.site.access(role, listen)
     }

@@ -46,7 +46,7 @@ impl Replica {
 
 async fn launch(program: &Path, role: Role, stem: &Path) -> anyhow::Result<(Process, SocketAddr)> {
     let (mut command, log) = (Process::command(program), stem.with_extension("log"));
-    command.args(["serve", role.as_str(), "--config"]).arg(stem.with_extension("toml"));
+    command.args(["serve", role.service(), "--config"]).arg(stem.with_extension("toml"));
     // The environment would override the file.
     for (name, _) in env::vars_os()
         .filter(|(name, _)| name != "HELI_LOG" && name.as_encoded_bytes().starts_with(b"HELI_"))

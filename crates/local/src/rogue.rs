@@ -44,8 +44,18 @@ impl Rogue {
         let request = joining.register_request(&credential(&population.decryptor.audience))?;
         let response =
             DecryptorServiceClient::new(config.decryptor.channel()?).register(request).await;
-        let registration =
+        let mut registration =
             joining.check_registration(response.map_err(Refusal::from)?.into_inner())?;
+        for (role, endpoint) in population.decryptors().zip(config.decryptors()).skip(1) {
+            let credential = credential(&population.holder(role).audience);
+            let request = joining.further_request(&registration, role, &credential)?;
+            let response = DecryptorServiceClient::new(endpoint.channel()?).register(request).await;
+            joining.add_further(
+                &mut registration,
+                role,
+                response.map_err(Refusal::from)?.into_inner(),
+            )?;
+        }
         let request =
             joining.enroll_request(&registration, &credential(&population.aggregator.audience))?;
         let response = aggregator.enroll(request).await.map_err(Refusal::from)?;

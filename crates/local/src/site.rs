@@ -7,7 +7,7 @@ use heli_api::Role;
 
 use crate::{Authority, random_token};
 
-/// A folder with both services' certificates and secrets, made on first use.
+/// A folder with the services' certificates and secrets, made on first use.
 #[derive(Clone)]
 pub struct Site(pub PathBuf);
 
@@ -18,29 +18,38 @@ impl Site {
         if !site.roots().exists() {
             let authority = Authority::generate()?;
             for role in [Role::Aggregator, Role::Decryptor] {
-                authority.issue(&site.0.join(role.as_str()))?;
-                write_private(&site.file(role, "secret-key"), &random_token())?;
-                write_private(&site.file(role, "operator-token"), &random_token())?;
+                authority.issue(&site.0.join(role.service()))?;
+                site.ensure_secrets(role)?;
             }
             write_private(&site.roots(), &authority.pem())?;
         }
         Ok(site)
     }
 
+    pub fn ensure_secrets(&self, role: Role) -> anyhow::Result<()> {
+        let files = ["secret-key", "operator-token"].map(|secret| self.file(role, secret));
+        files
+            .iter()
+            .filter(|file| !file.exists())
+            .try_for_each(|file| write_private(file, &random_token()))
+    }
+
     /// A service's config file: TLS for gRPC, mutual between the servers, on a free port.
     pub fn settings(&self, role: Role, database_url: &str) -> toml::Table {
         let path = |path: PathBuf| toml::Value::from(path.to_string_lossy().as_ref());
         let file = |extension| path(self.file(role, extension));
+        // All decryptors are on one host, so one certificate serves them.
+        let tls = |extension| path(self.0.join(role.service()).with_extension(extension));
         let mutual_tls = match role {
             Role::Aggregator => {
                 vec![("tls_client_cert", file("crt")), ("tls_client_key", file("key"))]
             }
-            Role::Decryptor => vec![("tls_client_roots", path(self.roots()))],
+            _ => vec![("tls_client_roots", path(self.roots()))],
         };
         let settings = [
             ("listen", "127.0.0.1:0".into()),
-            ("tls_cert", file("crt")),
-            ("tls_key", file("key")),
+            ("tls_cert", tls("crt")),
+            ("tls_key", tls("key")),
             ("plaintext", vec!["database", "metrics"].into()),
             ("database_url", database_url.into()),
             ("secret_key_file", file("secret-key")),
@@ -67,6 +76,6 @@ impl Site {
     }
 
     pub fn file(&self, role: Role, extension: &str) -> PathBuf {
-        self.0.join(role.as_str()).with_extension(extension)
+        self.0.join(role.to_string()).with_extension(extension)
     }
 }

@@ -4,7 +4,7 @@ use heli_task::{Name, Policy};
 
 const POPULATION: &str = "dev";
 
-/// Gives both servers a population that a trial issuer admits, and completes `profile` for it.
+/// Gives the servers a population that a trial issuer admits, and completes `profile` for it.
 /// Run again, it keeps the population, and sets its issuer keys and release quota once more.
 pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
     let name = POPULATION.parse::<Name>()?;

@@ -31,7 +31,7 @@ CREATE TABLE populations (
     descriptor    bytea NOT NULL, -- heli.v1.Descriptor
     settings      bytea NOT NULL, -- heli.v1.PopulationSettings
     secret        bytea NOT NULL, -- sealed; every share and report key is derived from it
-    release_token bytea,          -- sealed, at the aggregator
+    release_token bytea,          -- sealed, at the aggregator: a line for each decryptor
 
     -- The issuer's keys as discovery last found them, kept to outlive its outages.
     found_keys     text,
@@ -53,6 +53,7 @@ CREATE INDEX tokens_population ON tokens (population);
 -- population's, and its page half empty, so that the new version fits beside the old.
 CREATE TABLE rosters (
     population   integer PRIMARY KEY REFERENCES populations,
+    is_assigner  boolean NOT NULL, -- whether this server is the first decryptor
     next_slot    bigint NOT NULL DEFAULT 0,
     devices      bigint NOT NULL DEFAULT 0,
     identities   bigint NOT NULL DEFAULT 0, -- the revoked included
@@ -79,11 +80,14 @@ CREATE TABLE slots (
     identity   bytea   NOT NULL, -- a hash of the subject, keyed by the population's secret
     device_key bytea   NOT NULL,
     commitment bytea,            -- at the aggregator, K for the client's whole key
+    tickets    bytea,            -- at the aggregator, to show whose share is which
     PRIMARY KEY (population, slot),
     UNIQUE (identity, device_key)
 );
 -- A weighted round reads these rows, and no others.
 CREATE INDEX heavy_slots ON slots (population, slot) INCLUDE (weight) WHERE weight <> 1;
+-- The slots that were bound after a recovery, whose shares are of that recovery's epoch.
+CREATE INDEX later_epochs ON slots (population, epoch) INCLUDE (slot) WHERE epoch <> 0;
 
 CREATE TABLE revocations (
     identity   bytea PRIMARY KEY,

@@ -22,6 +22,7 @@ mod recovery;
 mod roster;
 mod secrets;
 mod serving;
+mod shares;
 mod vault;
 mod weights;
 
@@ -40,6 +41,7 @@ pub use recovery::{check_not_barred, check_not_restored, check_releasable};
 pub use roster::{Bound, Claim, Roster};
 pub use secrets::Secrets;
 pub use serving::{Peer, Server, Services, Shedder, check_key_pair};
+pub use shares::Shares;
 pub use weights::{StoredWeight, weight_in};
 
 /// A call makes dozens of small allocations, on which the system's allocator spent a quarter of an

@@ -14,6 +14,7 @@ use crate::{Clock, Config, Metrics, Service, access, database};
 
 /// One replica's hold on its service. All lasting state is in the database.
 pub struct Node {
+    /// A decryptor may be a further one in some populations.
     pub role: Role,
     pub config: Config,
     pub pool: PgPool,
@@ -42,10 +43,11 @@ impl Node {
             .open_key(&signing_key_place(), &sealed)
             .context("this is not the database's secret key")?;
 
+        let signing_key = SigningKey::from_bytes(&seed);
         Ok(Arc::new(Self {
             role: S::ROLE,
-            populations: Populations::new(pool.clone(), vault.clone()),
-            signing_key: SigningKey::from_bytes(&seed),
+            populations: Populations::new(pool.clone(), vault.clone(), signing_key.verifying_key()),
+            signing_key,
             metrics: Metrics::new(),
             config,
             pool,

@@ -2,8 +2,9 @@ use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ed25519_dalek::VerifyingKey;
 use heli_api::proto::{self, PopulationSettings};
-use heli_api::{Descriptor, Endpoint, Reason, Refusal};
+use heli_api::{Descriptor, Endpoint, Reason, Refusal, Role};
 use heli_crypto::{Canonical, Digest};
 use heli_task::{MAX_WIRES, Name, Task};
 use moka::sync::Cache;
@@ -30,6 +31,8 @@ pub struct Population {
     pub name: String,
     pub id: Digest,
     pub descriptor: Descriptor,
+    /// This server's.
+    pub role: Role,
     pub settings: PopulationSettings,
     pub quotas: Quotas,
     pub secrets: Secrets,
@@ -55,18 +58,18 @@ impl Population {
             .ok_or_else(|| Refusal::new(Reason::QuotaExceeded, message()))
     }
 
-    /// At an aggregator, what its decryptor gave it.
-    pub fn release_token(&self) -> Result<Zeroizing<String>, Error> {
+    /// At an aggregator, what each decryptor gave it.
+    pub fn release_tokens(&self) -> Result<Zeroizing<Vec<String>>, Error> {
         let missing = || {
             Refusal::new(
                 Reason::InvalidToken,
                 "the aggregator has no release token for this population",
             )
         };
-        let token = self
+        let tokens = self
             .secrets
             .open(&release_token_place(), self.release_token.as_ref().ok_or_else(missing)?)?;
-        Ok(Zeroizing::new(String::from_utf8_lossy(&token).into()))
+        Ok(Zeroizing::new(String::from_utf8_lossy(&tokens).split('\n').map(String::from).collect()))
     }
 }
 
@@ -75,13 +78,16 @@ pub(crate) fn release_token_place() -> Canonical {
 }
 
 impl crate::Node {
-    /// At an aggregator, where a population's decryptor is.
-    pub fn decryptor(&self, settings: &PopulationSettings) -> Endpoint {
-        Endpoint {
-            url: settings.decryptor_url.clone(),
-            tls_roots: Some(settings.decryptor_tls_roots.clone()).filter(|roots| !roots.is_empty()),
+    /// At an aggregator, where a population's decryptors are.
+    pub fn decryptors(&self, settings: &PopulationSettings) -> Vec<Endpoint> {
+        let further = settings.further_decryptors.iter().map(|peer| (&peer.url, &peer.tls_roots));
+        let endpoint = |(url, roots): (&String, &String)| Endpoint {
+            url: url.clone(),
+            tls_roots: Some(roots.clone()).filter(|roots| !roots.is_empty()),
             plaintext: self.config.allows_plaintext(crate::Link::Decryptor),
-        }
+        };
+        let first = (&settings.decryptor_url, &settings.decryptor_tls_roots);
+        [first].into_iter().chain(further).map(endpoint).collect()
     }
 }
 
@@ -112,14 +118,16 @@ impl From<&PopulationSettings> for Quotas {
 pub struct Populations {
     pool: PgPool,
     vault: Arc<Vault>,
+    own_key: VerifyingKey,
     cache: Cache<Digest, Arc<Population>>,
 }
 
 impl Populations {
-    pub(crate) fn new(pool: PgPool, vault: Arc<Vault>) -> Self {
+    pub(crate) fn new(pool: PgPool, vault: Arc<Vault>, own_key: VerifyingKey) -> Self {
         Self {
             pool,
             vault,
+            own_key,
             cache: Cache::builder().max_capacity(CACHE_ENTRIES).time_to_live(CACHE_TIME).build(),
         }
     }
@@ -133,7 +141,8 @@ impl Populations {
                 .bind(id.0)
                 .fetch_optional(&self.pool)
                 .await?;
-        let population = Arc::new(row.ok_or_else(|| unknown(&id))?.open(&self.vault)?);
+        let population =
+            Arc::new(row.ok_or_else(|| unknown(&id))?.open(&self.vault, &self.own_key)?);
         // Of requests that loaded it at once, all must share one set of semaphores.
         Ok(self.cache.get_with(id, || population))
     }
@@ -176,10 +185,12 @@ struct Row {
 }
 
 impl Row {
-    fn open(self, vault: &Vault) -> Result<Population, Error> {
+    fn open(self, vault: &Vault, own_key: &VerifyingKey) -> Result<Population, Error> {
         let id = Digest(self.digest);
         let descriptor =
             proto::Descriptor::decode(&*self.descriptor).map_err(Error::corrupt("descriptor"))?;
+        let descriptor = Descriptor::try_from(descriptor).map_err(Error::corrupt("descriptor"))?;
+        let role = descriptor.role_of(own_key).ok_or("it does not name this server");
         let settings =
             PopulationSettings::decode(&*self.settings).map_err(Error::corrupt("setting"))?;
         let (jwks, keys_found_at) = match settings.issuer_keys.as_str() {
@@ -190,7 +201,8 @@ impl Row {
             row: self.id,
             name: self.name,
             id,
-            descriptor: descriptor.try_into().map_err(Error::corrupt("descriptor"))?,
+            role: role.map_err(Error::corrupt("descriptor"))?,
+            descriptor,
             quotas: Quotas::from(&settings),
             secrets: Secrets::new(&*vault.open_key(&population_place(id), &self.secret)?),
             recovered_at: self.recovered_at as u64,

@@ -125,7 +125,7 @@ impl<S: Service> Invocation<S> {
 fn command<S: Service>() -> Command {
     let file = Arg::new("config")
         .long("config")
-        .env(format!("HELI_{}_CONFIG", S::ROLE.as_str().to_uppercase()))
+        .env(format!("HELI_{}_CONFIG", S::ROLE.service().to_uppercase()))
         .value_name("FILE")
         .value_parser(value_parser!(PathBuf))
         .help("A TOML file of these settings, such as `admin_listen = \"127.0.0.1:7401\"`");

@@ -21,12 +21,13 @@ const MAX_DEVICES_PER_IDENTITY: usize = 100;
 const LIMITS: BatchLimits =
     BatchLimits { items: 512, linger: Duration::from_millis(40), workers: 3, capacity: 8192 };
 
-/// The slot that a ticket names, and the commitment to the key that it would have in `epoch`.
-#[derive(Clone, Copy)]
+/// The slot that a ticket names, with the epoch whose share it would get.
+#[derive(Clone)]
 pub struct Claim {
     pub slot: Slot,
     pub epoch: u64,
-    pub commitment: EncodedCommitment,
+    /// At the aggregator: the commitment to the client's whole key, and its packed tickets.
+    pub evidence: Option<(EncodedCommitment, Vec<u8>)>,
 }
 
 /// A committed binding.
@@ -37,6 +38,7 @@ pub struct Bound {
     #[sqlx(try_from = "i64")]
     pub epoch: u64,
     pub commitment: Option<[u8; 32]>,
+    tickets: Option<Vec<u8>>,
     #[sqlx(try_from = "StoredWeight")]
     pub weight: Weight,
     #[sqlx(try_from = "i64")]
@@ -52,8 +54,8 @@ impl Roster {
         Self(Batcher::spawn(Binder(node.clone()), LIMITS, &node.metrics, background))
     }
 
-    /// The applicant's binding. If it has none, it gets the slot that it claims, as at the
-    /// aggregator, or else the next free one. A claim that contradicts a binding is refused.
+    /// The applicant's binding. If it has none, it gets the slot that it claims, or at the
+    /// first decryptor the next free one. A claim that contradicts a binding is refused.
     pub async fn bind(
         &self,
         applicant: &Applicant,
@@ -178,7 +180,7 @@ impl Draft {
         .bind(&identities)
         .bind(population)
         .bind(Vec::from_iter(
-            requests.iter().filter_map(|request| Some(i64::from(request.claim?.slot))),
+            requests.iter().filter_map(|request| Some(i64::from(request.claim.as_ref()?.slot))),
         ))
         .fetch_all(db)
         .await?;
@@ -196,13 +198,13 @@ impl Draft {
     }
 
     fn bind(&mut self, request: &Request) -> Result<Bound, Refusal> {
-        let Request { identity, weight, device_key, claim, .. } = *request;
+        let Request { identity, weight, device_key, ref claim, .. } = *request;
         if self.revoked.contains(&identity) {
             return Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked"));
         }
         let devices = self.by_identity.get(&identity).map_or(&[][..], Vec::as_slice);
         if let Some(known) = devices.iter().find(|known| known.device_key == device_key) {
-            return match claim.is_none_or(|claim| claim.slot == known.slot) {
+            return match claim.as_ref().is_none_or(|claim| claim.slot == known.slot) {
                 true => Ok(known.clone()),
                 false => Err(Refusal::new(
                     Reason::SlotTaken,
@@ -212,11 +214,12 @@ impl Draft {
         }
         let slot = self.new_slot(request, devices.len())?;
         let first_slot = devices.first().map_or(slot, |known| known.first_slot);
-        let commitment = claim.map(|claim| claim.commitment.0);
+        let (commitment, tickets) = claim.clone().and_then(|claim| claim.evidence).unzip();
         let binding = Bound {
             slot,
             epoch: self.counts.recovered_at,
-            commitment,
+            commitment: commitment.map(|commitment| commitment.0),
+            tickets,
             weight,
             first_slot,
             identity,
@@ -244,7 +247,7 @@ impl Draft {
                 request.quota
             )));
         }
-        match request.claim {
+        match &request.claim {
             Some(claim) if self.taken.contains(&claim.slot) => {
                 Err(Refusal::new(Reason::SlotTaken, "the slot belongs to another client"))
             }
@@ -274,8 +277,8 @@ impl Draft {
              ), history AS (
                  INSERT INTO roster_history VALUES ($1, $5, $4) ON CONFLICT (population, at) DO UPDATE SET identities = $4
              )
-             INSERT INTO slots (population, joined_at, epoch, slot, first_slot, identity, device_key, commitment, weight)
-             SELECT $1, $5, $6, * FROM unnest($7, $8, $9, $10, $11, $12)",
+             INSERT INTO slots (population, joined_at, epoch, slot, first_slot, identity, device_key, commitment, weight, tickets)
+             SELECT $1, $5, $6, * FROM unnest($7, $8, $9, $10, $11, $12, $13)",
         )
         .bind(population)
         .bind(counts.next_slot)
@@ -289,6 +292,7 @@ impl Draft {
         .bind(Vec::from_iter(added().map(|new| new.device_key)))
         .bind(Vec::from_iter(added().map(|new| new.commitment)))
         .bind(Vec::from_iter(added().map(|new| StoredWeight::from(new.weight))))
+        .bind(Vec::from_iter(added().map(|new| new.tickets.as_deref())))
         .execute(db)
         .await
         .map(drop)

@@ -1,4 +1,4 @@
-//! The weights that this server recorded when clients joined. It takes none from the other.
+//! The weights that this server recorded when clients joined. It takes none from another.
 
 use futures::TryStreamExt;
 use heli_api::{Reason, Refusal};
@@ -10,7 +10,7 @@ use crate::{Error, Population};
 
 impl Population {
     /// What each slot of `set` weighs in `task`.
-    pub async fn weights(
+    pub(crate) async fn weights(
         &self,
         db: impl PgExecutor<'_>,
         task: &Task,

@@ -1,15 +1,14 @@
 use std::sync::Arc;
 
-use heli_crypto::{Canonical, Circuit, MAX_TOTAL, RangeProofs, Weight, Witness};
+use heli_crypto::{Canonical, Circuit, CollectorKey, MAX_TOTAL, RangeProofs, Weight, Witness};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::label::check_labels;
-use crate::metric::Metric;
+use crate::file::{Collector, TaskFile};
 use crate::plan::{Plan, Settings};
 use crate::schedule::Period;
 use crate::{
-    Change, Column, Laplace, Name, Outcome, Policy, RoundResult, Schedule, Span, TaskError, Time,
+    Change, Column, Laplace, Name, Outcome, Policy, Proof, RoundResult, Schedule, TaskError, Time,
     ValueError, Values, WrongTotals,
 };
 
@@ -17,7 +16,6 @@ use crate::{
 pub const MAX_FILE_BYTES: usize = 256 << 10;
 /// The largest circuit. Its report is about 400 KB.
 pub const MAX_WIRES: usize = 8192;
-const MAX_CLIENTS: u64 = 1_000_000_000;
 
 /// A task file that has passed every check, with its circuit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +79,33 @@ impl Definition {
         TaskFile { proof, ..self.file.clone() }.try_into()
     }
 
+    /// Whether its rounds are logged, and keep their transcripts.
+    pub fn is_audited(&self) -> bool {
+        self.file.audit
+    }
+
+    /// Who alone can read its results, if the aggregator cannot.
+    pub fn collector(&self) -> Option<CollectorKey> {
+        self.file.collector.map(|Collector(key)| key)
+    }
+
+    pub fn with_collector(&self, collector: CollectorKey) -> Result<Self, TaskError> {
+        TaskFile { collector: Some(Collector(collector)), ..self.file.clone() }.try_into()
+    }
+
+    pub fn audited(&self) -> Result<Self, TaskError> {
+        TaskFile { audit: true, ..self.file.clone() }.try_into()
+    }
+
+    /// If there are any, they are its only rounds, and clients commit to their values beforehand.
+    pub fn records(&self) -> &[Name] {
+        &self.file.records
+    }
+
+    pub fn rules(&self) -> &[String] {
+        &self.file.rules
+    }
+
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
         self.plan.columns.iter()
     }
@@ -96,15 +121,17 @@ impl Definition {
 
     /// Checks a client's values, and turns them into the circuit's wires.
     pub fn witness(&self, values: &Values) -> Result<Witness, ValueError> {
-        Ok(self
-            .circuit
-            .assign(&self.inputs(values)?)
-            .expect("each source has checked its own inputs"))
+        let inputs = self.inputs(values)?;
+        self.circuit.assign(&inputs).map_err(|_| {
+            let rule =
+                self.circuit.broken_rule(&inputs).expect("each source has checked its own inputs");
+            ValueError::Rule(self.file.rules[rule].clone())
+        })
     }
 
     /// Checks a client's values, and names the column of each number that a report would change.
     pub fn changes(&self, values: &Values) -> Result<Vec<(&str, Change)>, ValueError> {
-        self.inputs(values)?;
+        self.witness(values)?;
         let changes = self.plan.sources.iter().flat_map(|source| {
             source.changes(values).into_iter().map(|change| (source.columns[0].as_str(), change))
         });
@@ -122,7 +149,7 @@ impl Definition {
 
     /// Turns the totals of the circuit's outputs into a statistic for each metric.
     pub fn result(&self, outcome: &Outcome) -> Result<RoundResult, WrongTotals> {
-        let Outcome { round, participants, dropouts, weight, totals } = outcome;
+        let Outcome { round, participants, dropouts, weight, totals, decryptors } = outcome;
         let mut sizes = totals.iter().map(|total| total.unsigned_abs()).chain([*weight]);
         if totals.len() != self.circuit.output_count() || sizes.any(|size| size > MAX_TOTAL) {
             return Err(WrongTotals);
@@ -136,7 +163,7 @@ impl Definition {
             dropouts: *dropouts,
             weight: self.max_weight().map(|_| *weight),
             epsilon: self.policy().epsilon,
-            metrics: self.plan.statistics(totals, *weight),
+            metrics: self.plan.statistics(totals, *weight, *decryptors),
         })
     }
 
@@ -145,7 +172,11 @@ impl Definition {
         let out = (self.schedule.encode(out.bytes(name.as_str())))
             .number(*max_clients)
             .number(max_weight.map_or(0, Weight::get).into())
-            .bytes(proof.as_str());
+            .bytes(proof.as_str())
+            .number(self.is_audited().into())
+            .list(self.collector().as_slice(), |out, key| out.bytes(key.encode()))
+            .list(self.records(), |out, record| out.bytes(record.as_str()))
+            .list(self.rules(), |out, rule| out.bytes(rule));
         privacy.encode(out).list(metrics, |out, metric| metric.encode(out))
     }
 }
@@ -165,8 +196,10 @@ impl TryFrom<TaskFile> for Definition {
             max_clients: file.max_clients,
             max_weight: file.max_weight.map(|weight| weight.get().into()),
             epsilon: file.privacy.epsilon,
+            has_records: !file.records.is_empty(),
+            collector: file.collector.map(|Collector(key)| key),
         };
-        let (plan, circuit) = Plan::compile(&file.metrics, &settings)?;
+        let (plan, circuit) = Plan::compile(&file.metrics, &file.rules, &settings)?;
         let definition = Self { schedule, plan: Arc::new(plan), circuit: Arc::new(circuit), file };
         // The servers exchange this form, which can be longer than what its author typed.
         match definition.to_toml().len() > MAX_FILE_BYTES {
@@ -179,65 +212,5 @@ impl TryFrom<TaskFile> for Definition {
 impl From<Definition> for TaskFile {
     fn from(definition: Definition) -> Self {
         definition.file
-    }
-}
-
-/// How a report proves that its numbers are in range.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Proof {
-    #[default]
-    Bits,
-    Bulletproofs,
-}
-
-impl Proof {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Bits => "bits",
-            Self::Bulletproofs => "bulletproofs",
-        }
-    }
-
-    fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TaskFile {
-    name: Name,
-    schedule: Period,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    grace: Option<Span>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    not_before: Option<Time>,
-    max_clients: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_weight: Option<Weight>,
-    #[serde(default, skip_serializing_if = "Proof::is_default")]
-    proof: Proof,
-    privacy: Policy,
-    metrics: Vec<Metric>,
-}
-
-impl TaskFile {
-    fn check(&self) -> Result<(), String> {
-        self.privacy.check()?;
-        if !(self.privacy.min_participants.into()..=MAX_CLIENTS).contains(&self.max_clients) {
-            return Err(format!("max_clients must be from min_participants to {MAX_CLIENTS}"));
-        }
-        if self.max_weight.is_some() && self.privacy.epsilon.is_none() {
-            return Err(
-                "a task with max_weight needs an epsilon: without noise, a weighted total \
-                        can show one client's value"
-                    .into(),
-            );
-        }
-        if self.metrics.is_empty() {
-            return Err("a task needs at least one [[metrics]] table".into());
-        }
-        check_labels("metric name", self.metrics.iter().map(Metric::name))
     }
 }

@@ -25,6 +25,8 @@ pub enum TaskError {
     Invalid(String),
     #[error("metric {name:?}: {problem}")]
     Metric { name: String, problem: String },
+    #[error("rule {rule:?}: {problem}")]
+    Rule { rule: String, problem: String },
 }
 
 /// A client's values do not fit the task. No variant holds a value, because values are secret.
@@ -53,6 +55,9 @@ pub enum ValueError {
         /// How many can be true.
         max_set: usize,
     },
+    /// The values break this rule of the task.
+    #[error("the values break the rule {0:?}")]
+    Rule(String),
 }
 
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]

@@ -56,6 +56,15 @@ pub(crate) enum Metric {
         #[serde(default, skip_serializing_if = "Not::not")]
         optional: bool,
     },
+    Genotype {
+        name: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        column: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cases: Option<String>,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        optional: bool,
+    },
     Breakdown {
         name: String,
         of: String,
@@ -74,6 +83,7 @@ impl Metric {
         | Self::Flags { name, .. }
         | Self::Histogram { name, .. }
         | Self::Number { name, .. }
+        | Self::Genotype { name, .. }
         | Self::Breakdown { name, .. }
         | Self::Regression { name, .. }) = self;
         name
@@ -96,6 +106,7 @@ impl Metric {
                 let scale = Scale::new(*min, *max, decimals.unwrap_or(0), *clamp)?;
                 (Shape::Numbers { scale, length: *length }, *optional)
             }
+            Self::Genotype { optional, .. } => (Shape::Genotype, *optional),
             Self::Breakdown { .. } | Self::Regression { .. } => return Ok(None),
         };
         let columns = self.columns();
@@ -107,6 +118,7 @@ impl Metric {
         match self {
             Self::Count { name, column, .. }
             | Self::Histogram { name, column, .. }
+            | Self::Genotype { name, column, .. }
             | Self::Number { name, column, .. } => vec![column.as_ref().unwrap_or(name).clone()],
             Self::Flags { flags, .. } => flags.clone(),
             Self::Breakdown { .. } | Self::Regression { .. } => Vec::new(),
@@ -137,6 +149,9 @@ impl Metric {
                 .number(decimals.unwrap_or(0).into())
                 .number(length.unwrap_or(0) as u64)
                 .bytes([*variance, *clamp, *optional].map(u8::from)),
+            Self::Genotype { name: _, column: _, cases, optional } => {
+                out.bytes("genotype").list(cases.as_slice(), text).number((*optional).into())
+            }
             Self::Breakdown { name: _, of, by } => out.bytes("breakdown").bytes(of).bytes(by),
             Self::Regression { name: _, target, features } => {
                 out.bytes("regression").bytes(target).list(features, text)

@@ -11,8 +11,12 @@ use crate::Epsilon;
 use crate::source::Source;
 use crate::term::{Factor, Term};
 
-/// The servers that each add their own noise in full.
-pub(crate) const KEY_HOLDERS: u64 = 2;
+/// Each decryptor adds its own noise in full, as does the aggregator.
+pub const MAX_DECRYPTORS: usize = 8;
+
+/// The 95% margin of two Laplace samples' sum, in standard deviations. It falls to 1.96 as more
+/// samples mix, so this errs on the wide side.
+pub(crate) const MARGIN_IN_STDDEVS: f64 = 2.06;
 
 /// The discrete Laplace noise that one key holder adds to one total.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,13 +74,17 @@ impl Laplace {
     }
 
     /// Of all key holders' noise together.
-    pub(crate) fn stddev(&self) -> f64 {
+    pub(crate) fn stddev(&self, decryptors: u32) -> f64 {
         let rate = self.rate();
-        (2.0 * KEY_HOLDERS as f64 * (-rate).exp()).sqrt() / -(-rate).exp_m1()
+        (2.0 * (1.0 + f64::from(decryptors)) * (-rate).exp()).sqrt() / -(-rate).exp_m1()
     }
 
-    /// The least distance within which both key holders' noise together stays 95% of the time.
-    pub(crate) fn margin(&self) -> f64 {
+    /// A distance within which all key holders' noise together stays 95% of the time. For two
+    /// of them it is the least.
+    pub(crate) fn margin(&self, decryptors: u32) -> f64 {
+        if decryptors != 1 {
+            return (MARGIN_IN_STDDEVS * self.stddev(decryptors)).ceil();
+        }
         let rate = self.rate();
         let (q, one_less_q) = ((-rate).exp(), -(-rate).exp_m1());
         let at_least = |k: f64| {

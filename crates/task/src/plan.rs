@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use heli_crypto::{Bounded, Circuit, CircuitBuilder, MAX_TOTAL, RangeProofs};
+use heli_crypto::{Bounded, Circuit, CircuitBuilder, CollectorKey, MAX_TOTAL, RangeProofs};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::column::Columns;
 use crate::metric::Metric;
-use crate::noise::{self, KEY_HOLDERS, Laplace};
+use crate::noise::{self, Laplace, MAX_DECRYPTORS};
 use crate::question::{Question, Resolver};
+use crate::rule::{Rule, TOO_WIDE};
 use crate::source::{Source, Wires};
 use crate::term::{Factor, Term};
 use crate::{Epsilon, MAX_WIRES, TaskError};
@@ -22,6 +23,8 @@ pub(crate) struct Settings {
     pub(crate) max_clients: u64,
     pub(crate) max_weight: Option<u64>,
     pub(crate) epsilon: Option<Epsilon>,
+    pub(crate) has_records: bool,
+    pub(crate) collector: Option<CollectorKey>,
 }
 
 /// What a circuit's inputs and outputs mean.
@@ -41,12 +44,17 @@ pub(crate) struct Plan {
 impl Plan {
     pub(crate) fn compile(
         metrics: &[Metric],
+        rules: &[String],
         settings: &Settings,
     ) -> Result<(Self, Circuit), TaskError> {
         let mut plan = Self { is_weighted: settings.max_weight.is_some(), ..Self::default() };
         let mut layout =
             Layout { builder: CircuitBuilder::new(settings.proof), ..Layout::default() };
-        plan.resolve(metrics, &mut layout)?;
+        plan.resolve(metrics, rules, &mut layout)?;
+        if settings.has_records {
+            layout.builder.tie_to_record();
+        }
+        settings.collector.into_iter().for_each(|collector| layout.builder.release_to(collector));
 
         let (mut maxima, mut owners) = (Vec::new(), Vec::new());
         for (name, question) in &plan.questions {
@@ -69,7 +77,7 @@ impl Plan {
             bounds = plan.noise.iter().map(Laplace::bound).collect();
         }
         for ((max, bound), owner) in maxima.iter().zip(&bounds).zip(owners) {
-            let noise = 2 * u128::from(KEY_HOLDERS) * u128::from(*bound);
+            let noise = 2 * (1 + MAX_DECRYPTORS as u128) * u128::from(*bound);
             if max * u128::from(settings.max_clients) + noise > MAX_TOTAL.into() {
                 return Err(too_wide(owner));
             }
@@ -81,7 +89,12 @@ impl Plan {
         }
     }
 
-    fn resolve(&mut self, metrics: &[Metric], layout: &mut Layout) -> Result<(), TaskError> {
+    fn resolve(
+        &mut self,
+        metrics: &[Metric],
+        rules: &[String],
+        layout: &mut Layout,
+    ) -> Result<(), TaskError> {
         let mut by_name = HashMap::new();
         for metric in metrics {
             let source = metric.source().map_err(fault(metric))?;
@@ -96,6 +109,13 @@ impl Plan {
                 return Err(TaskError::TooManyFigures);
             }
             self.questions.insert(metric.name().to_owned(), question);
+        }
+        for text in rules {
+            let fault = |problem| TaskError::Rule { rule: text.clone(), problem };
+            let rule =
+                Rule::parse(text, &self.sources, &|name| resolver.operand(name)).map_err(fault)?;
+            layout.rule(&rule).ok_or_else(|| fault(TOO_WIDE.into()))?;
+            layout.check_size()?;
         }
         Ok(())
     }
@@ -144,6 +164,13 @@ impl Layout {
         let product = self.builder.product(&rest, &last)?;
         self.products.insert(term.clone(), product.clone());
         Some(product)
+    }
+
+    fn rule(&mut self, Rule { sum, is_equality }: &Rule) -> Option<()> {
+        let terms = sum.iter().filter(|(term, _)| !term.factors().is_empty());
+        let terms: Option<Vec<_>> =
+            terms.map(|(term, coefficient)| Some((*coefficient, self.value(term)?))).collect();
+        self.builder.rule(sum.get(&Term::default()).copied().unwrap_or(0), &terms?, *is_equality)
     }
 
     fn check_size(&self) -> Result<(), TaskError> {

@@ -16,9 +16,13 @@ impl Definition {
     }
 
     /// The result of `clients` of weight 1, whose values are independent, uniform and never missing.
-    pub fn forecast(&self, clients: u32) -> IndexMap<String, Statistic> {
+    pub fn forecast(&self, clients: u32, decryptors: u32) -> IndexMap<String, Statistic> {
         let total = |term| (self.plan.expectation(term) * f64::from(clients)).round() as i64;
-        self.plan.statistics(&Vec::from_iter(self.plan.outputs.iter().map(total)), clients.into())
+        self.plan.statistics(
+            &Vec::from_iter(self.plan.outputs.iter().map(total)),
+            clients.into(),
+            decryptors,
+        )
     }
 }
 

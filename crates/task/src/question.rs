@@ -25,6 +25,11 @@ pub(crate) enum Question {
         variable: Variable,
         variance: bool,
     },
+    Genotype {
+        source: usize,
+        /// A count.
+        cases: Option<usize>,
+    },
     Breakdown {
         of: Box<Self>,
         by: usize,
@@ -64,12 +69,34 @@ impl Resolver<'_> {
             )),
             Metric::Breakdown { of, by, .. } => self.breakdown(of, by, depth),
             Metric::Regression { target, features, .. } => self.regression(target, features),
+            Metric::Genotype { cases, .. } => Ok(Question::Genotype {
+                source: source?,
+                cases: cases.as_deref().map(|cases| self.cases(cases)).transpose()?,
+            }),
             Metric::Count { .. } => Ok(Question::Count(source?)),
             Metric::Flags { .. } | Metric::Histogram { .. } => Ok(Question::Counts(source?)),
             Metric::Number { variance, .. } => {
                 Ok(Question::Number { variable: self.variable(name)?, variance: *variance })
             }
         }
+    }
+
+    /// The source of a count, a single number or a flag, and its place in it.
+    pub(crate) fn operand(&self, name: &str) -> Option<(usize, usize)> {
+        let source = self.metrics.get(name).and_then(|(_, source)| *source);
+        match source.map(|source| (source, &self.sources[source].shape)) {
+            Some((source, Shape::Count)) => Some((source, TRUE)),
+            Some((source, Shape::Numbers { length: None, .. })) => Some((source, 0)),
+            _ => self.sources.iter().enumerate().find_map(|(index, source)| {
+                let place = source.columns.iter().position(|flag| flag == name)?;
+                matches!(source.shape, Shape::Flags { .. }).then_some((index, place))
+            }),
+        }
+    }
+
+    fn cases(&self, name: &str) -> Result<usize, String> {
+        let count = self.source(name)?.filter(|source| self.sources[*source].shape == Shape::Count);
+        count.ok_or_else(|| format!("`cases` must be a count, unlike {name:?}"))
     }
 
     fn breakdown(&self, of: &str, by: &str, depth: usize) -> Result<Question, String> {
@@ -118,6 +145,7 @@ impl Question {
     pub(crate) fn size(&self, sources: &[Source]) -> usize {
         match self {
             Self::Count(source) | Self::Counts(source) => sources[*source].len(),
+            Self::Genotype { cases, .. } => 6 + cases.map_or(0, |_| 17),
             Self::Number { variable, variance } => {
                 sources[variable.source].len() * (2 << usize::from(*variance))
             }
@@ -134,6 +162,7 @@ impl Question {
             Self::Count(source) | Self::Counts(source) => {
                 sources[*source].is_choice().then_some(*source)
             }
+            Self::Genotype { source, .. } => Some(*source),
             _ => None,
         }
     }
@@ -157,6 +186,13 @@ impl Question {
                 let squares = each(source).enumerate().filter(|_| variance);
                 let squares = squares.map(|(index, term)| term.times(sources, source, index));
                 each(source).chain(squares).chain([group.if_present(sources, source)]).collect()
+            }
+            &Self::Genotype { source, cases } => {
+                let by_group =
+                    cases.map(|by| Self::Breakdown { of: Box::new(Self::Counts(source)), by });
+                each(source)
+                    .chain(by_group.iter().flat_map(|by| by.terms(sources, group)))
+                    .collect()
             }
             Self::Breakdown { of, by } => each(*by)
                 .flat_map(|group| iter::once(group.clone()).chain(of.terms(sources, &group)))

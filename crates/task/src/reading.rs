@@ -45,6 +45,11 @@ impl Source {
             (Shape::Edges(edges), Kind::Number(number)) if number.is_finite() => {
                 inputs.push(edges.iter().map(|edge| u64::from(number >= edge)).sum());
             }
+            (Shape::Genotype, Kind::Number(copies)) => {
+                let whole = *copies as u8;
+                inputs
+                    .push(((f64::from(whole) == *copies) & (whole <= 2)).then_some(whole.into())?);
+            }
             (Shape::Numbers { scale, length: None }, Kind::Number(number)) => {
                 inputs.push(scale.input(*number)?);
             }

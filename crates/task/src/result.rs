@@ -16,6 +16,8 @@ pub struct Outcome {
     pub weight: u64,
     /// The sum of each of the circuit's outputs, with its noise.
     pub totals: Vec<i64>,
+    /// Each has added noise, as has the aggregator.
+    pub decryptors: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

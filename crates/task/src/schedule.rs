@@ -110,7 +110,7 @@ impl Window {
 pub struct NotAPeriod;
 
 /// The value of `schedule`: a span, or none for "manual".
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Period(Option<Span>);
 

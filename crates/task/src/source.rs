@@ -25,6 +25,8 @@ pub(crate) enum Shape {
     Categories(Vec<String>),
     /// A bucket below each edge, and one from the last edge up.
     Edges(Vec<f64>),
+    /// The buckets 0, 1 and 2.
+    Genotype,
     Flags {
         max_set: usize,
     },
@@ -45,6 +47,7 @@ impl Source {
     pub(crate) fn len(&self) -> usize {
         match &self.shape {
             Shape::Count => 2,
+            Shape::Genotype => 3,
             Shape::Categories(categories) => categories.len(),
             Shape::Edges(edges) => edges.len() + 1,
             Shape::Flags { .. } => self.columns.len(),
@@ -54,13 +57,16 @@ impl Source {
 
     /// Whether a client is in exactly one of its buckets, unless the value is missing.
     pub(crate) fn is_choice(&self) -> bool {
-        matches!(self.shape, Shape::Count | Shape::Categories(_) | Shape::Edges(_))
+        matches!(
+            self.shape,
+            Shape::Count | Shape::Categories(_) | Shape::Edges(_) | Shape::Genotype
+        )
     }
 
     /// How many of one client's values can be other than zero.
     pub(crate) fn most_set(&self) -> usize {
         match self.shape {
-            Shape::Count | Shape::Categories(_) | Shape::Edges(_) => 1,
+            Shape::Count | Shape::Categories(_) | Shape::Edges(_) | Shape::Genotype => 1,
             Shape::Flags { max_set } => max_set,
             Shape::Numbers { .. } => self.len(),
         }
@@ -70,6 +76,7 @@ impl Source {
     pub(crate) fn labels(&self) -> Vec<String> {
         match &self.shape {
             Shape::Count => vec!["false".into(), "true".into()],
+            Shape::Genotype => vec!["0".into(), "1".into(), "2".into()],
             Shape::Categories(categories) => categories.clone(),
             Shape::Edges(edges) => {
                 let between = edges.array_windows().map(|[from, to]| format!("[{from}, {to})"));
@@ -86,7 +93,9 @@ impl Source {
         let domain = match &self.shape {
             Shape::Count | Shape::Flags { .. } => Domain::Flag,
             Shape::Categories(categories) => Domain::Category(categories.clone()),
-            Shape::Edges(_) | Shape::Numbers { length: None, .. } => Domain::Number,
+            Shape::Edges(_) | Shape::Genotype | Shape::Numbers { length: None, .. } => {
+                Domain::Number
+            }
             Shape::Numbers { length: Some(length), .. } => Domain::Vector(*length),
         };
         self.columns.iter().map(move |name| Column {
@@ -108,6 +117,7 @@ impl Source {
                 }
             },
             Shape::Edges(_) => "a number".into(),
+            Shape::Genotype => "0, 1 or 2 copies of the allele".into(),
             Shape::Numbers { scale, length: None } => scale.to_string(),
             Shape::Numbers { scale, length: Some(length) } => {
                 format!("a list of {length} values, each {scale}")
@@ -124,7 +134,7 @@ impl Source {
                 let flag = builder.integer(1);
                 vec![flag.complement(), flag]
             }
-            Shape::Count | Shape::Categories(_) | Shape::Edges(_) => {
+            Shape::Count | Shape::Categories(_) | Shape::Edges(_) | Shape::Genotype => {
                 let mut values = builder.one_hot(self.len() + usize::from(self.is_optional));
                 let missing = values.pop_if(|_| self.is_optional);
                 return Wires { values, present: missing.as_ref().map(Bounded::complement) };

@@ -83,6 +83,7 @@ struct Decryptor {
     secrets: Secrets,
     population: Descriptor,
     aggregator: SigningKey,
+    own_key: SigningKey,
     task: Task,
     /// As the database holds them.
     sealed_sums: Vec<Vec<u8>>,
@@ -95,12 +96,12 @@ impl Decryptor {
         let [first, second] = keys.each_ref().map(|key| key.verifying_key().to_bytes());
         let population =
             NewPopulation::new(definition.name(), "issuer".into(), *definition.policy());
-        let population = population.describe(first, second)?;
+        let population = population.describe(first, &[second])?;
         let seal =
             |block| secrets.seal(&place(block), &*secrets.shares.block_sum(Block(block)).encode());
         let sealed_sums = (0..=Block::of(CLIENTS).0).map(seal).collect();
-        let (task, [aggregator, _]) = (population.task(definition)?, keys);
-        Ok(Self { secrets, population, aggregator, task, sealed_sums })
+        let (task, [aggregator, own_key]) = (population.task(definition)?, keys);
+        Ok(Self { secrets, population, aggregator, own_key, task, sealed_sums })
     }
 
     fn request(&self, set: &SlotSet) -> anyhow::Result<Vec<u8>> {
@@ -117,15 +118,14 @@ impl Decryptor {
         let bytes = self.request(set)?;
         let (answer, time) = timed(1, || {
             let message = proto::ReleaseRequest::decode(&*bytes)?;
-            let ReleaseRequest { task, round, set, .. } =
-                ReleaseRequest::verify(message, &self.population)?;
-            let (stored, round) = (self.block_sums(&set)?, task.round(&round));
-            let sum = self.secrets.shares.sum_over(&set, |block| stored.get(&block));
-            anyhow::Ok((round.release(&sum, &set, &Noise::none(), &mut thread_rng()), round))
+            let request = ReleaseRequest::verify(message, &self.population)?;
+            let stored = self.block_sums(&request.set)?;
+            let sum = self.secrets.shares.sum_over(&request.set, |block| stored.get(&block));
+            anyhow::Ok(request.answer(&sum, &Noise::none(), &self.own_key, &mut thread_rng()))
         });
-        let (release, round) = answer?;
-        let commitment = self.secrets.shares.sum_over(set, |_| None).commit();
-        Mask::verify(&round, &commitment, set, &release, &mut thread_rng())?;
+        let (round, commitment) =
+            (self.task.round(&"1".parse()?), self.secrets.shares.sum_over(set, |_| None).commit());
+        Mask::verify(&round, &commitment, set, &answer?.release, &mut thread_rng())?;
         Ok(time)
     }
 

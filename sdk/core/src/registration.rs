@@ -1,4 +1,4 @@
-//! Joining a population: `Register` at the decryptor, then `Enroll` at the aggregator.
+//! Joining a population: `Register` at each decryptor in turn, then `Enroll` at the aggregator.
 
 use std::sync::Arc;
 
@@ -15,11 +15,14 @@ use zeroize::Zeroizing;
 
 use crate::{Device, Error, Keys};
 
-/// The decryptor's answer, checked. It is never saved, because asking again gives the same one.
+/// The decryptors' answers so far, checked. They are never saved, because asking again gives the same.
 pub struct Registration {
+    /// The first decryptor's.
     ticket: Ticket,
     signed_ticket: proto::Ticket,
+    further_tickets: Vec<proto::Ticket>,
     identity_salt: Vec<u8>,
+    /// The sum of their shares.
     share: Key,
 }
 
@@ -59,18 +62,62 @@ pub struct Joining {
 
 impl Joining {
     pub fn register_request(&self, credential: &str) -> Result<RegisterRequest, Error> {
-        Ok(RegisterRequest { application: Some(self.application(Role::Decryptor, credential)?) })
+        let application = Some(self.application(Role::Decryptor, credential)?);
+        Ok(RegisterRequest { application, ..RegisterRequest::default() })
     }
 
     pub fn check_registration(&self, response: RegisterResponse) -> Result<Registration, Error> {
+        self.check_answer(Role::Decryptor, response)
+    }
+
+    /// For each further decryptor, in order.
+    pub fn further_request(
+        &self,
+        registration: &Registration,
+        to: Role,
+        credential: &str,
+    ) -> Result<RegisterRequest, Error> {
+        Ok(RegisterRequest {
+            application: Some(self.application(to, credential)?),
+            ticket: Some(registration.signed_ticket.clone()),
+            identity_salt: registration.identity_salt.clone(),
+        })
+    }
+
+    pub fn add_further(
+        &self,
+        registration: &mut Registration,
+        from: Role,
+        response: RegisterResponse,
+    ) -> Result<(), Error> {
+        let further = self.check_answer(from, response)?;
+        if !further.ticket.agrees_with(&registration.ticket) {
+            return Err(Error::Protocol(format!("the {from}'s ticket differs from the first")));
+        }
+        registration.share = &registration.share + &further.share;
+        registration.further_tickets.push(further.signed_ticket);
+        Ok(())
+    }
+
+    /// A decryptor that committed to another share than it gave could cancel the others' shares.
+    fn check_answer(&self, from: Role, response: RegisterResponse) -> Result<Registration, Error> {
         let signed_ticket = required("ticket", response.ticket).map_err(wrong)?;
-        let ticket = Ticket::verify(&signed_ticket, &self.config.population).map_err(wrong)?;
-        let share = share(response.share)?;
+        let ticket =
+            Ticket::verify(&signed_ticket, &self.config.population, from).map_err(wrong)?;
+        let (share, identity_salt) = (share(response.share)?, response.identity_salt);
         if !is_for(&ticket, &self.device_key) || ticket.share_commitment != share.commit().encode()
         {
-            return Err(Error::Protocol("the ticket is not for this device and its share".into()));
+            return Err(Error::Protocol(format!(
+                "the {from}'s ticket is not for this device and its share"
+            )));
         }
-        Ok(Registration { ticket, signed_ticket, identity_salt: response.identity_salt, share })
+        Ok(Registration {
+            ticket,
+            signed_ticket,
+            further_tickets: Vec::new(),
+            identity_salt,
+            share,
+        })
     }
 
     pub fn enroll_request(
@@ -82,10 +129,11 @@ impl Joining {
             application: Some(self.application(Role::Aggregator, credential)?),
             ticket: Some(registration.signed_ticket.clone()),
             identity_salt: registration.identity_salt.clone(),
+            further_tickets: registration.further_tickets.clone(),
         })
     }
 
-    /// A server that was handed the other's credential could join in this client's name, so the
+    /// A server that was handed another's credential could join in this client's name, so the
     /// audience is checked before the credential leaves the device.
     fn application(&self, to: Role, credential: &str) -> Result<proto::Application, Error> {
         let (population, credential) = (&self.config.population, credential.trim());

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, iter};
 
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_REPORTS_PER_CALL};
-use heli_api::proto::SubmitReportsRequest;
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::proto::{RegisterRequest, RegisterResponse, SubmitReportsRequest};
 use heli_api::{ClientConfig, Refusal, Role};
 use heli_sdk_core::{Device, Error, ReportId, RoundChoice, Submission, refusal_error};
 use heli_task::Values;
@@ -25,7 +25,7 @@ pub struct Client {
     config: Arc<ClientConfig>,
     store: Store,
     aggregator: AggregatorServiceClient<Channel>,
-    decryptor: DecryptorServiceClient<Channel>,
+    decryptors: Arc<[DecryptorServiceClient<Channel>]>,
     patience: Duration,
 }
 
@@ -41,9 +41,11 @@ impl Client {
             aggregator: AggregatorServiceClient::new(
                 config.aggregator.channel().map_err(config_error)?,
             ),
-            decryptor: DecryptorServiceClient::new(
-                config.decryptor.channel().map_err(config_error)?,
-            ),
+            decryptors: (config.decryptors())
+                .map(|endpoint| {
+                    endpoint.channel().map(DecryptorServiceClient::new).map_err(config_error)
+                })
+                .collect::<Result<_, _>>()?,
             store: Store::Folder(Folder { config: config.clone(), path: state_folder.into() }),
             config,
             patience: DEFAULT_PATIENCE,
@@ -87,11 +89,16 @@ impl Client {
             |role| credential(self.config.population.holder(role).audience.clone());
         let request = joining
             .register_request(&credential_for(Role::Decryptor).await.map_err(credential_error)?)?;
-        let register =
-            || async { Ok(self.decryptor.clone().register(request.clone()).await?.into_inner()) };
-        let response = retry(self.patience, register).await.map_err(registration_error)?;
-
-        let registration = joining.check_registration(response)?;
+        let mut registration = joining.check_registration(self.register_at(0, request).await?)?;
+        for (index, role) in self.config.population.decryptors().enumerate().skip(1) {
+            let credential = credential_for(role).await.map_err(credential_error)?;
+            let request = joining.further_request(&registration, role, &credential)?;
+            joining.add_further(
+                &mut registration,
+                role,
+                self.register_at(index, request).await?,
+            )?;
+        }
 
         let credential = credential_for(Role::Aggregator).await.map_err(credential_error)?;
         let request = joining.enroll_request(&registration, &credential)?;
@@ -99,6 +106,17 @@ impl Client {
             || async { Ok(self.aggregator.clone().enroll(request.clone()).await?.into_inner()) };
         let response = retry(self.patience, enroll).await.map_err(registration_error)?;
         self.store.update(move |device| device.finish_registration(&registration, response)).await
+    }
+
+    async fn register_at(
+        &self,
+        decryptor: usize,
+        request: RegisterRequest,
+    ) -> Result<RegisterResponse, Error> {
+        let register = || async {
+            Ok(self.decryptors[decryptor].clone().register(request.clone()).await?.into_inner())
+        };
+        retry(self.patience, register).await.map_err(registration_error)
     }
 
     /// Encrypts `values` for one round of a manual task, and returns once the aggregator has committed them.

@@ -31,7 +31,7 @@ CREATE TABLE rounds (
     roster       bigint,
     slot_set     bytea, -- committed before the decryptor hears of it
     sum          bytea,
-    release      bytea,
+    releases     bytea[], -- heli.v1.ReleaseResponse, from each decryptor
     weight       bigint,
     totals       bigint[],
 
@@ -74,6 +74,3 @@ CREATE TABLE round_counts (
     count   bigint NOT NULL,
     PRIMARY KEY (round, outcome)
 ) WITH (fillfactor = 70);
-
--- The slots that were bound after a recovery, whose shares are of that recovery's epoch.
-CREATE INDEX later_epochs ON slots (population, epoch) INCLUDE (slot) WHERE epoch <> 0;

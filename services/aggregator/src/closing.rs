@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use heli_api::proto::ReleaseResponse;
 use heli_api::{Reason, ReleaseRequest};
 use heli_crypto::{Aggregate, DecodeError, Digest, Round, SlotSet};
 use heli_service::{Error, Node, Population, check_not_restored, give_up_after};
 use heli_task::Name;
+use prost::Message;
 use roaring::RoaringBitmap;
 use sqlx::FromRow;
 use sqlx::postgres::PgArguments;
@@ -49,8 +51,8 @@ impl Closing {
                 Progress::Merged(merged) => {
                     give_up_after(QUERY_TIMEOUT, self.obtain_release(attempt, merged)).await?
                 }
-                Progress::Released(merged, release) => {
-                    self.publish(attempt, merged, release).await?
+                Progress::Released(merged, releases) => {
+                    self.publish(attempt, merged, releases).await?
                 }
                 Progress::Idle => return Ok(()),
             }
@@ -59,7 +61,7 @@ impl Closing {
 
     async fn load(&self, id: i64) -> Result<(Arc<Attempt>, Progress), Error> {
         let row: Row = sqlx::query_as(
-            "SELECT r.name, digest, state, attempt, slot_set, sum, release, was_restored()
+            "SELECT r.name, digest, state, attempt, slot_set, sum, releases, was_restored()
              FROM rounds r JOIN tasks t ON t.id = task WHERE r.id = $1",
         )
         .bind(id)
@@ -68,17 +70,25 @@ impl Closing {
         check_not_restored(row.was_restored)?;
         let task = self.tasks.by_digest(Digest(row.digest)).await?;
         let population = self.node.populations.by_id(task.population).await?;
-        let name = row.name.parse().map_err(Error::corrupt("round name"))?;
+        let name: Name = row.name.parse().map_err(Error::corrupt("round name"))?;
         let round = task.task.round(&name);
 
         let merged = row.slot_set.zip(row.sum).map(|(set, sum)| {
-            Ok(Merged { set: SlotSet::decode(set)?, sum: Aggregate::decode(&round, &sum)? })
+            let request = ReleaseRequest {
+                task: task.task.clone(),
+                round: name.clone(),
+                set: SlotSet::decode(set)?,
+                attempt: row.attempt as u32,
+            };
+            Ok(Merged { request, sum: Aggregate::decode(&round, &sum)? })
         });
         let merged = merged.transpose().map_err(Error::corrupt::<DecodeError>("sum"))?;
-        let progress = match (row.state, merged, row.release) {
+        let progress = match (row.state, merged, row.releases) {
             (State::Frozen, None, _) => Progress::Frozen,
             (State::Frozen, Some(merged), _) => Progress::Merged(merged),
-            (State::Released, Some(merged), Some(release)) => Progress::Released(merged, release),
+            (State::Released, Some(merged), Some(releases)) => {
+                Progress::Released(merged, decode_releases(&releases)?)
+            }
             _ => Progress::Idle,
         };
         Ok((Arc::new(Attempt { id, number: row.attempt, name, round, task, population }), progress))
@@ -109,34 +119,31 @@ impl Closing {
     }
 
     async fn obtain_release(&self, attempt: Arc<Attempt>, merged: Merged) -> Result<(), Error> {
-        let Attempt { name, task, population, number, .. } = &*attempt;
-        let request = ReleaseRequest {
-            task: task.task.clone(),
-            round: name.clone(),
-            set: merged.set.clone(),
-            attempt: *number as u32,
-        };
-        let release = match self.decryptors.release(population, request).await {
-            Ok(release) => release,
-            // Only this refusal shows that the round is not used up. After any other failure
-            // the decryptor may have released this set, so it is the only one to ask for.
-            Err(Error::Refused(refusal)) if refusal.reason == Reason::TooFewParticipants => {
-                return self.unfreeze(&attempt, true, refusal.into()).await;
+        let population = &attempt.population;
+        let (request, mut releases) =
+            (merged.request.sign(&self.node.signing_key, population.id), Vec::new());
+        // One after another, so that a refusal by the first leaves the round unused at them all.
+        for decryptor in self.decryptors.connect(population)? {
+            match self.decryptors.release(decryptor, request.clone()).await {
+                Ok(release) => releases.push(release),
+                // Only this refusal shows that the round is not used up. After any other failure
+                // the decryptor may have released this set, so it is the only one to ask for.
+                Err(refusal) if refusal.reason == Reason::TooFewParticipants => {
+                    return self.unfreeze(&attempt, releases.is_empty(), refusal.into()).await;
+                }
+                Err(refusal) if refusal.reason == Reason::RoundBarred => {
+                    return self.unfreeze(&attempt, false, refusal.into()).await;
+                }
+                Err(refusal) => return Err(refusal.into()),
             }
-            Err(Error::Refused(refusal)) if refusal.reason == Reason::RoundBarred => {
-                return self.unfreeze(&attempt, false, refusal.into()).await;
-            }
-            Err(error) => return Err(error),
-        };
-        let (checked, unmasking) = (attempt.clone(), self.unmasking(&attempt, merged).await?);
-        let release =
-            spawn_blocking(move || unmasking.verify(&checked.round, &release).map(|_| release))
-                .await??;
+        }
+        let encoded = Vec::from_iter(releases.iter().map(Message::encode_to_vec));
+        Unmasking::verify(&self.node.pool, population.clone(), merged, releases).await?;
         let update = attempt.update(
-            "UPDATE rounds SET state = 'released', release = $3, changed_at = $4, failures = 0, last_error = NULL
+            "UPDATE rounds SET state = 'released', releases = $3, changed_at = $4, failures = 0, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'frozen'",
         );
-        update.bind(release).bind(self.now()).execute(&self.node.pool).await?;
+        update.bind(encoded).bind(self.now()).execute(&self.node.pool).await?;
         Ok(())
     }
 
@@ -167,14 +174,14 @@ impl Closing {
         &self,
         attempt: Arc<Attempt>,
         merged: Merged,
-        release: Vec<u8>,
+        releases: Vec<ReleaseResponse>,
     ) -> Result<(), Error> {
         let _turn = self.decoder.acquire().await;
-        let unmasking = give_up_after(QUERY_TIMEOUT, self.unmasking(&attempt, merged)).await?;
-        let (decoded, weight) = (attempt.clone(), unmasking.weight());
-        let open =
-            move || unmasking.open(&decoded.task.task, &decoded.name, &decoded.round, &release);
-        let totals = spawn_blocking(open).await??;
+        let unmasking =
+            Unmasking::verify(&self.node.pool, attempt.population.clone(), merged, releases);
+        let unmasking = give_up_after(QUERY_TIMEOUT, unmasking).await?;
+        let weight = unmasking.weight;
+        let totals = spawn_blocking(move || unmasking.open()).await??;
         let update = attempt.update(
             "UPDATE rounds SET state = 'published', totals = $3, weight = $4, changed_at = $5, due_at = NULL, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'released'",
@@ -186,11 +193,6 @@ impl Closing {
         Ok(())
     }
 
-    async fn unmasking(&self, attempt: &Attempt, merged: Merged) -> Result<Unmasking, Error> {
-        Unmasking::load(&self.node.pool, attempt.population.clone(), &attempt.task.task, merged)
-            .await
-    }
-
     fn now(&self) -> i64 {
         self.node.clock.unix_seconds() as i64
     }
@@ -199,6 +201,11 @@ impl Closing {
 /// An error as the task's owner sees it. Part of it may be the decryptor's own text.
 pub(crate) fn describe(error: &Error) -> String {
     error.to_string().chars().filter(|c| !c.is_control()).take(500).collect()
+}
+
+pub(crate) fn decode_releases(stored: &[Vec<u8>]) -> Result<Vec<ReleaseResponse>, Error> {
+    let releases = stored.iter().map(|release| Message::decode(release.as_slice()));
+    releases.collect::<Result<_, _>>().map_err(Error::corrupt("release"))
 }
 
 fn add_partial_sums(
@@ -233,7 +240,7 @@ impl Attempt {
 enum Progress {
     Frozen,
     Merged(Merged),
-    Released(Merged, Vec<u8>),
+    Released(Merged, Vec<ReleaseResponse>),
     /// Open or published.
     Idle,
 }
@@ -246,6 +253,6 @@ struct Row {
     attempt: i32,
     slot_set: Option<Vec<u8>>,
     sum: Option<Vec<u8>>,
-    release: Option<Vec<u8>>,
+    releases: Option<Vec<Vec<u8>>>,
     was_restored: bool,
 }

@@ -6,11 +6,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
-use heli_api::{Bearer, Handshake, Reason, Refusal, ReleaseRequest};
+use heli_api::proto::{ReleaseRequest, ReleaseResponse};
+use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
 use heli_service::{Error, Node, Population, check_key_pair};
 use prometheus::{IntCounter, IntCounterVec};
 use prost::Message;
-use tonic::transport::Identity;
+use tonic::Status;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Channel, Identity};
+
+pub(crate) type Client = DecryptorServiceClient<InterceptedService<Channel, Bearer>>;
 
 pub(crate) struct Decryptors {
     node: Arc<Node>,
@@ -52,38 +57,37 @@ impl Decryptors {
         Ok(Self { node, identity, requests, request_bytes })
     }
 
-    /// Each request has a connection of its own: they are rare, and so always use today's certificate.
+    /// New connections each time: calls are rare, and so always use today's certificate.
+    pub(crate) fn connect(&self, population: &Population) -> Result<Vec<(Role, Client)>, Error> {
+        let identity = self.identity().map_err(|error| Error::Internal(format!("{error:#}")))?;
+        let (endpoints, tokens) =
+            (self.node.decryptors(&population.settings), population.release_tokens()?);
+        let mut clients = Vec::new();
+        for ((role, endpoint), token) in
+            population.descriptor.decryptors().zip(endpoints).zip(&*tokens)
+        {
+            let channel =
+                endpoint.channel_with(Handshake { identity: identity.clone(), name: None });
+            let channel =
+                channel.map_err(|error| Error::Internal(format!("the {role}: {error}")))?;
+            clients.push((
+                role,
+                DecryptorServiceClient::with_interceptor(channel, Bearer::new(token)?),
+            ));
+        }
+        Ok(clients)
+    }
+
     pub(crate) async fn release(
         &self,
-        population: &Population,
+        (role, mut client): (Role, Client),
         request: ReleaseRequest,
-    ) -> Result<Vec<u8>, Error> {
-        let identity = self.identity().map_err(|error| Error::Internal(format!("{error:#}")))?;
-        let handshake = Handshake { identity, name: None };
-        let channel = self.node.decryptor(&population.settings).channel_with(handshake);
-        let channel =
-            channel.map_err(|error| Error::Internal(format!("the decryptor: {error}")))?;
-        let mut client = DecryptorServiceClient::with_interceptor(
-            channel,
-            Bearer::new(&population.release_token()?)?,
-        );
-
-        let message = request.sign(&self.node.signing_key, population.id);
-        self.request_bytes.inc_by(message.encoded_len() as u64);
-        let answer = client.release(message).await.map_err(Refusal::from);
-        self.requests
-            .with_label_values(&[answer
-                .as_ref()
-                .map_or_else(|refusal| refusal.reason.name(), |_| "")])
-            .inc();
-        match answer {
-            Ok(response) => Ok(response.into_inner().release),
-            Err(refusal) => Err(Refusal {
-                message: format!("from the decryptor: {}", refusal.message),
-                ..refusal
-            }
-            .into()),
-        }
+    ) -> Result<ReleaseResponse, Refusal> {
+        self.request_bytes.inc_by(request.encoded_len() as u64);
+        let answer = client.release(request).await.map_err(from(role));
+        let reason = answer.as_ref().map_or_else(|refusal| refusal.reason.name(), |_| "");
+        self.requests.with_label_values(&[reason]).inc();
+        Ok(answer?.into_inner())
     }
 
     fn identity(&self) -> anyhow::Result<Option<Identity>> {
@@ -94,5 +98,13 @@ impl Decryptors {
             .as_ref()
             .map(|(cert, key)| Ok(Identity::from_pem(read(cert)?, read(key)?)))
             .transpose()
+    }
+}
+
+/// For `map_err`, so that the task's owner sees who refused.
+pub(crate) fn from(role: Role) -> impl Fn(Status) -> Refusal {
+    move |status| {
+        let refusal = Refusal::from(status);
+        Refusal { message: format!("from the {role}: {}", refusal.message), ..refusal }
     }
 }

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use heli_api::proto::{EnrollRequest, EnrollResponse};
-use heli_api::{Reason, Refusal, Ticket, fixed, required};
-use heli_service::{Claim, Error, Node, Roster};
+use heli_api::proto::{self, EnrollRequest, EnrollResponse};
+use heli_api::{Reason, Refusal, Ticket, required};
+use heli_crypto::KeyCommitment;
+use heli_service::{Applicant, Claim, Error, Node, Roster};
 
-/// Gives out a slot's share only to the one client that the slot is bound to. The ticket alone
-/// is not enough: a dishonest decryptor can sign any ticket.
+/// Gives out a slot's share only to the one client that the slot is bound to.
 pub(crate) async fn enroll(
     node: &Arc<Node>,
     roster: &Roster,
@@ -13,29 +13,16 @@ pub(crate) async fn enroll(
 ) -> Result<EnrollResponse, Error> {
     let applicant = node.admit(request.application).await?;
     let population = &applicant.population;
-    let ticket = Ticket::verify(&required("ticket", request.ticket)?, &population.descriptor)?;
-    let salt = fixed("identity_salt", &request.identity_salt)?;
-    if ticket.identity_hash != Ticket::hash_identity(&salt, &applicant.subject) {
-        return Err(invalid_ticket("is for another identity than the credential's"));
-    }
-    if ticket.device_key != applicant.device_key {
-        return Err(invalid_ticket("is for another device"));
-    }
-    if ticket.weight != applicant.weight {
-        return Err(invalid_ticket(
-            "has another weight than the credential; a device keeps the weight with which it registered",
-        ));
-    }
-    let theirs =
-        ticket.share_commitment.decode().map_err(|_| invalid_ticket("commits to no share"))?;
+    let tickets = [vec![required("ticket", request.ticket)?], request.further_tickets].concat();
+    let (ticket, theirs) = check_tickets(&applicant, &tickets, &request.identity_salt)?;
 
     let key_in = |epoch| {
         let share = population.secrets.shares_of_epoch(epoch).share(ticket.slot);
         ((theirs + share.commit_by_table()).encode(), share)
     };
     let (epoch, (commitment, share)) = (population.recovered_at, key_in(population.recovered_at));
-    let bound =
-        roster.bind(&applicant, Some(Claim { slot: ticket.slot, epoch, commitment })).await?;
+    let evidence = Some((commitment, Ticket::pack(&tickets)));
+    let bound = roster.bind(&applicant, Some(Claim { slot: ticket.slot, epoch, evidence })).await?;
     let (commitment, share) =
         if bound.epoch == epoch { (commitment, share) } else { key_in(bound.epoch) };
     if bound.commitment != Some(commitment.0) || bound.weight != ticket.weight {
@@ -51,6 +38,27 @@ pub(crate) async fn enroll(
     })
 }
 
-fn invalid_ticket(problem: &str) -> Error {
-    Refusal::new(Reason::InvalidTicket, format!("the ticket {problem}")).into()
+/// Returns the first ticket, and the commitment to the sum of every decryptor's share.
+fn check_tickets(
+    applicant: &Applicant,
+    tickets: &[proto::Ticket],
+    salt: &[u8],
+) -> Result<(Ticket, KeyCommitment), Refusal> {
+    let (descriptor, invalid) =
+        (&applicant.population.descriptor, |message| Refusal::new(Reason::InvalidTicket, message));
+    if tickets.len() != descriptor.decryptor_count() {
+        return Err(invalid("a client needs one ticket from each decryptor".into()));
+    }
+    let (mut checked, mut sum) = (Vec::<Ticket>::new(), KeyCommitment::default());
+    for (signer, ticket) in descriptor.decryptors().zip(tickets) {
+        let ticket = applicant.check_ticket(ticket, signer, salt)?;
+        if checked.first().is_some_and(|first| !first.agrees_with(&ticket)) {
+            return Err(invalid(format!("the {signer}'s ticket is for another slot")));
+        }
+        let share = ticket.share_commitment.decode();
+        sum = sum
+            + share.map_err(|_| invalid(format!("the {signer}'s ticket commits to no share")))?;
+        checked.push(ticket);
+    }
+    Ok((checked.swap_remove(0), sum))
 }

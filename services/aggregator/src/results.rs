@@ -78,6 +78,7 @@ async fn outcomes(
             dropouts: (roster - participants).max(0) as u64,
             weight: weight as u64,
             totals,
+            decryptors: task.decryptors,
         })
     };
     rows.into_iter().map(outcome).collect()

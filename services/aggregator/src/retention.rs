@@ -24,7 +24,7 @@ pub(crate) fn spawn(node: &Arc<Node>, retention: Span, background: &Background) 
 async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
     let mut transaction = node.pool.begin().await?;
     let round: Option<i64> = sqlx::query_scalar(
-        "UPDATE rounds r SET is_purged = true, slot_set = NULL, sum = NULL, release = NULL,
+        "UPDATE rounds r SET is_purged = true, slot_set = NULL, sum = NULL, releases = NULL,
              participants = coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id))
          WHERE id = (
              SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND (changed_at <= $1 OR participants = 0)

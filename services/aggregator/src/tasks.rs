@@ -17,6 +17,7 @@ const CACHE_IDLE: Duration = Duration::from_secs(600);
 pub(crate) struct StoredTask {
     pub(crate) row: i32,
     pub(crate) population: Digest,
+    pub(crate) decryptors: u32,
     pub(crate) task: Task,
 }
 
@@ -185,8 +186,10 @@ impl Tasks {
         for (row, population, definition) in rows {
             let definition = Definition::from_toml(&definition).map_err(Error::corrupt("task"))?;
             let population = Digest(population);
-            let stored =
-                Arc::new(StoredTask { row, population, task: Task::new(&population, definition) });
+            let decryptors =
+                self.node.populations.by_id(population).await?.descriptor.decryptor_count() as u32;
+            let task = Task::new(&population, definition);
+            let stored = Arc::new(StoredTask { row, population, decryptors, task });
             self.cache.insert(stored.task.digest(), stored.clone());
             found.insert(stored.task.digest(), stored);
         }

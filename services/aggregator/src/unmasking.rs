@@ -1,90 +1,108 @@
-//! The aggregator's part as a key holder: it checks the decryptor's mask, adds its own, and opens
+//! The aggregator's part as a key holder: it checks the decryptors' masks, adds its own, and opens
 //! a round's sum.
 
 use std::collections::HashMap;
-use std::future::ready;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use heli_crypto::{Aggregate, Key, Mask, Round, Slot, SlotSet, Weights};
-use heli_service::{Error, Population};
-use heli_task::{Name, Task};
+use heli_api::proto::ReleaseResponse;
+use heli_api::{ReleaseRequest, Role, Ticket, WrongRelease};
+use heli_crypto::{Aggregate, Key, KeyCommitment, Mask, Round, Slot, Weight};
+use heli_service::{Error, Population, Shares, StoredWeight, weight_in};
 use rand::rngs::OsRng;
-use roaring::RoaringBitmap;
 use sqlx::PgPool;
+use tokio::task::spawn_blocking;
 
 /// A frozen round's participants, and the sum of their reports.
 pub(crate) struct Merged {
-    pub(crate) set: SlotSet,
+    pub(crate) request: ReleaseRequest,
     pub(crate) sum: Aggregate,
 }
 
-/// The slots that were bound after each recovery.
-type Epochs = HashMap<u64, RoaringBitmap>;
-
+/// A round whose masks are all known to be right.
 pub(crate) struct Unmasking {
     population: Arc<Population>,
     merged: Merged,
-    later_epochs: Epochs,
-    weights: Weights,
+    round: Round,
+    own_key: Key,
+    /// The decryptors', with the commitment that each is proved against.
+    masks: Vec<(KeyCommitment, Mask)>,
+    pub(crate) weight: u64,
 }
 
 impl Unmasking {
-    pub(crate) async fn load(
+    /// `releases` has one from each decryptor.
+    pub(crate) async fn verify(
         pool: &PgPool,
         population: Arc<Population>,
-        task: &Task,
         merged: Merged,
+        releases: Vec<ReleaseResponse>,
     ) -> Result<Self, Error> {
-        let slots =
-            sqlx::query_as("SELECT epoch, slot FROM slots WHERE population = $1 AND epoch <> 0");
-        let add = |mut epochs: Epochs, (epoch, slot): (i64, i64)| {
-            epochs.entry(epoch as u64).or_default().insert(slot as Slot);
-            ready(Ok(epochs))
+        let ReleaseRequest { task, set, .. } = &merged.request;
+        let shares = Shares::load(&mut *pool.acquire().await?, &population, task, set).await?;
+        let work = move || {
+            let (request, descriptor) = (&merged.request, &population.descriptor);
+            let round = request.task.round(&request.round);
+            let verify = |(author, release)| {
+                request.verify_answer(&round, release, (descriptor, author), &mut OsRng)
+            };
+            let masks =
+                descriptor.decryptors().zip(&releases).map(verify).collect::<Result<_, _>>()?;
+            let own_key = shares.sum(&population, &request.set, &HashMap::new());
+            let weight = shares.weights.total(&request.set);
+            Ok(Self { population, merged, round, own_key, masks, weight })
         };
-        let later_epochs =
-            slots.bind(population.row).fetch(pool).try_fold(Epochs::new(), add).await?;
-        let weights = population.weights(pool, task, &merged.set).await?;
-        Ok(Self { population, merged, later_epochs, weights })
+        let unmasking = spawn_blocking(work).await?.map_err(wrong)?;
+
+        let claimed = unmasking.masks.iter().map(|(commitment, _)| *commitment);
+        if claimed.fold(unmasking.own_key.commit(), |sum, own| sum + own)
+            != unmasking.merged.sum.commitment()
+        {
+            return Err(wrong(WrongRelease::other_key(unmasking.find_liar(pool).await?)));
+        }
+        Ok(unmasking)
     }
 
-    pub(crate) fn weight(&self) -> u64 {
-        self.weights.total(&self.merged.set)
+    /// Sums each decryptor's tickets, which only a wrong release makes worth the time.
+    async fn find_liar(&self, pool: &PgPool) -> Result<Role, Error> {
+        let ReleaseRequest { task, set, .. } = &self.merged.request;
+        let mut sums = vec![KeyCommitment::default(); self.masks.len() - 1];
+        let rows = sqlx::query_as(
+            "SELECT slot, device_key, weight, tickets FROM slots WHERE population = $1 AND $2",
+        );
+        let mut rows = rows.bind(self.population.row).bind(!sums.is_empty()).fetch(pool);
+        while let Some::<(i64, Vec<u8>, StoredWeight, Vec<u8>)>((slot, device, weight, tickets)) =
+            rows.try_next().await?
+        {
+            let (slot, weight) = (slot as Slot, Weight::from(weight));
+            if !set.slots().contains(slot) {
+                continue;
+            }
+            for (sum, ticket) in
+                sums.iter_mut().zip(Ticket::unpack(&tickets, slot, &device, weight))
+            {
+                let share = Ticket::unverified(&ticket)?.share_commitment.decode();
+                *sum = *sum
+                    + share
+                        .map_err(Error::corrupt("ticket"))?
+                        .vartime_times(weight_in(task, weight)?);
+            }
+        }
+        // If all the others are right, it is the last.
+        let honest = sums.iter().zip(&self.masks).take_while(|(sum, (claimed, _))| *sum == claimed);
+        Ok(Role::decryptors(honest.count() + 1).last().unwrap_or(Role::Decryptor))
     }
 
-    /// The totals, with both key holders' noise.
-    pub(crate) fn open(
-        self,
-        task: &Task,
-        name: &Name,
-        round: &Round,
-        release: &[u8],
-    ) -> Result<Vec<i64>, Error> {
-        let ((own, theirs), weight) = (self.verify(round, release)?, self.weight());
-        let noise = self.population.secrets.noise(task, name, &self.merged.set);
-        let masks = [Mask::own(round, &own, &noise), theirs];
-        self.merged.sum.open(round, &masks, weight).map_err(Error::corrupt("sum"))
+    /// The totals, with every key holder's noise.
+    pub(crate) fn open(self) -> Result<Vec<i64>, Error> {
+        let ReleaseRequest { task, round, set, .. } = &self.merged.request;
+        let noise = self.population.secrets.noise(task, round, set);
+        let own = Mask::own(&self.round, &self.own_key, &noise);
+        let masks = Vec::from_iter(self.masks.into_iter().map(|(_, mask)| mask).chain([own]));
+        self.merged.sum.open(&self.round, &masks, self.weight).map_err(Error::corrupt("sum"))
     }
+}
 
-    /// Returns the sum of the aggregator's shares, and the decryptor's mask. The decryptor's share
-    /// commitments are what is left of the clients' commitments without the aggregator's own.
-    pub(crate) fn verify(&self, round: &Round, release: &[u8]) -> Result<(Key, Mask), Error> {
-        let Merged { set, sum } = &self.merged;
-        let own = self.weights.key_sum(set, |slots| self.plain_key_sum(slots.slots()));
-        let theirs =
-            Mask::verify(round, &(sum.commitment() - own.commit()), set, release, &mut OsRng)
-                .map_err(|error| {
-                    Error::Internal(format!("the decryptor's release is wrong: {error}"))
-                })?;
-        Ok((own, theirs))
-    }
-
-    fn plain_key_sum(&self, set: &RoaringBitmap) -> Key {
-        let sum = |epoch, slots| {
-            self.population.secrets.shares_of_epoch(epoch).sum_over(&SlotSet::new(slots), |_| None)
-        };
-        let first_epoch = self.later_epochs.values().fold(set.clone(), |rest, later| rest - later);
-        (self.later_epochs.iter())
-            .fold(sum(0, first_epoch), |own, (epoch, slots)| &own + &sum(*epoch, set & slots))
-    }
+fn wrong(release: WrongRelease) -> Error {
+    Error::Internal(release.to_string())
 }

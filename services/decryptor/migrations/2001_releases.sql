@@ -6,7 +6,7 @@ CREATE TABLE releases (
     population   integer NOT NULL REFERENCES populations,
     slot_set     bytea   NOT NULL, -- its digest
     participants bigint  NOT NULL,
-    release      bytea   NOT NULL,
+    release      bytea   NOT NULL, -- heli.v1.ReleaseResponse
     released_at  bigint  NOT NULL,
     PRIMARY KEY (task, round)
 );
@@ -43,3 +43,23 @@ CREATE TABLE skipped_slots (
 
 -- A release looks for repeated identities among these few rows, and not in the whole roster.
 CREATE INDEX later_slots ON slots (population) INCLUDE (slot, first_slot) WHERE slot <> first_slot;
+
+-- A further decryptor's slots have gaps, which a set must not be padded with. A release reads
+-- these bitmaps, and not the whole roster. Within a byte, the lowest bit is the lowest slot.
+CREATE TABLE bound_slots (
+    population integer   NOT NULL,
+    first      bigint    NOT NULL,
+    bits       bit(4096) NOT NULL,
+    PRIMARY KEY (population, first)
+) WITH (fillfactor = 50);
+
+CREATE FUNCTION mark_bound_slots() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO bound_slots
+    SELECT population, slot - slot % 4096, bit_or(set_bit(0::bit(4096), (slot % 4096)::integer # 7, 1))
+    FROM added JOIN rosters USING (population) WHERE NOT is_assigner GROUP BY 1, 2
+    ON CONFLICT (population, first) DO UPDATE SET bits = bound_slots.bits | excluded.bits;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER mark_bound_slots AFTER INSERT ON slots REFERENCING NEW TABLE AS added
+    FOR EACH STATEMENT EXECUTE FUNCTION mark_bound_slots();

@@ -1,7 +1,9 @@
 //! What has been released, and what has been refused.
 
+use heli_api::proto::ReleaseResponse;
 use heli_api::{Reason, Refusal, ReleaseRequest};
 use heli_service::{Error, Population, check_not_restored};
+use prost::Message;
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
 use sqlx::{PgConnection, Postgres, Row};
@@ -35,7 +37,7 @@ impl<'a> Entry<'a> {
     pub(crate) async fn earlier_release(
         &self,
         db: &mut PgConnection,
-    ) -> Result<Option<Vec<u8>>, Error> {
+    ) -> Result<Option<ReleaseResponse>, Error> {
         let find =
             self.query("SELECT slot_set, release FROM releases WHERE task = $1 AND round = $2");
         let Some(earlier) = find.fetch_optional(db).await? else {
@@ -48,7 +50,8 @@ impl<'a> Entry<'a> {
             )
             .into());
         }
-        Ok(Some(earlier.try_get("release")?))
+        let release = ReleaseResponse::decode(earlier.try_get::<&[u8], _>("release")?);
+        Ok(Some(release.map_err(Error::corrupt("release"))?))
     }
 
     /// Other rounds that were refused as too small count too, because each keeps a row for a day.
@@ -102,7 +105,7 @@ impl<'a> Entry<'a> {
     pub(crate) async fn record_release(
         &self,
         db: &mut PgConnection,
-        release: &[u8],
+        release: &ReleaseResponse,
     ) -> sqlx::Result<()> {
         self.query(
             "WITH settled AS (DELETE FROM refused_attempts WHERE task = $1 AND round = $2)
@@ -112,7 +115,7 @@ impl<'a> Entry<'a> {
         .bind(self.population.row)
         .bind(self.set_digest)
         .bind(self.request.set.slots().len() as i64)
-        .bind(release)
+        .bind(release.encode_to_vec())
         .bind(self.now)
         .execute(db)
         .await

@@ -112,8 +112,6 @@ impl DecryptorService for Decryptor {
         let caller = request.extensions_mut().remove::<Caller>();
         let caller =
             caller.ok_or_else(|| Error::Internal("a release went round the gate".into()))?;
-        Ok(Response::new(ReleaseResponse {
-            release: self.releaser.release(&caller, request.into_inner()).await?,
-        }))
+        Ok(Response::new(self.releaser.release(&caller, request.into_inner()).await?))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use heli_api::{Reason, Refusal, ReleaseRequest};
+use heli_api::{Reason, Refusal, ReleaseRequest, Role};
 use heli_crypto::Slot;
 use heli_service::{Error, Population, check_releasable};
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 use sqlx::PgConnection;
 
 pub(crate) async fn check(
@@ -29,8 +29,18 @@ pub(crate) async fn check(
     .fetch_one(&mut *db)
     .await?;
     check_releasable(&window, now, recovered_at as u64)?;
-    if let Some(slot) = slots.max().filter(|slot| i64::from(*slot) >= next_slot) {
-        let message = format!("the set holds slot {slot}, which was never assigned");
+    let mut unvouched = unvouched(db, population).await?;
+    let unassigned = match population.role {
+        Role::Decryptor => slots.max().filter(|slot| i64::from(*slot) >= next_slot),
+        _ => {
+            let unbound = slots - bound_slots(db, population).await?;
+            unvouched |= &unbound;
+            // After a restore, they may be those of clients whom it forgot.
+            unbound.min().filter(|_| recovered_at == 0)
+        }
+    };
+    if let Some(slot) = unassigned {
+        let message = format!("the set holds slot {slot}, which was never assigned here");
         return Err(Refusal::new(Reason::UnassignedSlot, message).into());
     }
     // Skipped slots have no block sums, so this bounds the work of a release.
@@ -43,7 +53,7 @@ pub(crate) async fn check(
     }
     check_identities_differ(db, population, slots).await?;
 
-    let participants = slots.difference_len(&unvouched(db, population).await?);
+    let participants = slots.difference_len(&unvouched);
     let required = definition.policy().required(roster as u64);
     match participants < required {
         true => Err(Refusal::too_few(participants, required, roster as u64).into()),
@@ -90,4 +100,20 @@ async fn unvouched(db: &mut PgConnection, population: &Population) -> sqlx::Resu
         slots.insert_range(first as Slot..=(first + count - 1) as Slot);
     }
     Ok(slots)
+}
+
+async fn bound_slots(
+    db: &mut PgConnection,
+    population: &Population,
+) -> sqlx::Result<RoaringBitmap> {
+    let blocks: Vec<(i64, Vec<u8>)> = sqlx::query_as(
+        "SELECT first, substring(bit_send(bits) FROM 5) FROM bound_slots WHERE population = $1",
+    )
+    .bind(population.row)
+    .fetch_all(db)
+    .await?;
+    Ok(blocks
+        .iter()
+        .map(|(first, bits)| RoaringBitmap::from_lsb0_bytes(*first as Slot, bits))
+        .union())
 }

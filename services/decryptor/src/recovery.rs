@@ -3,6 +3,8 @@
 //! Slots come in ranges as large as any population's quota can be. Recovery number `n` moves every
 //! population to the start of range `n`. So no slot is issued twice unless a number is used twice,
 //! whichever backups are restored in whatever order.
+//!
+//! Where this is a further decryptor it picks no slots, and changes its shares as an aggregator does.
 
 use anyhow::ensure;
 use heli_service::Quotas;
@@ -23,16 +25,19 @@ pub struct Options {
 
 pub(crate) async fn skip_slots(db: &mut PgConnection, options: &Options) -> anyhow::Result<String> {
     let number = i64::from(options.number.unwrap_or(0));
-    let highest: i64 =
-        sqlx::query_scalar("SELECT max(next_slot) FROM rosters").fetch_one(&mut *db).await?;
+    let highest =
+        sqlx::query_scalar("SELECT coalesce(max(next_slot), 0) FROM rosters WHERE is_assigner");
+    let highest: i64 = highest.fetch_one(&mut *db).await?;
     ensure!(
         number * RANGE > highest,
         "this database has been through recovery number {}; use a higher one",
         highest / RANGE
     );
     sqlx::query(
-        "WITH skipped AS (INSERT INTO skipped_slots SELECT population, next_slot, $1 - next_slot FROM rosters)
-         UPDATE rosters SET next_slot = $1",
+        "WITH skipped AS (
+             INSERT INTO skipped_slots SELECT population, next_slot, $1 - next_slot FROM rosters WHERE is_assigner
+         )
+         UPDATE rosters SET next_slot = $1 WHERE is_assigner",
     )
     .bind(number * RANGE)
     .execute(db)

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use heli_api::Ticket;
 use heli_api::proto::{RegisterRequest, RegisterResponse};
+use heli_api::{Reason, Refusal, Role, Ticket, fixed, required};
 use heli_crypto::Block;
-use heli_service::{Bound, Error, Node, Roster};
+use heli_service::{Bound, Claim, Error, Node, Roster};
 
 use crate::block_sums;
 
@@ -14,14 +14,30 @@ pub(crate) async fn register(
     request: RegisterRequest,
 ) -> Result<RegisterResponse, Error> {
     let applicant = node.admit(request.application).await?;
-    let Bound { slot, weight, .. } = roster.bind(&applicant, None).await?;
-
     let population = &applicant.population;
+    let (slot, weight, share, salt) = if population.role == Role::Decryptor {
+        let Bound { slot, weight, .. } = roster.bind(&applicant, None).await?;
+        (
+            slot,
+            weight,
+            population.secrets.shares.share(slot),
+            population.secrets.identity_salt(slot),
+        )
+    } else {
+        let first = required("ticket", request.ticket)?;
+        let first = applicant.check_ticket(&first, Role::Decryptor, &request.identity_salt)?;
+        let claim = Claim { slot: first.slot, epoch: population.recovered_at, evidence: None };
+        let Bound { slot, weight, epoch, .. } = roster.bind(&applicant, Some(claim)).await?;
+        if weight != first.weight {
+            let message = "this device has already registered with another weight";
+            return Err(Refusal::new(Reason::SlotTaken, message).into());
+        }
+        let share = population.secrets.shares_of_epoch(epoch).share(slot);
+        (slot, weight, share, fixed("identity_salt", &request.identity_salt)?)
+    };
     if u64::from(slot).is_multiple_of(Block::SLOTS) {
         block_sums::store(&node.pool, population, Block::of(slot)).await?;
     }
-    let share = population.secrets.shares.share(slot);
-    let salt = population.secrets.identity_salt(slot);
     let ticket = Ticket {
         slot,
         identity_hash: Ticket::hash_identity(&salt, &applicant.subject),

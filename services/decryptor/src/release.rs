@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use heli_api::proto::{self, Scope};
+use heli_api::proto::{self, ReleaseResponse, Scope};
 use heli_api::{Reason, ReleaseRequest, fixed};
 use heli_crypto::Digest;
-use heli_service::{Caller, Error, Node, Population};
+use heli_service::{Caller, Error, Node, Population, Shares};
 use prometheus::IntCounterVec;
 use rand::rngs::OsRng;
 use sqlx::PgConnection;
@@ -34,7 +34,7 @@ impl Releaser {
         &self,
         caller: &Caller,
         message: proto::ReleaseRequest,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<ReleaseResponse, Error> {
         let id = Digest(fixed("population_id", &message.population_id)?);
         caller.require_by_id(Scope::Release, id)?;
         let population = self.node.populations.by_id(id).await?;
@@ -62,7 +62,7 @@ impl Releaser {
         &self,
         population: &Arc<Population>,
         request: Arc<ReleaseRequest>,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<ReleaseResponse, Error> {
         let now = self.node.clock.unix_seconds();
         let mut transaction = self.node.pool.begin().await?;
         let entry = Entry::lock(&mut transaction, population, &request, now).await?;
@@ -83,7 +83,8 @@ impl Releaser {
         }
         entry.check_not_refused(&mut transaction).await?;
 
-        let release = prove(&mut transaction, population.clone(), request.clone()).await?;
+        let release =
+            prove(&mut transaction, self.node.clone(), population.clone(), request.clone()).await?;
         entry.record_release(&mut transaction, &release).await?;
         transaction.commit().await?;
         self.releases.with_label_values(&["released"]).inc();
@@ -96,16 +97,17 @@ impl Releaser {
 
 async fn prove(
     db: &mut PgConnection,
+    node: Arc<Node>,
     population: Arc<Population>,
     request: Arc<ReleaseRequest>,
-) -> Result<Vec<u8>, Error> {
-    let weights = population.weights(&mut *db, &request.task, &request.set).await?;
+) -> Result<ReleaseResponse, Error> {
+    let shares = Shares::load(db, &population, &request.task, &request.set).await?;
     let block_sums = block_sums::load(db, &population).await?;
     let work = move || {
-        let (ReleaseRequest { task, round, set, .. }, secrets) = (&*request, &population.secrets);
-        let key_sum = weights
-            .key_sum(set, |slots| secrets.shares.sum_over(slots, |block| block_sums.get(&block)));
-        task.round(round).release(&key_sum, set, &secrets.noise(task, round, set), &mut OsRng)
+        let ReleaseRequest { task, round, set, .. } = &*request;
+        let key_sum = shares.sum(&population, set, &block_sums);
+        let noise = population.secrets.noise(task, round, set);
+        request.answer(&key_sum, &noise, &node.signing_key, &mut OsRng)
     };
     Ok(spawn_blocking(work).await?)
 }

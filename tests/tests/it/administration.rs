@@ -59,7 +59,7 @@ async fn an_unsafe_or_foreign_population_is_refused() {
             refusal(
                 world
                     .admin
-                    .put_population(role, &name("app"), Some(descriptor), None, |settings| {
+                    .put_population(role, &name("app"), Some(descriptor), Vec::new(), |settings| {
                         settings.issuer_keys = keys.into()
                     })
                     .await,

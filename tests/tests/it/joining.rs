@@ -117,8 +117,8 @@ async fn each_server_checks_the_credential_itself() {
         ] {
             let application = world.application(1, role, &credential);
             let refusal = match role {
-                Decryptor => world.register(application).await.err(),
                 Aggregator => world.enroll(application, &registration).await.err(),
+                _ => world.register(application).await.err(),
             };
             assert_eq!(
                 refusal.map(|refusal| refusal.reason),

@@ -3,6 +3,7 @@
 
 mod administration;
 mod closing;
+mod decryptors;
 mod harness;
 mod identity;
 mod ingest;

@@ -62,7 +62,7 @@ async fn a_dump_holds_no_secret_and_no_identity() {
     let admin_token = world.admin.profile.aggregator.results_token.clone().unwrap();
     world
         .admin
-        .put_population(Aggregator, &name("app"), None, Some(world.release_token.clone()), |_| {})
+        .put_population(Aggregator, &name("app"), None, vec![world.release_token.clone()], |_| {})
         .await
         .unwrap();
 

@@ -172,7 +172,7 @@ async fn a_round_waits_for_a_new_release_token() {
 
     world
         .admin
-        .put_population(Aggregator, &name("app"), None, Some(world.release_token.clone()), |_| {})
+        .put_population(Aggregator, &name("app"), None, vec![world.release_token.clone()], |_| {})
         .await
         .unwrap();
     assert_eq!(world.totals("r").await, (3, 3));

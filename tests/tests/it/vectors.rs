@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use heli_api::proto::{EnrollResponse, RegisterResponse};
-use heli_api::{ClientConfig, ReleaseRequest, SealedReport, Ticket};
-use heli_crypto::{Aggregate, Mask, Noise, Report, SlotSet, Weight, verify_batch};
+use heli_api::{ClientConfig, ReleaseRequest, Role, SealedReport, Ticket};
+use heli_crypto::{
+    Aggregate, CollectorSecret, Key, Mask, Noise, Report, SlotSet, Weight, verify_batch,
+};
 use heli_sdk_core::{Device, RestoreError, RoundChoice, Submission};
 use heli_service::Secrets;
 use heli_task::{Task, Values};
@@ -45,7 +47,7 @@ fn values() -> Values {
 /// For the second task, which has every key that a task file can have.
 fn every_value() -> Values {
     let flags = Values::from_iter([("paid", true), ("a", false), ("b", true)]);
-    flags.set("hours", 0.5).set("age", 6).set("pair", [2, 1])
+    flags.set("hours", 0.5).set("age", 6).set("pair", [2, 1]).set("snp", 2)
 }
 
 /// The output's index, negated.
@@ -110,7 +112,7 @@ fn every_party_writes_the_frozen_bytes() {
         "report": hex::encode(device.pending().next().unwrap().1),
         "device_state": hex::encode(device.save()),
         "release_request": hex::encode(request.sign(&aggregator_key, population).encode_to_vec()),
-        "release": hex::encode(task.round(&request.round).release(&share, &request.set, &Noise::none(), rng)),
+        "release": hex::encode(request.answer(&share, &Noise::none(), &decryptor_key, rng).encode_to_vec()),
         "every_key_body": hex::encode(round.encrypt(&key, SLOT, &witness, rng)),
         "every_key_release": hex::encode(round.release(&share, &request.set, &fixed_noise(every_key), rng)),
     });
@@ -123,22 +125,24 @@ fn the_frozen_report_and_release_open_to_their_values() {
     let (config, rng) = (config(), &mut rand::thread_rng());
     let (aggregator, decryptor) = (server(1).0, server(2).0);
     let request = Message::decode(&*frozen_bytes("release_request")).unwrap();
-    let ReleaseRequest { task, round, set, .. } =
-        ReleaseRequest::verify(request, &config.population).unwrap();
+    let request = ReleaseRequest::verify(request, &config.population).unwrap();
+    let (task, round) = (&request.task, &request.round);
     let (round, own, theirs) =
-        (task.round(&round), aggregator.shares.share(SLOT), decryptor.shares.share(SLOT).commit());
+        (task.round(round), aggregator.shares.share(SLOT), decryptor.shares.share(SLOT).commit());
 
     let body = SealedReport::decode(&frozen_bytes("report"))
         .unwrap()
-        .open(&task, &aggregator.report_key(SLOT))
+        .open(task, &aggregator.report_key(SLOT))
         .unwrap();
     let report = Report::decode(&round, SLOT, &(own.commit() + theirs).encode(), &body).unwrap();
     let mut sum = Aggregate::empty(&round);
     sum.add(&verify_batch(&round, vec![report], rng).remove(0).unwrap());
-    let masks = [
-        Mask::own(&round, &own, &Noise::none()),
-        Mask::verify(&round, &theirs, &set, &frozen_bytes("release"), rng).unwrap(),
-    ];
+    let release = Message::decode(&*frozen_bytes("release")).unwrap();
+    let (claimed, mask) = request
+        .verify_answer(&round, &release, (&config.population, Role::Decryptor), rng)
+        .unwrap();
+    assert_eq!(claimed, theirs);
+    let masks = [Mask::own(&round, &own, &Noise::none()), mask];
     assert_eq!(sum.open(&round, &masks, 1), Ok(vec![1, 0, 1, 0, 0, 1, 9]));
 }
 
@@ -154,14 +158,23 @@ fn the_frozen_report_with_every_key_opens_to_its_values_and_the_noise() {
     let mut sum = Aggregate::empty(&round);
     sum.add(&verify_batch(&round, vec![report.unwrap()], rng).remove(0).unwrap());
     let masks = [
-        Mask::own(&round, &own, &fixed_noise(task)),
+        Mask::verify(
+            &round,
+            &own.commit(),
+            &set,
+            &round.release(&own, &set, &fixed_noise(task), rng),
+            rng,
+        )
+        .unwrap(),
         Mask::verify(&round, &theirs.commit(), &set, &frozen_bytes("every_key_release"), rng)
             .unwrap(),
     ];
-    let totals = sum.open(&round, &masks, 1).unwrap();
+    let collector = CollectorSecret(Key::decode(&[3; 32]).unwrap());
+    assert_eq!(task.definition().collector().unwrap().to_string(), collector.public().to_string());
+    let totals = collector.open(task.definition().circuit(), &sum.seal(&masks), 1, 2).unwrap();
     let exact = Vec::from_iter(totals.iter().zip(0..).map(|(total, output)| total + 2 * output));
     // `hours` is 20 steps above its minimum.
-    let by_metric: [&[i64]; 8] = [
+    let by_metric: [&[i64]; 9] = [
         &[0, 1],
         &[0, 1],
         &[0, 1, 0],
@@ -170,6 +183,7 @@ fn the_frozen_report_with_every_key_opens_to_its_values_and_the_noise() {
         &[2, 1],
         &[0, 0, 20, 400],
         &[36, 120, 400, 20],
+        &[0, 0, 1, 0, 0, 0, 0, 0, 1],
     ];
     assert_eq!(exact, by_metric.concat());
 }

@@ -87,7 +87,8 @@ async fn a_weight_comes_from_both_credentials_and_never_changes() {
 
     // Not even if the decryptor and the issuer both go along.
     let (population, mut resigned) = (&world.config.population, registration.clone());
-    let ticket = Ticket::verify(registration.ticket.as_ref().unwrap(), population).unwrap();
+    let ticket =
+        Ticket::verify(registration.ticket.as_ref().unwrap(), population, Decryptor).unwrap();
     let ticket = Ticket { weight: Weight::new(9).unwrap(), ..ticket };
     resigned.ticket = Some(ticket.sign(&world.decryptor.signing_key().await, population.id()));
     assert_eq!(reason(enroll(9, &resigned).await), SlotTaken);

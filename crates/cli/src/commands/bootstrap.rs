@@ -73,7 +73,7 @@ fn write_service_secrets(
     origin: &str,
     port: u16,
 ) -> anyhow::Result<ServerAccess> {
-    let own = dir.join(role.as_str());
+    let own = dir.join(role.service());
     let password = lasting_secret(&dir.join(format!("{role}-db/password")))?;
     share(&own.join("database-url"), &format!("postgres://heli:{password}@{role}-db/heli"))?;
     lasting_secret(&own.join("secret-key"))?;

@@ -14,7 +14,11 @@ use crate::output::{count, counted, entry_name, print, rounded, table};
 const MEASURING: Duration = Duration::from_millis(300);
 const MOST_REPORTS: usize = 256;
 
-pub(super) fn check(task: &Definition, clients: Option<NonZeroU32>) -> anyhow::Result<()> {
+pub(super) fn check(
+    task: &Definition,
+    clients: Option<NonZeroU32>,
+    decryptors: usize,
+) -> anyhow::Result<()> {
     let clients = clients.map_or(task.policy().min_participants, NonZeroU32::get);
     anyhow::ensure!(
         (task.policy().min_participants.into()..=task.max_clients()).contains(&clients.into()),
@@ -27,7 +31,7 @@ pub(super) fn check(task: &Definition, clients: Option<NonZeroU32>) -> anyhow::R
         task.name(),
         columns(task),
         revealed(task),
-        noise(task, clients)
+        noise(task, clients, decryptors as u32)
     ))?;
     print(costs(task)?)
 }
@@ -52,14 +56,14 @@ fn revealed(task: &Definition) -> String {
     )
 }
 
-fn noise(task: &Definition, clients: u32) -> String {
+fn noise(task: &Definition, clients: u32, decryptors: u32) -> String {
     let Some(epsilon) = task.policy().epsilon else {
         return "The totals are exact, with no noise. So comparing rounds can reveal a value that does not change,\n\
                 and a small group of a breakdown shows its members' values. `epsilon` bounds what each round shows."
             .into();
     };
     let mut rows = Vec::new();
-    for (metric, statistic) in task.forecast(clients) {
+    for (metric, statistic) in task.forecast(clients, decryptors) {
         // The groups, buckets and elements of a metric have about the same error, so one stands for all.
         let mut shown = Vec::new();
         for entry in statistic.entries() {
@@ -99,8 +103,9 @@ fn noise(task: &Definition, clients: u32) -> String {
         }
     }
     format!(
-        "Each server adds noise for epsilon = {epsilon}, which every round spends anew.\n\
+        "Each of {} servers adds noise for epsilon = {epsilon}, which every round spends anew.\n\
          The expected error with {}{}, if values are spread evenly and independently:\n\n{}",
+        decryptors + 1,
         counted(clients.into(), "client"),
         if task.max_weight().is_some() { " of weight 1" } else { "" },
         table(["metric", "", "noise stddev", "95% error", ""], &[2, 3], rows)

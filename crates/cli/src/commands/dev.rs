@@ -1,16 +1,19 @@
 use std::env;
 use std::path::PathBuf;
 
-use heli_api::Role;
 use heli_local::{Cluster, interruption};
 
 use crate::output::{print, spinner};
+use crate::settings::decryptor_count;
 
 #[derive(clap::Args)]
 pub(crate) struct Dev {
     /// The folder for the cluster's databases, logs and config. It is created if it is new
     #[arg(long)]
     dir: PathBuf,
+    /// How many decryptors a new cluster has [default: 1]
+    #[arg(long, value_name = "N", value_parser = decryptor_count)]
+    decryptors: Option<usize>,
 }
 
 impl Dev {
@@ -25,12 +28,10 @@ impl Dev {
     async fn serve(&self) -> anyhow::Result<()> {
         let starting = spinner("Starting the cluster");
         let mut cluster = Cluster::open(&self.dir).await?;
-        cluster.start(&env::current_exe()?).await?;
+        cluster.start_with(&env::current_exe()?, self.decryptors).await?;
         drop(starting);
 
-        for (replica, metrics) in
-            [Role::Aggregator, Role::Decryptor].into_iter().filter_map(|role| cluster.service(role))
-        {
+        for (replica, metrics) in cluster.services() {
             eprintln!(
                 "The {} is at https://{}, with metrics at http://{metrics}/metrics",
                 replica.role, replica.address

@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: usize = 256 << 10;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Create a population on both servers, as the operator of both
+    /// Create a population on all the config's servers, as the operator of them all
     Create {
         #[command(flatten)]
         terms: Terms,
@@ -33,9 +33,9 @@ pub(crate) enum Command {
     Describe {
         #[command(flatten)]
         terms: Terms,
-        /// The decryptor's signing key, from its operator
-        #[arg(long, value_name = "HEX", value_parser = |text: &str| <[u8; 32]>::from_hex(text))]
-        decryptor_key: [u8; 32],
+        /// A decryptor's signing key, from its operator. Repeat it for further decryptors
+        #[arg(long, required = true, value_name = "HEX", value_parser = |text: &str| <[u8; 32]>::from_hex(text))]
+        decryptor_key: Vec<[u8; 32]>,
     },
     /// Have one server serve a population, or change its settings there
     Put {
@@ -44,9 +44,9 @@ pub(crate) enum Command {
         /// The output of `describe`, if the population is new here
         #[arg(long, value_name = "FILE")]
         descriptor: Option<PathBuf>,
-        /// At the aggregator: a file with the token that the decryptor's operator gave
+        /// At the aggregator: a file with the token that a decryptor's operator gave. Repeat it for further decryptors
         #[arg(long, value_name = "FILE")]
-        release_token_file: Option<PathBuf>,
+        release_token_file: Vec<PathBuf>,
         #[command(flatten)]
         changes: Changes,
         #[command(flatten)]
@@ -83,7 +83,7 @@ impl Command {
             Self::Describe { terms, decryptor_key } => {
                 let descriptor = terms
                     .population(&admin)?
-                    .describe(admin.signing_key(Role::Aggregator).await?, decryptor_key)?;
+                    .describe(admin.signing_key(Role::Aggregator).await?, &decryptor_key)?;
                 print(serde_json::to_string_pretty(&descriptor)?)
             }
             Self::Put { name, descriptor, release_token_file, changes, server } => {
@@ -91,13 +91,15 @@ impl Command {
                     server.role(&admin.profile),
                     descriptor.as_deref().map(read_descriptor).transpose()?,
                 );
-                let release_token = read(release_token_file)?.map(|token| token.trim().to_owned());
+                let token = |file: &PathBuf| Ok(read_text(file, MAX_FILE_BYTES)?.trim().to_owned());
+                let release_tokens =
+                    release_token_file.iter().map(token).collect::<anyhow::Result<_>>()?;
                 admin
                     .put_population(
                         role,
                         &name,
                         descriptor.as_ref(),
-                        release_token,
+                        release_tokens,
                         changes.load()?,
                     )
                     .await?;
@@ -138,9 +140,9 @@ pub(crate) struct Terms {
     /// The `aud` claim of credentials for the aggregator [default: heli:aggregator:NAME]
     #[arg(long, value_name = "AUDIENCE")]
     aggregator_audience: Option<String>,
-    /// The `aud` claim of credentials for the decryptor [default: heli:decryptor:NAME]
+    /// The `aud` claim of credentials for each decryptor in turn [default: heli:decryptor:NAME, heli:decryptor-2:NAME...]
     #[arg(long, value_name = "AUDIENCE")]
-    decryptor_audience: Option<String>,
+    decryptor_audience: Vec<String>,
 }
 
 impl Terms {
@@ -155,8 +157,8 @@ impl Terms {
             epsilon: self.max_epsilon,
         };
         let mut new = NewPopulation::new(&self.name, issuer, floor);
-        new.aggregator_audience = self.aggregator_audience.unwrap_or(new.aggregator_audience);
-        new.decryptor_audience = self.decryptor_audience.unwrap_or(new.decryptor_audience);
+        new.audiences.extend(self.aggregator_audience.map(|audience| (Role::Aggregator, audience)));
+        new.audiences.extend(Role::decryptors(usize::MAX).zip(self.decryptor_audience));
         Ok(new)
     }
 }
@@ -267,12 +269,10 @@ async fn client_config(admin: &Admin, files: &[PathBuf]) -> anyhow::Result<()> {
     let config = admin.client_config(tasks).await?;
     // These came from the aggregator, and the app will trust them, so a person should see them.
     let population = &config.population;
-    eprintln!(
-        "Population {}, issuer {}, decryptor key {}",
-        population.id(),
-        population.issuer,
-        hex::encode(population.decryptor.signing_key)
-    );
+    eprintln!("Population {}, issuer {}", population.id(), population.issuer);
+    for role in population.decryptors() {
+        eprintln!("The {role}'s key is {}", hex::encode(population.holder(role).signing_key));
+    }
     for task in &config.tasks {
         eprintln!("Task {}: {}", task.name(), task.definition().policy());
     }

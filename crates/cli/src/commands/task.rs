@@ -6,7 +6,7 @@ use heli_task::{Definition, Name};
 use super::check::check;
 use crate::input::read_task;
 use crate::output::{count, print, table};
-use crate::settings::Settings;
+use crate::settings::{Settings, decryptor_count};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -17,6 +17,9 @@ pub(crate) enum Command {
         /// The number of participants to give the expected error for [default: min_participants]
         #[arg(long, value_name = "N")]
         clients: Option<NonZeroU32>,
+        /// The population's number of decryptors, each of which adds noise
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = decryptor_count)]
+        decryptors: usize,
     },
     /// Store a task at the aggregator. It can never be changed
     Create {
@@ -40,7 +43,9 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         match self {
-            Self::Check { file, clients } => check(&read_task(&file)?, clients),
+            Self::Check { file, clients, decryptors } => {
+                check(&read_task(&file)?, clients, decryptors)
+            }
             Self::Create { file } => {
                 let (definition, admin) = (read_task(&file)?, settings.admin()?);
                 admin.create_task(&definition).await?;

@@ -7,7 +7,11 @@ use crate::settings::{ServerChoice, Settings};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Make a token for the population, and print it this once
-    Create { scope: ScopeName },
+    Create {
+        scope: ScopeName,
+        #[command(flatten)]
+        server: ServerChoice,
+    },
     /// List the population's tokens at one server
     List {
         #[command(flatten)]
@@ -47,13 +51,16 @@ impl Command {
         let admin = settings.admin()?;
         let population = admin.population()?.to_string();
         match self {
-            Self::Create { scope } => {
+            Self::Create { scope, server } => {
                 let scope = match scope {
                     ScopeName::Admin => Scope::Admin,
                     ScopeName::Results => Scope::Results,
                     ScopeName::Release => Scope::Release,
                 };
-                let token = admin.create_token(admin.population()?, scope).await?;
+                let token = match server.server {
+                    Some(role) => admin.create_token_at(role, admin.population()?, scope).await?,
+                    None => admin.create_token(admin.population()?, scope).await?,
+                };
                 show(token.id, &token.secret)
             }
             Self::List { server } => {

@@ -1,7 +1,8 @@
 use super::witness::{Bits, Step};
 use super::{Bounded, Circuit, Element, Gate, Wire};
-use crate::MAX_TOTAL;
 use crate::form::Form;
+use crate::proof::Addendum;
+use crate::{CollectorKey, MAX_TOTAL};
 
 /// Up to here, an integer's bits take no more room than its wire and commitment would.
 const LARGEST_ALWAYS_IN_BITS: u64 = 3;
@@ -75,6 +76,48 @@ impl CircuitBuilder {
     /// Demands that all `values` are zero where `flag` is set. None is negative, so one gate does.
     pub fn zero_if(&mut self, values: &[Bounded], flag: &Bounded) {
         self.gate(sum(values), flag.form.clone(), Form::default());
+    }
+
+    /// Demands that `constant` plus each value times its coefficient is zero, or at least zero.
+    /// It returns `None` if that sum could pass [`MAX_TOTAL`] either way.
+    pub fn rule(
+        &mut self,
+        constant: i64,
+        terms: &[(i64, Bounded)],
+        is_equality: bool,
+    ) -> Option<()> {
+        let reach = |(coefficient, value): &(i64, Bounded)| {
+            i128::from(*coefficient) * i128::from(value.max)
+        };
+        let reaches = terms.iter().map(reach).chain([constant.into()]);
+        let size = reaches.map(i128::abs).fold(0, i128::saturating_add);
+        if size > MAX_TOTAL.into() {
+            return None;
+        }
+        let highest =
+            terms.iter().map(reach).filter(|reach| *reach > 0).sum::<i128>() + i128::from(constant);
+        let parts = terms.iter().map(|(coefficient, value)| value.form.times(*coefficient));
+        let form: Form = Vec::from_iter(parts.chain([Form::constant(constant)])).iter().sum();
+        let slack = match u64::try_from(highest) {
+            Ok(max @ 1..) if !is_equality => {
+                self.circuit.steps.push(Step::BitsOf { form: form.clone(), max });
+                self.bits(max)
+            }
+            _ => Form::default(),
+        };
+        self.circuit.rules.push(self.circuit.gates.len());
+        self.gate(form, Form::constant(1), slack);
+        Some(())
+    }
+
+    /// Has a report prove that its wires are those of a [record](crate::Round::record).
+    pub fn tie_to_record(&mut self) {
+        self.circuit.addendum = Some(Addendum::Record);
+    }
+
+    /// Has every release re-encrypted, so that only `collector` can read the totals.
+    pub fn release_to(&mut self, collector: CollectorKey) {
+        self.circuit.collector = Some(collector);
     }
 
     /// Has `value` summed over the clients.

@@ -40,6 +40,7 @@ impl Circuit {
                 .map(|output| Bounded { max: u64::MAX, ..output.clone() })
                 .collect(),
             elements: self.elements.clone(),
+            addendum: self.addendum,
             ..Self::default()
         }
     }

@@ -11,9 +11,10 @@ use std::sync::OnceLock;
 pub use self::builder::{CircuitBuilder, RangeProofs};
 use self::witness::Step;
 pub use self::witness::Witness;
+use crate::CollectorKey;
 use crate::form::Form;
 use crate::group::{CircuitGenerators, WORD};
-use crate::proof::Ranges;
+use crate::proof::{Addendum, Ranges};
 
 /// Wires, the gates that constrain them, and the outputs that are summed.
 #[derive(Default)]
@@ -26,7 +27,12 @@ pub struct Circuit {
     pub(crate) elements: Vec<Element>,
     /// The most noise that a key holder may add to each output, either way.
     pub(crate) noise_bounds: Vec<u64>,
+    pub(crate) addendum: Option<Addendum>,
+    /// To whom its releases are re-encrypted.
+    collector: Option<CollectorKey>,
     steps: Vec<Step>,
+    /// The gate of each rule.
+    rules: Vec<usize>,
     generators: OnceLock<CircuitGenerators>,
     release: OnceLock<Box<Self>>,
 }
@@ -58,7 +64,17 @@ impl Circuit {
 
     /// The exact size of a ciphertext with its proof.
     pub fn report_len(&self) -> usize {
-        (self.elements.len() + 3 + self.wires.len() + 2 + self.ranges.word_count()) * WORD
+        (self.elements.len()
+            + 3
+            + self.wires.len()
+            + 2
+            + self.ranges.word_count()
+            + self.addendum_words())
+            * WORD
+    }
+
+    pub(crate) fn addendum_words(&self) -> usize {
+        self.addendum.map_or(0, |addendum| addendum.word_count(self))
     }
 
     /// The circuit of a release: the same elements, and each output within twice its noise bound.
@@ -72,7 +88,8 @@ impl Circuit {
                 };
                 builder.output(output);
             }
-            Box::new(Self { elements: self.elements.clone(), ..builder.circuit })
+            let addendum = self.collector.map(Addendum::Reencryption);
+            Box::new(Self { elements: self.elements.clone(), addendum, ..builder.circuit })
         })
     }
 

@@ -29,6 +29,20 @@ impl Circuit {
     ///
     /// Its time shows only whether the inputs satisfied the circuit.
     pub fn assign(&self, inputs: &[u64]) -> Result<Witness, InvalidInput> {
+        let (wires, is_out_of_range) = self.compute(inputs)?;
+        let is_wrong =
+            self.gates.iter().fold(is_out_of_range, |is_wrong, gate| is_wrong | gate.fails(&wires));
+        if is_wrong.into() { Err(InvalidInput) } else { Ok(Witness(wires)) }
+    }
+
+    /// The first of the builder's rules that `inputs` break, for when they could not be assigned.
+    pub fn broken_rule(&self, inputs: &[u64]) -> Option<usize> {
+        let (wires, _) = self.compute(inputs).ok()?;
+        self.rules.iter().position(|gate| self.gates[*gate].fails(&wires).into())
+    }
+
+    /// Also returns whether a value is out of its range.
+    fn compute(&self, inputs: &[u64]) -> Result<(Zeroizing<Vec<u64>>, Choice), InvalidInput> {
         let mut inputs = inputs.iter().copied();
         let mut wires = Zeroizing::new(Vec::with_capacity(self.wires.len()));
         let mut is_wrong = Choice::from(0);
@@ -53,15 +67,18 @@ impl Circuit {
                 Step::Product(..) => wires.push(value),
             }
         }
-        for gate in &self.gates {
-            if let Gate::Product { left, right, out } = gate {
-                let product = left.value(&wires).wrapping_mul(right.value(&wires));
-                is_wrong |= product.ct_ne(&out.value(&wires));
+        inputs.next().map_or(Ok((wires, is_wrong)), |_| Err(InvalidInput))
+    }
+}
+
+impl Gate {
+    /// A bit's gate holds by the way that its wire is computed.
+    fn fails(&self, wires: &[u64]) -> Choice {
+        match self {
+            Self::Bit(_) => Choice::from(0),
+            Self::Product { left, right, out } => {
+                left.value(wires).wrapping_mul(right.value(wires)).ct_ne(&out.value(wires))
             }
-        }
-        match inputs.next().is_some() || bool::from(is_wrong) {
-            true => Err(InvalidInput),
-            false => Ok(Witness(wires)),
         }
     }
 }

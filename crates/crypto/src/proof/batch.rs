@@ -5,6 +5,8 @@
 //! (2)  x*(c_0*K + sum c_j*C_j) + R
 //!              = z_k*(c_0*P + sum c_j*H_j) + (sum c_j u_j^(f))*G + (sum c_j v_j^(f))*G2
 //! ```
+//!
+//! An [addendum](super::addendum) joins the sum under a third weight.
 
 use std::iter;
 
@@ -12,7 +14,7 @@ use curve25519_dalek::traits::{IsIdentity, VartimeMultiscalarMul};
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use rand_core::CryptoRngCore;
 
-use super::Claim;
+use super::{Addendum, Claim};
 use crate::circuit::Gate;
 use crate::group::{G, G2, P, Q};
 use crate::wide::WideSum;
@@ -84,6 +86,8 @@ impl Batch<'_> {
             });
             scalars.extend(&claim.left);
             points.extend(claim.left_points());
+            scalars.extend(claim.added.iter().map(|(scalar, _)| scalar));
+            points.extend(claim.added.iter().map(|(_, point)| point));
         }
         let right: Vec<_> = right.iter().map(|sum| -sum.reduce()).collect();
         RistrettoPoint::vartime_multiscalar_mul(right.iter().chain(scalars), points)
@@ -104,6 +108,10 @@ struct Weighted<'a> {
     outputs: [Scalar; 2],
     /// `z_k` times the weight of (2).
     weighted_z_k: Scalar,
+    /// The weight of (4), if the claim has it.
+    record_weight: Option<Scalar>,
+    /// Further terms on the left, of points that are not shared.
+    added: Vec<(Scalar, RistrettoPoint)>,
 }
 
 impl<'a> Weighted<'a> {
@@ -118,7 +126,10 @@ impl<'a> Weighted<'a> {
                 left.blinded(x, f) * right.blinded(x, f) - x * out.blinded(x, f)
             }
         });
+        let (record_weight, added) = addendum_terms(claim, &second, rng);
         Self {
+            record_weight,
+            added,
             claim,
             weights,
             left: [first * x, first, second]
@@ -139,12 +150,33 @@ impl<'a> Weighted<'a> {
     /// Gives the scalars of `U_i, V_g, Q, P, H_j, G, G2` in runs that share a weight.
     fn right_terms(&self, mut run: impl FnMut(&Scalar, &[Scalar])) {
         let (Claim { f, z_b, c, .. }, [first, second]) = (self.claim, &self.weights);
-        run(first, f);
+        run(&self.record_weight.map_or(*first, |third| first + third), f);
         run(first, &self.gates);
         run(first, &[*z_b]);
         run(&self.weighted_z_k, &[c.key]);
         run(&self.weighted_z_k, &c.elements);
         run(second, &self.outputs);
+    }
+}
+
+/// Equation (4) without its `U_i`, and its weight. Or (5), and the `z*Y` of (2).
+fn addendum_terms(
+    Claim { addendum, c, x, .. }: &Claim,
+    second: &Scalar,
+    rng: &mut impl CryptoRngCore,
+) -> (Option<Scalar>, Vec<(Scalar, RistrettoPoint)>) {
+    let Some(added) = addendum else { return (None, Vec::new()) };
+    let third = random_weight(rng);
+    let (third_x, minus_z) = (third * x, -added.z);
+    match added.addendum {
+        Addendum::Record => {
+            (Some(third), vec![(third_x, added.points[0]), (third, added.t), (third * minus_z, *Q)])
+        }
+        Addendum::Reencryption(collector) => {
+            let ephemerals = iter::zip(&c.elements, &added.points).map(|(c, e)| (third_x * c, *e));
+            let rest = [(third, added.t), (third * minus_z, *P), (second * minus_z, collector.0)];
+            (None, ephemerals.chain(rest).collect())
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 use curve25519_dalek::{RistrettoPoint, Scalar};
 
 use super::Statement;
+use super::addendum::AddendumClaim;
 use super::ranges::RangeClaim;
 use super::transcript::{Combiners, StatementBound};
 use crate::group::{WORD, decode_point, decode_scalar};
@@ -21,6 +22,7 @@ pub(crate) struct Claim {
     pub(super) z_b: Scalar,
     pub(super) z_k: Scalar,
     pub(super) ranges: Option<Box<RangeClaim>>,
+    pub(crate) addendum: Option<Box<AddendumClaim>>,
     pub(super) c: Combiners,
     pub(super) x: Scalar,
 }
@@ -34,6 +36,7 @@ impl Claim {
         DecodeError::check_length(bytes, statement.circuit.report_len())?;
         let (words, _) = bytes.as_chunks::<WORD>();
         let Circuit { ranges, elements, .. } = statement.circuit;
+        let (words, added_words) = words.split_at(words.len() - statement.circuit.addendum_words());
         let (words, range_words) = words.split_at(words.len() - ranges.word_count());
         let (elements, proof) = words.split_at(elements.len());
         let [b, a, r, f @ .., z_b, z_k] = proof else {
@@ -42,10 +45,14 @@ impl Claim {
 
         let ciphertext = elements.as_flattened();
         let mut transcript = StatementBound::new(statement, commitment, ciphertext);
+        let addendum = AddendumClaim::decode(statement.circuit, added_words, &mut transcript)?;
         let ranges = RangeClaim::decode(ranges, range_words, &mut transcript)?;
         let (c, mut transcript) = transcript.commit(b, a);
         if let Some(ranges) = &ranges {
             ranges.link(&mut transcript);
+        }
+        if let [.., t, _] = added_words {
+            transcript.commit_addendum_link(t);
         }
         Ok(Self {
             f: f.iter().map(decode_scalar).collect::<Result<_, _>>()?,
@@ -58,6 +65,7 @@ impl Claim {
             a: decode_point(a)?,
             r: decode_point(r)?,
             ranges,
+            addendum,
             c,
             x: transcript.challenge(r),
         })

@@ -1,8 +1,9 @@
 //! The Sigma protocol behind reports and releases. Names follow `docs/protocol.md`.
 //!
 //! On the wire, in words of 32 bytes: `C_1 .. C_n, B, A, R, f_1 .. f_m, z_B, z_k`, and then
-//! what [`ranges`] adds, if anything.
+//! what [`ranges`] and [`addendum`] add, if anything.
 
+mod addendum;
 mod bases;
 mod batch;
 mod claim;
@@ -12,6 +13,7 @@ mod ranges;
 mod tests;
 mod transcript;
 
+pub(crate) use addendum::{Addendum, record};
 pub(crate) use bases::{Base, Bases};
 pub(crate) use batch::vartime_verify;
 pub(crate) use claim::Claim;

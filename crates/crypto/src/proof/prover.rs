@@ -7,6 +7,7 @@ use rand_core::CryptoRngCore;
 use subtle::{Choice, ConditionallySelectable};
 use zeroize::Zeroizing;
 
+use super::addendum::AddendumProver;
 use super::ranges::RangeProver;
 use super::transcript::{Combiners, StatementBound};
 use super::{Base, Bases, Statement};
@@ -33,10 +34,14 @@ pub(crate) fn prove_with(
     rng: &mut impl CryptoRngCore,
 ) -> Vec<u8> {
     let prover = Prover { circuit: statement.circuit, bases };
-    let mut out = encode_points(&prover.encrypt(key, wires));
+    let mut elements = prover.encrypt(key, wires);
+    let addendum = AddendumProver::begin(statement, key, wires, &mut elements, rng);
+    let mut out = encode_points(&elements);
     let commitment = KeyCommitment(times_key(key, &bases.p)).encode();
     let mut transcript = StatementBound::new(statement, &commitment, &out);
+    addendum.iter().for_each(|addendum| addendum.bind(&mut transcript));
     let mut nonces = transcript.nonces(key, wires, rng);
+    let mut addendum = addendum.map(|addendum| (addendum, nonces.draw(1)));
     let drawn = nonces.draw(3 + wires.len());
     let (r_b, r_a, r_k, a) = (&drawn[0], &drawn[1], &drawn[2], &drawn[3..]);
     let mut ranges =
@@ -48,7 +53,11 @@ pub(crate) fn prove_with(
     if let Some(ranges) = &mut ranges {
         ranges.link(&combiners.values, a, &mut transcript);
     }
-    let r_point = prover.commit_link(&combiners, a, r_k).compress().0;
+    let mut r_point = prover.commit_link(&combiners, a, r_k);
+    if let Some((addendum, r)) = &mut addendum {
+        r_point += addendum.link(statement.circuit, a, &r[0], &mut transcript);
+    }
+    let r_point = r_point.compress().0;
     let x = transcript.challenge(&r_point);
 
     let f = iter::zip(wires, a).map(|(w, a)| x * Scalar::from(*w) + a);
@@ -57,6 +66,9 @@ pub(crate) fn prove_with(
     out.extend(responses.flat_map(|scalar| scalar.to_bytes()));
     if let Some(ranges) = ranges {
         out.extend(ranges.respond(&combiners.values, &x));
+    }
+    if let Some((addendum, r)) = addendum {
+        out.extend(addendum.respond(&combiners, &r[0], &x));
     }
     out
 }

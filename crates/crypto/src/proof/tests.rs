@@ -96,6 +96,7 @@ impl Forger {
             z_b: x * r_b + r_a,
             z_k: x * self.key + r_k,
             ranges: None,
+            addendum: None,
             c,
             x,
         };

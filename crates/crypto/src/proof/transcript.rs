@@ -43,6 +43,10 @@ impl StatementBound {
         Nonces(builder.finalize(rng))
     }
 
+    pub(super) fn commit_addendum(&mut self, points: &[u8]) {
+        self.transcript.append_message(b"addendum", points);
+    }
+
     /// Absorbs `W_1 .. W_r`, and returns the transcript of their Bulletproof.
     pub(super) fn commit_values(&mut self, commitments: &[u8]) -> Transcript {
         self.transcript.append_message(b"W", commitments);
@@ -86,6 +90,10 @@ pub(super) struct WiresBound(Transcript);
 impl WiresBound {
     pub(super) fn commit_values_link(&mut self, t: &[u8; WORD]) {
         self.0.append_message(b"T", t);
+    }
+
+    pub(super) fn commit_addendum_link(&mut self, t: &[u8; WORD]) {
+        self.0.append_message(b"addendum T", t);
     }
 
     /// Absorbs `R` and squeezes `x`.

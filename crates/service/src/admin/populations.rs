@@ -68,6 +68,8 @@ struct Change {
     name: Name,
     descriptor: Descriptor,
     settings: PopulationSettings,
+    is_assigner: bool,
+    /// A line for each decryptor.
     release_token: Option<String>,
     found_keys: Option<String>,
 }
@@ -80,11 +82,10 @@ impl Admin {
             "population_descriptor",
             request.population_descriptor,
         )?)?;
-        if descriptor.holder(*role).signing_key != signing_key.verifying_key().to_bytes() {
-            return Err(
-                Refusal::invalid(format!("the descriptor's {role} is not this server")).into()
-            );
-        }
+        let own = descriptor.role_of(&signing_key.verifying_key());
+        let own = own.filter(|own| own.service() == role.service()).ok_or_else(|| {
+            Refusal::invalid(format!("the descriptor's {role} is not this server"))
+        })?;
         let settings = required("settings", request.settings)?;
         if settings.max_registrations > Quotas::MOST_REGISTRATIONS {
             return Err(Refusal::invalid(format!(
@@ -93,16 +94,36 @@ impl Admin {
             ))
             .into());
         }
-        let release_token = Some(request.release_token).filter(|token| !token.is_empty());
-        if *role == Role::Aggregator {
-            self.0
-                .decryptor(&settings)
-                .check()
-                .map_err(|error| Refusal::invalid(format!("the decryptor: {error}")))?;
-            release_token.as_deref().map(Bearer::new).transpose()?;
+        let tokens = request.release_tokens;
+        if own == Role::Aggregator {
+            self.check_decryptors(&descriptor, &settings, &tokens)?;
         }
-        let found_keys = self.check_issuer(&descriptor, &settings).await?;
-        Ok(Change { name, descriptor, settings, release_token, found_keys })
+        Ok(Change {
+            found_keys: self.check_issuer(&descriptor, &settings).await?,
+            is_assigner: own == Role::Decryptor,
+            release_token: (!tokens.is_empty()).then(|| tokens.join("\n")),
+            name,
+            descriptor,
+            settings,
+        })
+    }
+
+    fn check_decryptors(
+        &self,
+        descriptor: &Descriptor,
+        settings: &PopulationSettings,
+        tokens: &[String],
+    ) -> Result<(), Refusal> {
+        let (endpoints, count) = (self.0.decryptors(settings), descriptor.decryptor_count());
+        if endpoints.len() != count || ![0, count].contains(&tokens.len()) {
+            return Err(Refusal::invalid(format!(
+                "the aggregator needs a URL and a release token for each of {count} decryptors"
+            )));
+        }
+        for (role, endpoint) in descriptor.decryptors().zip(endpoints) {
+            endpoint.check().map_err(|error| Refusal::invalid(format!("the {role}: {error}")))?;
+        }
+        tokens.iter().try_for_each(|token| Bearer::new(token).map(drop))
     }
 
     /// Returns the keys that discovery finds. It must work once, so that a mistake shows now.
@@ -138,7 +159,7 @@ impl Admin {
     }
 
     async fn store(&self, change: &Change) -> Result<(), Error> {
-        let Change { name, descriptor, settings, release_token, found_keys } = change;
+        let Change { name, descriptor, settings, is_assigner, release_token, found_keys } = change;
         let (id, vault) = (descriptor.id(), &self.0.vault);
         let mut transaction = self.0.pool.begin().await?;
         sqlx::query(
@@ -146,12 +167,13 @@ impl Admin {
                  INSERT INTO populations (name, digest, descriptor, settings, secret)
                  VALUES ($1, $2, $3, '', $4) ON CONFLICT DO NOTHING RETURNING id
              )
-             INSERT INTO rosters (population) SELECT id FROM new",
+             INSERT INTO rosters (population, is_assigner) SELECT id, $5 FROM new",
         )
         .bind(name.as_str())
         .bind(id.0)
         .bind(proto::Descriptor::from(descriptor.clone()).encode_to_vec())
         .bind(vault.seal(&population_place(id), &OsRng.r#gen::<[u8; 32]>()))
+        .bind(is_assigner)
         .execute(&mut *transaction)
         .await?;
 

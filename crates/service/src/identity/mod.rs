@@ -6,7 +6,7 @@ mod keys;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heli_api::{Application, Reason, Refusal, proto};
+use heli_api::{Application, Reason, Refusal, Role, Ticket, fixed, proto};
 use heli_crypto::Weight;
 
 use self::keys::Holder;
@@ -27,6 +27,31 @@ pub struct Applicant {
     pub device_key: [u8; 32],
 }
 
+impl Applicant {
+    /// A ticket is not enough to get a share, since a dishonest decryptor can sign any. It must
+    /// also be for the client whose credential this server has checked.
+    pub fn check_ticket(
+        &self,
+        ticket: &proto::Ticket,
+        signer: Role,
+        identity_salt: &[u8],
+    ) -> Result<Ticket, Refusal> {
+        let ticket = Ticket::verify(ticket, &self.population.descriptor, signer)?;
+        let identity =
+            Ticket::hash_identity(&fixed("identity_salt", identity_salt)?, &self.subject);
+        let problem = if ticket.identity_hash != identity {
+            "is for another identity than the credential's"
+        } else if ticket.device_key != self.device_key {
+            "is for another device"
+        } else if ticket.weight != self.weight {
+            "has another weight than the credential; a device keeps the weight with which it registered"
+        } else {
+            return Ok(ticket);
+        };
+        Err(Refusal::new(Reason::InvalidTicket, format!("the {signer}'s ticket {problem}")))
+    }
+}
+
 impl Node {
     pub async fn admit(
         self: &Arc<Self>,
@@ -45,8 +70,9 @@ impl Node {
         credential: &str,
     ) -> Result<Holder, Refusal> {
         let now = self.clock.unix_seconds();
-        let verify =
-            |keys: &IssuerKeys| keys.verify(credential, &population.descriptor, self.role, now);
+        let verify = |keys: &IssuerKeys| {
+            keys.verify(credential, &population.descriptor, population.role, now)
+        };
         let age = population.keys_found_at.map(|found_at| now.saturating_sub(found_at));
 
         if let Some(keys) =

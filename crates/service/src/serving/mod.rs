@@ -159,7 +159,7 @@ impl Server {
 fn public_service(role: Role) -> &'static str {
     match role {
         Role::Aggregator => "heli.v1.AggregatorService",
-        Role::Decryptor => "heli.v1.DecryptorService",
+        Role::Decryptor | Role::Further(_) => "heli.v1.DecryptorService",
     }
 }
 
@@ -168,6 +168,8 @@ fn admin_services(role: Role) -> &'static [&'static str] {
         Role::Aggregator => {
             &["heli.v1.PopulationService", "heli.v1.TaskService", "heli.v1.TokenService"]
         }
-        Role::Decryptor => &["heli.v1.PopulationService", "heli.v1.TokenService"],
+        Role::Decryptor | Role::Further(_) => {
+            &["heli.v1.PopulationService", "heli.v1.TokenService"]
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod contingency;
 mod estimate;
+mod genotype;
 mod quantiles;
 mod regression;
 mod totals;
@@ -20,8 +21,13 @@ use crate::{Field, Figure, Statistic};
 
 impl Plan {
     /// `totals` has one for each output.
-    pub(crate) fn statistics(&self, totals: &[i64], weight: u64) -> IndexMap<String, Statistic> {
-        let totals = Totals::new(self, totals, weight);
+    pub(crate) fn statistics(
+        &self,
+        totals: &[i64],
+        weight: u64,
+        decryptors: u32,
+    ) -> IndexMap<String, Statistic> {
+        let totals = Totals::new(self, totals, weight, decryptors);
         let answer = |question| Statistic(totals.answer(question, &Term::default()));
         self.questions.iter().map(|(name, question)| (name.clone(), answer(question))).collect()
     }
@@ -35,6 +41,7 @@ impl Totals<'_> {
             Question::Count(source) => self.rate(group, *source),
             Question::Counts(source) => self.counts(group, *source),
             Question::Number { variable, variance } => self.moments(group, *variable, *variance),
+            Question::Genotype { source, cases } => self.genotype(group, *source, *cases),
             Question::Breakdown { of, by } => self.breakdown(group, of, *by),
             Question::Regression { target, features } => self.regression(group, *target, features),
         }

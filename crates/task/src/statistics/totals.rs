@@ -1,15 +1,12 @@
 //! A round's totals, and how sure a figure that follows from them is.
 
 use super::estimate::Estimate;
+use crate::noise::MARGIN_IN_STDDEVS;
 use crate::plan::Plan;
 use crate::question::Variable;
 use crate::source::Source;
 use crate::term::Term;
 use crate::{Amount, Figure, Uncertainty};
-
-/// The 95% margin of two Laplace samples' sum, in standard deviations. It falls to 1.96 as more
-/// samples mix, so this errs on the wide side.
-const MARGIN_IN_STDDEVS: f64 = 2.06;
 
 /// A figure's value, or why it has none.
 pub(super) type Defined<T> = Result<T, &'static str>;
@@ -20,11 +17,12 @@ pub(super) struct Totals<'a> {
     totals: &'a [i64],
     /// The number of participants, or their weight.
     weight: u64,
+    decryptors: u32,
 }
 
 impl<'a> Totals<'a> {
-    pub(super) fn new(plan: &'a Plan, totals: &'a [i64], weight: u64) -> Self {
-        Self { plan, sources: &plan.sources, totals, weight }
+    pub(super) fn new(plan: &'a Plan, totals: &'a [i64], weight: u64, decryptors: u32) -> Self {
+        Self { plan, sources: &plan.sources, totals, weight, decryptors }
     }
 
     pub(super) fn get(&self, term: &Term) -> Estimate {
@@ -92,15 +90,17 @@ impl<'a> Totals<'a> {
     }
 
     pub(super) fn stddev(&self, estimate: &Estimate) -> f64 {
-        let parts =
-            estimate.slopes.iter().map(|(output, slope)| slope * self.plan.noise[*output].stddev());
+        let parts = estimate
+            .slopes
+            .iter()
+            .map(|(output, slope)| slope * self.plan.noise[*output].stddev(self.decryptors));
         parts.fold(0.0, f64::hypot)
     }
 
     pub(super) fn margin(&self, estimate: &Estimate) -> f64 {
         match estimate.slopes.first_key_value() {
             Some((output, slope)) if estimate.slopes.len() == 1 => {
-                slope.abs() * self.plan.noise[*output].margin()
+                slope.abs() * self.plan.noise[*output].margin(self.decryptors)
             }
             Some(_) => {
                 // Noise comes in whole steps, and a margin just short of one would miss it.

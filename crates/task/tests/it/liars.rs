@@ -12,18 +12,18 @@ use crate::private::definition;
 const GROUP: &str = "{ name = 'g', type = 'histogram', categories = ['a', 'b'] }";
 const X: &str = "{ name = 'x', type = 'number', min = -0.2, max = 0.3, decimals = 1";
 
-struct Client(Definition);
+pub(crate) struct Client(pub(crate) Definition);
 
 fn under_both_proofs(metrics: &str) -> [Client; 2] {
     ["proof = 'bits'", "proof = 'bulletproofs'"].map(|proof| Client(definition(proof, "", metrics)))
 }
 
 impl Client {
-    fn wires(&self, values: &Values) -> Vec<u64> {
+    pub(crate) fn wires(&self, values: &Values) -> Vec<u64> {
         self.0.witness(values).unwrap().wires().to_vec()
     }
 
-    fn is_accepted(&self, wires: &[u64]) -> bool {
+    pub(crate) fn is_accepted(&self, wires: &[u64]) -> bool {
         let (rng, key) = (&mut ChaCha8Rng::seed_from_u64(1), ShareSecret::new(&[1; 32]).share(0));
         let round = Task::new(&Digest([0; 32]), self.0.clone()).round(&"r".parse().unwrap());
         let bytes = round.encrypt_any(&key, 0, wires, rng);

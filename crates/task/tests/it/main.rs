@@ -1,7 +1,9 @@
 mod files;
+mod genotype;
 mod liars;
 mod noise;
 mod plain;
 mod private;
+mod rules;
 mod statistics;
 mod survey;

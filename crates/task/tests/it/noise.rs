@@ -95,6 +95,7 @@ fn an_interval_of_several_totals_holds_where_the_noise_is_below_one_step() {
         round: "r".parse().unwrap(),
         participants: 2,
         dropouts: 0,
+        decryptors: 1,
         weight: 2,
         totals: vec![1, 1],
     };

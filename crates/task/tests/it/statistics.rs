@@ -161,6 +161,7 @@ fn no_totals_at_all_cause_a_panic() {
             round: "r".parse().unwrap(),
             participants: 2,
             dropouts: 0,
+            decryptors: 1,
             weight: rng.gen_range(0..=size as u64),
             totals,
         };

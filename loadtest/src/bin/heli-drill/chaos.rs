@@ -205,7 +205,7 @@ impl Cluster {
     fn side(&mut self, role: Role) -> &mut Side {
         match role {
             Aggregator => &mut self.aggregator,
-            Decryptor => &mut self.decryptor,
+            _ => &mut self.decryptor,
         }
     }
 }

@@ -31,7 +31,7 @@ impl Rig {
     /// A PostgreSQL server for one service, and the URL of its database.
     pub(crate) async fn postgres(&self, role: Role) -> anyhow::Result<(Postgres, String)> {
         let postgres = Postgres::start(&self.site.file(role, "postgres")).await?;
-        let url = Databases::at(&postgres.url())?.ensure(role.as_str()).await?;
+        let url = Databases::at(&postgres.url())?.ensure(role.service()).await?;
         Ok((postgres, url))
     }
 

@@ -97,8 +97,10 @@ impl Joiner {
         let device = Ed25519KeyPair::from_seed_unchecked(&self.cast.device_seed(client))?;
         let (subject, connection) = (self.cast.subject(client), client as usize % CONNECTIONS);
 
-        let request =
-            RegisterRequest { application: Some(self.apply(&device, &subject, Role::Decryptor)) };
+        let request = RegisterRequest {
+            application: Some(self.apply(&device, &subject, Role::Decryptor)),
+            ..RegisterRequest::default()
+        };
         let register = || {
             let (channel, request) = (self.decryptors[connection].clone(), request.clone());
             async { answer(DecryptorServiceClient::new(channel).register(request).await) }
@@ -111,6 +113,7 @@ impl Joiner {
             application: Some(self.apply(&device, &subject, Role::Aggregator)),
             ticket: Some(ticket),
             identity_salt: registered.identity_salt,
+            further_tickets: Vec::new(),
         };
         let enroll = || {
             let (channel, request) = (self.aggregators[connection].clone(), request.clone());

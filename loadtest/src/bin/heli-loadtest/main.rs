@@ -121,7 +121,7 @@ async fn lift_quota(admin: &Admin) -> anyhow::Result<()> {
         let lift = |settings: &mut PopulationSettings| {
             settings.max_registrations = Quotas::MOST_REGISTRATIONS
         };
-        admin.put_population(role, admin.population()?, None, None, lift).await?;
+        admin.put_population(role, admin.population()?, None, Vec::new(), lift).await?;
     }
     Ok(())
 }

@@ -39,7 +39,8 @@ impl World {
         &self,
         application: proto::Application,
     ) -> Result<RegisterResponse, Refusal> {
-        let request = RegisterRequest { application: Some(application) };
+        let request =
+            RegisterRequest { application: Some(application), ..RegisterRequest::default() };
         Ok(DecryptorServiceClient::new(self.decryptor.channel())
             .register(request)
             .await?
@@ -56,7 +57,12 @@ impl World {
         registration: &RegisterResponse,
     ) -> Result<EnrollResponse, Refusal> {
         let RegisterResponse { ticket, identity_salt, .. } = registration.clone();
-        let request = EnrollRequest { application: Some(application), ticket, identity_salt };
+        let request = EnrollRequest {
+            application: Some(application),
+            ticket,
+            identity_salt,
+            further_tickets: Vec::new(),
+        };
         Ok(AggregatorServiceClient::new(self.aggregator.channel())
             .enroll(request)
             .await?

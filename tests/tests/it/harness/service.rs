@@ -8,7 +8,7 @@ use heli_admin::ServerAccess;
 use heli_api::Role;
 use heli_crypto::SlotSet;
 use heli_local::{Databases, Postgres, Site, random_token};
-use heli_service::{Clock, Invocation, Node, Server, Service as _};
+use heli_service::{Clock, Invocation, Node, Population, Server, Service as _};
 use sqlx::PgPool;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
@@ -24,7 +24,7 @@ macro_rules! invoked {
                 )?;
                 $body
             }
-            Role::Decryptor => {
+            Role::Decryptor | Role::Further(_) => {
                 let $invocation = Invocation::<heli_decryptor::Settings>::parse(
                     $service.command_line($arguments),
                 )?;
@@ -47,6 +47,7 @@ pub(crate) struct Service {
 impl Service {
     pub(super) async fn new(role: Role, site: &Site, clock: Clock) -> Self {
         let postgres = SharedPostgres::get().await;
+        site.ensure_secrets(role).unwrap();
         let settings = site.settings(role, &postgres.new_database().await);
         let mut service =
             Self { settings, site: site.clone(), role, clock, server: None, postgres };
@@ -158,11 +159,19 @@ impl Service {
         self.node().await.unwrap().signing_key.clone()
     }
 
+    /// The population of `world`, with this server's secrets for it.
+    pub(crate) async fn population(&self, world: &super::World) -> Arc<Population> {
+        let node = self.node().await.unwrap();
+        node.populations.by_id(world.config.population.id()).await.unwrap()
+    }
+
     /// What this server adds to each total of that round and set.
     pub(crate) async fn noise(&self, world: &super::World, round: &str, set: &SlotSet) -> Vec<i64> {
-        let node = self.node().await.unwrap();
-        let population = node.populations.by_id(world.config.population.id()).await.unwrap();
-        population.secrets.noise_samples(world.task(), &super::name(round), set).to_vec()
+        self.population(world)
+            .await
+            .secrets
+            .noise_samples(world.task(), &super::name(round), set)
+            .to_vec()
     }
 
     /// A real dump, as SQL.

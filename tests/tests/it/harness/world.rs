@@ -14,10 +14,11 @@ use tempfile::TempDir;
 
 use super::{START, Service, TASK, eventually, name};
 
-/// Both services, each on a new database, with the population `app` and the task `survey`.
+/// The services, each on a new database, with the population `app` and the task `survey`.
 pub(crate) struct World {
     pub(crate) aggregator: Service,
     pub(crate) decryptor: Service,
+    pub(crate) further: Vec<Service>,
     pub(crate) admin: Admin,
     pub(crate) issuer: TrialIssuer,
     pub(crate) config: ClientConfig,
@@ -33,19 +34,38 @@ impl World {
     }
 
     pub(crate) async fn with_task(task: &str) -> Self {
+        Self::with_decryptors(task, 1).await
+    }
+
+    pub(crate) async fn with_decryptors(task: &str, decryptors: usize) -> Self {
         let (now, folder) = (Arc::new(AtomicU64::new(START)), TempDir::new().unwrap());
         let (read, site) = (now.clone(), Site::open(folder.path()).unwrap());
         let clock =
             Clock::from_fn(move || UNIX_EPOCH + Duration::from_secs(read.load(Ordering::SeqCst)));
         let aggregator = Service::new(Role::Aggregator, &site, clock.clone()).await;
-        let decryptor = Service::new(Role::Decryptor, &site, clock).await;
+        let decryptor = Service::new(Role::Decryptor, &site, clock.clone()).await;
+        let further = Role::decryptors(decryptors)
+            .skip(1)
+            .map(|role| Service::new(role, &site, clock.clone()));
+        let further = join_all(further).await;
 
         let mut profile = Profile::new(aggregator.access(), decryptor.access());
+        profile.further_decryptors = further.iter().map(Service::access).collect();
         profile.population = Some(name("app"));
         let (mut admin, issuer) = (Admin::new(profile).unwrap(), TrialIssuer::generate());
         let config = populate(&mut admin, &issuer, Definition::from_toml(task).unwrap()).await;
         let release_token = admin.create_token(&name("app"), Scope::Release).await.unwrap().secret;
-        Self { aggregator, decryptor, admin, issuer, config, release_token, now, _folder: folder }
+        Self {
+            aggregator,
+            decryptor,
+            further,
+            admin,
+            issuer,
+            config,
+            release_token,
+            now,
+            _folder: folder,
+        }
     }
 
     pub(crate) async fn use_task(&mut self, task: &str) {
@@ -68,7 +88,7 @@ impl World {
             .into_iter()
             .find(|known| known.id == id)
             .unwrap();
-        self.admin.put_population(role, &name(&known.name), None, None, change).await
+        self.admin.put_population(role, &name(&known.name), None, Vec::new(), change).await
     }
 
     /// Another population on the same servers, with the same issuer and the same task file.
@@ -77,6 +97,11 @@ impl World {
         admin.profile.population = Some(name(population));
         let config = populate(&mut admin, &self.issuer, self.task().definition().clone()).await;
         (admin, config)
+    }
+
+    /// The aggregator, and then each decryptor.
+    pub(crate) fn servers(&self) -> Vec<&Service> {
+        [&self.aggregator, &self.decryptor].into_iter().chain(&self.further).collect()
     }
 
     pub(crate) fn task(&self) -> &Task {
@@ -150,7 +175,7 @@ impl World {
         let select = sqlx::query_scalar("SELECT totals FROM rounds WHERE name = $1").bind(round);
         let mut totals: Vec<i64> =
             select.fetch_one(&self.aggregator.database().await).await.unwrap();
-        for server in [&self.aggregator, &self.decryptor] {
+        for server in self.servers() {
             let noise = server.noise(self, round, set).await;
             totals.iter_mut().zip(noise).for_each(|(total, noise)| *total -= noise);
         }

@@ -1,0 +1,78 @@
+//! Totals that only a collector can read: an ElGamal ciphertext of each unmasked element.
+
+use std::fmt;
+
+use curve25519_dalek::traits::IsIdentity;
+use curve25519_dalek::{RistrettoPoint, Scalar};
+use rand_core::CryptoRngCore;
+
+use crate::group::{P, WORD, decode_point, encode_points};
+use crate::{Aggregate, Circuit, DecodeError, Key, Mask, TotalsNotFound, dlog};
+
+/// `Y = y*P`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CollectorKey(pub(crate) RistrettoPoint);
+
+impl CollectorKey {
+    /// The identity would hide nothing.
+    pub fn decode(bytes: &[u8; WORD]) -> Result<Self, DecodeError> {
+        Some(decode_point(bytes)?)
+            .filter(|point| !point.is_identity())
+            .map(Self)
+            .ok_or(DecodeError::Point)
+    }
+
+    pub fn encode(&self) -> [u8; WORD] {
+        self.0.compress().0
+    }
+}
+
+impl fmt::Display for CollectorKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::Digest(self.encode()).fmt(f)
+    }
+}
+
+/// `y`
+#[derive(Clone, Debug)]
+pub struct CollectorSecret(pub Key);
+
+impl CollectorSecret {
+    pub fn generate(rng: &mut impl CryptoRngCore) -> Self {
+        Self(Key(Scalar::random(rng)))
+    }
+
+    pub fn public(&self) -> CollectorKey {
+        CollectorKey(self.0.0 * *P)
+    }
+
+    /// Like [`Aggregate::open`], for what [`Aggregate::seal`] made of so many `masks`.
+    pub fn open(
+        &self,
+        circuit: &Circuit,
+        sealed: &[u8],
+        weight: u64,
+        masks: u64,
+    ) -> Result<Vec<i64>, TotalsNotFound> {
+        DecodeError::check_length(sealed, 2 * circuit.element_count() * WORD)
+            .map_err(|_| TotalsNotFound)?;
+        let points = sealed.as_chunks().0.iter().map(decode_point).collect::<Result<Vec<_>, _>>();
+        let points = points.map_err(|_| TotalsNotFound)?;
+        let elements =
+            points.as_chunks().0.iter().map(|[element, ephemeral]| element + self.0.0 * ephemeral);
+        dlog::vartime_totals(circuit, &Vec::from_iter(elements), weight, masks)
+    }
+}
+
+impl Aggregate {
+    /// Removes every key holder's re-encrypted mask. Each element is followed by `sum E_j`.
+    pub fn seal(self, masks: &[Mask]) -> Vec<u8> {
+        let ephemeral = |j: usize| masks.iter().map(|mask| mask.ephemerals[j]).sum();
+        let pairs = self
+            .unmask(masks)
+            .into_iter()
+            .enumerate()
+            .flat_map(|(j, element)| [element, ephemeral(j)]);
+        encode_points(&Vec::from_iter(pairs))
+    }
+}

@@ -1,0 +1,153 @@
+//! One more equation, for a report of a committed record or for a release to a collector.
+//!
+//! A record is `D = sum w_i*U_i + s*Q`, and (4) shows that it holds the report's wires.
+//!
+//! A re-encrypted release has `s_j*Y` added to each element, and comes with `E_j = s_j*P`. (5) shows
+//! that `z*Y`, which the verifier takes off `R`, is what the collector will take off the elements.
+//!
+//! ```text
+//! (4)  x*D + T = sum f_i*U_i + z*Q
+//! (5)  x * sum c_j*E_j + T = z*P
+//! ```
+//!
+//! On the wire, at the very end: `D` or `E_1 .. E_n`, then `T` and `z`.
+
+use std::iter;
+
+use curve25519_dalek::traits::MultiscalarMul;
+use curve25519_dalek::{RistrettoPoint, Scalar};
+use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
+
+use super::Statement;
+use super::transcript::{Combiners, StatementBound, WiresBound};
+use crate::group::{P, Q, WORD, decode_point, decode_scalar, encode_points};
+use crate::wide::inner_product;
+use crate::{Canonical, Circuit, CollectorKey, DecodeError, Key, Round};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Addendum {
+    Record,
+    Reencryption(CollectorKey),
+}
+
+impl Addendum {
+    pub(crate) fn word_count(self, circuit: &Circuit) -> usize {
+        match self {
+            Self::Record => 3,
+            Self::Reencryption(_) => circuit.element_count() + 2,
+        }
+    }
+}
+
+/// `D`, and its `s`. That follows from the key, so a client need not keep it.
+pub(crate) fn record(
+    round: &Round,
+    key: &Key,
+    wires: &[u64],
+) -> (RistrettoPoint, Zeroizing<Scalar>) {
+    let seed =
+        Canonical::new("record blinding").bytes(round.task).bytes(&round.id).bytes(key.encode());
+    let s = Zeroizing::new(Zeroizing::new(seed).to_scalar());
+    let wires = Zeroizing::new(Vec::from_iter(wires.iter().map(|wire| Scalar::from(*wire))));
+    (commit(&round.circuit, &wires, &s), s)
+}
+
+fn commit(circuit: &Circuit, wires: &[Scalar], blinding: &Scalar) -> RistrettoPoint {
+    let bases = circuit.generators().wires.iter().chain([&*Q]);
+    RistrettoPoint::multiscalar_mul(wires.iter().chain([blinding]), bases)
+}
+
+pub(super) struct AddendumProver {
+    addendum: Addendum,
+    /// `s`, or `s_1 .. s_n`
+    blindings: Zeroizing<Vec<Scalar>>,
+    /// `D` or each `E_j`, and later `T`.
+    points: Vec<u8>,
+}
+
+impl AddendumProver {
+    /// Re-encrypts `elements`, if that is what the circuit adds.
+    pub(super) fn begin(
+        statement: &Statement,
+        key: &Key,
+        wires: &[u64],
+        elements: &mut [RistrettoPoint],
+        rng: &mut impl CryptoRngCore,
+    ) -> Option<Self> {
+        let addendum = statement.circuit.addendum?;
+        let (points, blindings) = match addendum {
+            Addendum::Record => {
+                let (record, s) = record(statement.round, key, wires);
+                (vec![record], Zeroizing::new(vec![*s]))
+            }
+            Addendum::Reencryption(collector) => {
+                let s =
+                    Zeroizing::new(Vec::from_iter(elements.iter().map(|_| Scalar::random(rng))));
+                iter::zip(elements, &*s).for_each(|(element, s)| *element += s * collector.0);
+                (s.iter().map(|s| s * *P).collect(), s)
+            }
+        };
+        Some(Self { addendum, blindings, points: encode_points(&points) })
+    }
+
+    pub(super) fn bind(&self, transcript: &mut StatementBound) {
+        transcript.commit_addendum(&self.points);
+    }
+
+    /// Absorbs `T` for the nonce `r`, and returns what to add to `R`.
+    pub(super) fn link(
+        &mut self,
+        circuit: &Circuit,
+        a: &[Scalar],
+        r: &Scalar,
+        transcript: &mut WiresBound,
+    ) -> RistrettoPoint {
+        let (t, shift) = match self.addendum {
+            Addendum::Record => (commit(circuit, a, r), RistrettoPoint::default()),
+            Addendum::Reencryption(collector) => (r * *P, r * collector.0),
+        };
+        let t = t.compress().0;
+        transcript.commit_addendum_link(&t);
+        self.points.extend(t);
+        shift
+    }
+
+    pub(super) fn respond(self, c: &Combiners, r: &Scalar, x: &Scalar) -> Vec<u8> {
+        let s = match self.addendum {
+            Addendum::Record => self.blindings[0],
+            Addendum::Reencryption(_) => {
+                inner_product(iter::zip(&c.elements, self.blindings.iter().copied()))
+            }
+        };
+        [&self.points[..], (x * s + r).as_bytes()].concat()
+    }
+}
+
+pub(crate) struct AddendumClaim {
+    pub(super) addendum: Addendum,
+    /// `D`, or `E_1 .. E_n`
+    pub(crate) points: Vec<RistrettoPoint>,
+    pub(super) t: RistrettoPoint,
+    pub(super) z: Scalar,
+}
+
+impl AddendumClaim {
+    /// Takes [`Addendum::word_count`] words, and absorbs all but `T` and `z`.
+    pub(super) fn decode(
+        circuit: &Circuit,
+        words: &[[u8; WORD]],
+        transcript: &mut StatementBound,
+    ) -> Result<Option<Box<Self>>, DecodeError> {
+        let (Some(addendum), [points @ .., t, z]) = (circuit.addendum, words) else {
+            return Ok(None);
+        };
+        transcript.commit_addendum(points.as_flattened());
+        let points = points.iter().map(decode_point).collect::<Result<_, _>>()?;
+        Ok(Some(Box::new(Self { addendum, points, t: decode_point(t)?, z: decode_scalar(z)? })))
+    }
+}
+
+#[cfg(test)]
+#[path = "addendum_tests.rs"]
+mod tests;

@@ -1,0 +1,68 @@
+//! This server's shares of a round's participants.
+
+use std::collections::HashMap;
+
+use futures::TryStreamExt;
+use heli_api::Role;
+use heli_crypto::{Block, Key, Slot, SlotSet, Weights};
+use heli_task::Task;
+use roaring::RoaringBitmap;
+use sqlx::PgConnection;
+
+use crate::{Error, Population};
+
+/// What the database knows that the sum of the shares depends on.
+pub struct Shares {
+    pub weights: Weights,
+    /// The slots that were bound after each recovery.
+    later_epochs: HashMap<u64, RoaringBitmap>,
+}
+
+impl Shares {
+    pub async fn load(
+        db: &mut PgConnection,
+        population: &Population,
+        task: &Task,
+        set: &SlotSet,
+    ) -> Result<Self, Error> {
+        let weights = population.weights(&mut *db, task, set).await?;
+        let mut later_epochs = HashMap::<_, RoaringBitmap>::new();
+        // The first decryptor skips slots in place of changing its shares.
+        if population.role != Role::Decryptor {
+            let slots = sqlx::query_as(
+                "SELECT epoch, slot FROM slots WHERE population = $1 AND epoch <> 0",
+            );
+            let mut slots = slots.bind(population.row).fetch(db);
+            while let Some::<(i64, i64)>((epoch, slot)) = slots.try_next().await? {
+                later_epochs.entry(epoch as u64).or_default().insert(slot as Slot);
+            }
+        }
+        Ok(Self { weights, later_epochs })
+    }
+
+    /// `block_sums` are of the shares from before any recovery, and only save time.
+    pub fn sum(
+        &self,
+        population: &Population,
+        set: &SlotSet,
+        block_sums: &HashMap<Block, Key>,
+    ) -> Key {
+        let secrets = &population.secrets;
+        let first_epoch =
+            |set: &SlotSet| secrets.shares.sum_over(set, |block| block_sums.get(&block));
+        self.weights.key_sum(set, |set| {
+            if self.later_epochs.is_empty() {
+                return first_epoch(set);
+            }
+            let rest =
+                self.later_epochs.values().fold(set.slots().clone(), |rest, later| rest - later);
+            self.later_epochs.iter().fold(
+                first_epoch(&SlotSet::new(rest)),
+                |sum, (epoch, later)| {
+                    let later = SlotSet::new(set.slots() & later);
+                    &sum + &secrets.shares_of_epoch(*epoch).sum_over(&later, |_| None)
+                },
+            )
+        })
+    }
+}

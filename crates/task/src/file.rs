@@ -1,0 +1,120 @@
+//! A task file as its author wrote it.
+
+use std::ops::Not;
+
+use heli_crypto::{CollectorKey, Weight};
+use hex::FromHex;
+use serde::{Deserialize, Serialize};
+
+use crate::label::check_labels;
+use crate::metric::Metric;
+use crate::records::MAX_RECORDS;
+use crate::schedule::Period;
+use crate::{Name, Policy, Span, Time};
+
+const MAX_CLIENTS: u64 = 1_000_000_000;
+const MAX_RULES: usize = 256;
+const MAX_RULE_BYTES: usize = 1024;
+
+/// How a report proves that its numbers are in range.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Proof {
+    #[default]
+    Bits,
+    Bulletproofs,
+}
+
+impl Proof {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Bits => "bits",
+            Self::Bulletproofs => "bulletproofs",
+        }
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TaskFile {
+    pub(crate) name: Name,
+    pub(crate) schedule: Period,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) grace: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) not_before: Option<Time>,
+    pub(crate) max_clients: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_weight: Option<Weight>,
+    #[serde(default, skip_serializing_if = "Proof::is_default")]
+    pub(crate) proof: Proof,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) audit: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) collector: Option<Collector>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) records: Vec<Name>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rules: Vec<String>,
+    pub(crate) privacy: Policy,
+    pub(crate) metrics: Vec<Metric>,
+}
+
+impl TaskFile {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        self.privacy.check()?;
+        if !(self.privacy.min_participants.into()..=MAX_CLIENTS).contains(&self.max_clients) {
+            return Err(format!("max_clients must be from min_participants to {MAX_CLIENTS}"));
+        }
+        if self.max_weight.is_some() && self.privacy.epsilon.is_none() {
+            return Err(
+                "a task with max_weight needs an epsilon: without noise, a weighted total \
+                        can show one client's value"
+                    .into(),
+            );
+        }
+        if self.metrics.is_empty() {
+            return Err("a task needs at least one [[metrics]] table".into());
+        }
+        if self.rules.len() > MAX_RULES || self.rules.iter().any(|rule| rule.len() > MAX_RULE_BYTES)
+        {
+            return Err(format!(
+                "a task has at most {MAX_RULES} rules, of {MAX_RULE_BYTES} bytes each"
+            ));
+        }
+        if !self.records.is_empty() && (!self.audit || self.schedule != Period::MANUAL) {
+            return Err(
+                "a task with `records` needs audit = true, and schedule = \"manual\"".into()
+            );
+        }
+        if self.records.len() > MAX_RECORDS {
+            return Err(format!("a task has at most {MAX_RECORDS} records"));
+        }
+        check_labels("record", self.records.iter().map(Name::as_str))?;
+        check_labels("metric name", self.metrics.iter().map(Metric::name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Collector(pub(crate) CollectorKey);
+
+impl TryFrom<String> for Collector {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let key =
+            FromHex::from_hex(text.trim()).ok().and_then(|bytes| CollectorKey::decode(&bytes).ok());
+        key.map(Self).ok_or("expected a public key, as `heli collector create` prints it")
+    }
+}
+
+impl From<Collector> for String {
+    fn from(Collector(key): Collector) -> Self {
+        key.to_string()
+    }
+}
