@@ -21,7 +21,7 @@ lint:
 	buf lint
 	$(PYTHON)/ruff format --check
 	$(PYTHON)/ruff check
-	$(PYTHON)/mypy --strict --cache-dir target/mypy scripts
+	$(PYTHON)/mypy --strict --cache-dir target/mypy scripts examples
 	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh
 
 ## Heli beside Prio3, and against its targets. Run nothing else meanwhile. `ARGS=--help` lists its parts.

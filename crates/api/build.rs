@@ -6,7 +6,8 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["aggregator", "decryptor", "population", "reason", "task", "token"];
+    let files =
+        ["aggregator", "decryptor", "log", "population", "reason", "task", "token", "transcript"];
     let descriptors =
         protox::compile(files.map(|file| format!("heli/v1/{file}.proto")), ["proto"])?;
 

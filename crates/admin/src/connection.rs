@@ -2,18 +2,21 @@ use anyhow::Context;
 use heli_api::proto::population_service_client::PopulationServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
+use heli_api::proto::transcript_service_client::TranscriptServiceClient;
 use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
 use heli_task::Name;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 
-use crate::Profile;
+use crate::{Collector, Profile};
 
 /// The administration of the servers, as far as a profile's tokens reach.
 #[derive(Clone)]
 pub struct Admin {
     pub profile: Profile,
+    /// Opens the results of the tasks that name it.
+    pub collector: Option<Collector>,
     channels: Vec<(Role, Channel)>,
 }
 
@@ -31,7 +34,7 @@ impl Admin {
                 channels.push((role, endpoint.channel_with(handshake)?));
             }
         }
-        Ok(Self { profile, channels })
+        Ok(Self { profile, collector: None, channels })
     }
 
     pub fn population_service(
@@ -52,12 +55,19 @@ impl Admin {
     }
 
     pub fn result_service(&self) -> anyhow::Result<TaskServiceClient<Authorized>> {
+        Ok(TaskServiceClient::new(self.as_reader()?).max_decoding_message_size(usize::MAX))
+    }
+
+    pub fn transcript_service(&self) -> anyhow::Result<TranscriptServiceClient<Authorized>> {
+        Ok(TranscriptServiceClient::new(self.as_reader()?).max_decoding_message_size(usize::MAX))
+    }
+
+    fn as_reader(&self) -> anyhow::Result<Authorized> {
         self.authorized(
             Role::Aggregator,
             "results_token",
             self.profile.aggregator.results_token.as_deref(),
         )
-        .map(|service| TaskServiceClient::new(service).max_decoding_message_size(usize::MAX))
     }
 
     fn as_admin(&self, role: Role) -> anyhow::Result<Authorized> {

@@ -2,13 +2,16 @@
 //!
 //! This crate is internal to Heli and has no stable API.
 
+mod collector;
 mod connection;
 mod issuer;
 mod populations;
 mod profile;
 mod results;
 mod tasks;
+mod transcripts;
 
+pub use collector::{Collector, read_result};
 pub use connection::Admin;
 pub use issuer::TrialIssuer;
 pub use populations::NewPopulation;

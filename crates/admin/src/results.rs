@@ -5,8 +5,8 @@ use heli_api::proto::{self, GetResultRequest, ListResultsRequest};
 use heli_api::required;
 use heli_task::{Definition, Name, RoundResult};
 
-use crate::Admin;
 use crate::tasks::text;
+use crate::{Admin, read_result};
 
 impl Admin {
     /// The result of the round named, or of the newest that has one.
@@ -17,7 +17,7 @@ impl Admin {
             round: text(round),
         };
         let response = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
-        result(
+        self.read(
             &Definition::from_toml(&response.definition)?,
             required("outcome", response.outcome)?,
         )
@@ -39,7 +39,7 @@ impl Admin {
             }
             let definition = Definition::from_toml(&page.definition)?;
             for outcome in page.outcomes.into_iter().take(most - results.len()) {
-                results.push(result(&definition, outcome)?);
+                results.push(self.read(&definition, outcome)?);
             }
         }
         results.reverse();
@@ -47,8 +47,8 @@ impl Admin {
         results.sort_by_key(|result| result.starts_at.map(|time| time.0));
         Ok(results)
     }
-}
 
-fn result(definition: &Definition, outcome: proto::Outcome) -> anyhow::Result<RoundResult> {
-    Ok(definition.result(&outcome.try_into()?)?)
+    fn read(&self, task: &Definition, outcome: proto::Outcome) -> anyhow::Result<RoundResult> {
+        read_result(task, outcome.try_into()?, self.collector.as_ref())
+    }
 }

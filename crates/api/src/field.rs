@@ -1,7 +1,7 @@
 //! Checks on single protobuf fields, whose errors name the field.
 
 use ed25519_dalek::{Signature, VerifyingKey};
-use heli_crypto::Canonical;
+use heli_crypto::{Canonical, Digest};
 use heli_task::Name;
 
 use crate::Refusal;
@@ -31,4 +31,8 @@ pub(crate) fn is_signed_by(key: &[u8; 32], message: &Canonical, signature: &[u8]
         (Ok(key), Ok(signature)) => key.verify_strict(message.as_ref(), &signature).is_ok(),
         _ => false,
     }
+}
+
+pub fn digests(field: &str, hashes: &[Vec<u8>]) -> Result<Vec<Digest>, Refusal> {
+    hashes.iter().map(|hash| fixed(field, hash).map(Digest)).collect()
 }

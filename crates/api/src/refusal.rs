@@ -117,6 +117,7 @@ impl From<Result<(), Refusal>> for Verdict {
             reason: refusal.reason.into(),
             message: refusal.message,
             retry_after_ms: retry_after.as_millis().try_into().unwrap_or(u32::MAX),
+            receipt_signature: Vec::new(),
         }
     }
 }
@@ -155,17 +156,21 @@ impl Reason {
             Unavailable | NeedsRecovery => Code::Unavailable,
             Forbidden | ClientRevoked => Code::PermissionDenied,
             InvalidRequest | TooLarge | InvalidTicket | MalformedReport | InvalidProof
-            | InvalidTask | UnassignedSlot | RepeatedIdentity => Code::InvalidArgument,
+            | InvalidTask | UnassignedSlot | RepeatedIdentity | WrongRecord => {
+                Code::InvalidArgument
+            }
             Overloaded | RateLimited | QuotaExceeded | RoundFull | TooManyRounds => {
                 Code::ResourceExhausted
             }
             InvalidToken | CertificateRequired | InvalidCredential | WrongAudience
             | InvalidSignature | InvalidSeal => Code::Unauthenticated,
             UnknownPopulation | UnknownToken | UnknownTask | UnknownRound => Code::NotFound,
-            NameTaken | SlotTaken | DuplicateReport | AlreadyReleased => Code::AlreadyExists,
+            NameTaken | SlotTaken | DuplicateReport | AlreadyReleased | AlreadyCommitted => {
+                Code::AlreadyExists
+            }
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
-            | TooHeavy => Code::FailedPrecondition,
+            | TooHeavy | NotCommitted | LogForked | NotAudited => Code::FailedPrecondition,
         }
     }
 }

@@ -14,7 +14,7 @@ use heli_task::{Name, Task};
 use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
-use crate::{Reason, Refusal};
+use crate::{Reason, Refusal, fixed};
 
 const VERSION: u8 = 1;
 const NONCE_BYTES: usize = 12;
@@ -29,6 +29,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// For the root of a client's records. No report is as short as that.
+    pub fn of_records(task: Digest, slot: Slot) -> Self {
+        Self { task, slot, round: "records".parse().expect("a valid name") }
+    }
+
     pub fn seal(&self, key: &ReportKey, body: &[u8], rng: &mut impl CryptoRngCore) -> Vec<u8> {
         let mut nonce = [0; NONCE_BYTES];
         rng.fill_bytes(&mut nonce);
@@ -90,6 +95,14 @@ impl<'a> SealedReport<'a> {
             let message = format!("the report has {actual} bytes, and this task's have {expected}");
             return Err(Refusal::new(reason, message));
         }
+        self.unseal(key)
+    }
+
+    pub fn open_root(&self, key: &ReportKey) -> Result<Digest, Refusal> {
+        fixed("the root", &self.unseal(key)?).map(Digest)
+    }
+
+    fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
         let payload = Payload { msg: self.sealed, aad: self.encoded_header };
         key.cipher().decrypt(self.nonce.into(), payload).map_err(|_| {
             Refusal::new(Reason::InvalidSeal, "the report is not sealed with its slot's key")

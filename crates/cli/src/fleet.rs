@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::future::ready;
 use std::path::Path;
 
+use anyhow::Context;
 use futures::{Stream, StreamExt, stream};
 use heli_admin::TrialIssuer;
 use heli_api::ClientConfig;
@@ -14,14 +15,15 @@ use heli_task::Name;
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::input::Row;
+use crate::input::{Holder, Row};
 use crate::output::progress_bar;
 
 /// Enough to fill the servers' batches, and few enough for the usual limit on open files.
 const CLIENTS_AT_ONCE: usize = 100;
 
 pub(crate) struct Fleet {
-    devices: Vec<Device>,
+    /// By number.
+    devices: BTreeMap<usize, Device>,
     issuer: TrialIssuer,
 }
 
@@ -52,7 +54,7 @@ impl Fleet {
                     first.other_device(folder.join(format!("{subject}-weight-{weight}")))
                 }
             };
-            Device { client, subject, weight }
+            (number, Device { client, subject, weight })
         };
         Ok(Self { devices: clients.map(device).collect(), issuer: issuer.clone() })
     }
@@ -60,7 +62,7 @@ impl Fleet {
     /// Clients that have registered before stay as they are.
     pub(crate) async fn register(&self) -> anyhow::Result<()> {
         let bar = progress_bar("Registering", self.devices.len());
-        let mut registrations = concurrently(self.devices.iter().map(|device| {
+        let mut registrations = concurrently(self.devices.values().map(|device| {
             let (Device { client, subject, weight }, issuer) =
                 (device.clone(), self.issuer.clone());
             async move {
@@ -79,7 +81,26 @@ impl Fleet {
         Ok(())
     }
 
-    /// Has the clients submit a row each, in order, to the current round if none is named.
+    pub(crate) async fn commit(&self, task: &Name, holders: Vec<Holder>) -> anyhow::Result<()> {
+        let bar = progress_bar("Committing", holders.len());
+        let mut commitments =
+            concurrently(holders.into_iter().map(|Holder { client: number, records, .. }| {
+                let (client, task) = (self.devices[&number].client.clone(), task.clone());
+                async move {
+                    client
+                        .commit(task.as_str(), records)
+                        .await
+                        .with_context(|| format!("client {number}"))
+                }
+            }));
+        while let Some(commitment) = commitments.next().await {
+            commitment??;
+            bar.inc(1);
+        }
+        Ok(())
+    }
+
+    /// Has the clients submit a row each, to the current round if none is named.
     /// It stops at a failure that is not the aggregator's final word.
     pub(crate) async fn submit(
         &self,
@@ -88,17 +109,17 @@ impl Fleet {
         rows: Vec<Row>,
     ) -> anyhow::Result<Tally> {
         let bar = progress_bar("Reporting", rows.len());
-        let mut submissions = concurrently(self.devices.iter().zip(rows).map(
-            |(Device { client, .. }, Row { values, .. })| {
-                let (client, task, round) = (client.clone(), task.clone(), round.cloned());
+        let mut submissions =
+            concurrently(rows.into_iter().map(|Row { client, values, .. }| {
+                let (client, task, round) =
+                    (self.devices[&client].client.clone(), task.clone(), round.cloned());
                 async move {
                     match round {
                         Some(round) => client.submit(task.as_str(), round.as_str(), &values).await,
                         None => client.submit_scheduled(task.as_str(), &values).await,
                     }
                 }
-            },
-        ));
+            }));
         let mut tally = Tally::default();
         while let Some(submission) = submissions.next().await {
             match submission? {

@@ -12,7 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    bootstrap, credential, demo, dev, population, result, round, serve, submit, task, token,
+    audit, bootstrap, collector, commit, credential, demo, dev, population, result, round, serve,
+    submit, task, token,
 };
 use crate::settings::Settings;
 
@@ -38,6 +39,8 @@ enum Command {
     /// Check and manage tasks
     #[command(subcommand)]
     Task(task::Command),
+    /// Commit each row of a file to a task's records, before any is submitted
+    Commit(commit::Commit),
     /// Submit each row of a file as one real client, for trials and imports
     Submit(submit::Submit),
     /// Inspect and close a task's rounds
@@ -45,6 +48,12 @@ enum Command {
     Round(round::Command),
     /// Show a round's result, or a task's results over time
     Result(result::Show),
+    /// Export and verify the transcripts of audited rounds
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Manage the key of a collector, who alone can read a task's results
+    #[command(subcommand)]
+    Collector(collector::Command),
     /// Manage a population's tokens, as a server's operator
     #[command(subcommand)]
     Token(token::Command),
@@ -62,7 +71,10 @@ enum Command {
 async fn main() -> ExitCode {
     let Arguments { command, settings } = Arguments::parse();
     let outcome = match command {
-        Command::Demo(command) => command.run().await,
+        Command::Demo(command) => command.run(&settings).await,
+        Command::Commit(command) => command.run(&settings).await,
+        Command::Audit(command) => command.run(&settings).await,
+        Command::Collector(command) => command.run(&settings),
         Command::Dev(command) => command.run().await,
         Command::Population(command) => command.run(&settings).await,
         Command::Task(command) => command.run(&settings).await,

@@ -1,9 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use heli_admin::{Admin, Profile, TrialIssuer};
+use heli_admin::{Admin, Collector, Profile, TrialIssuer};
 use heli_api::Role;
 use heli_task::{MAX_DECRYPTORS, Name};
+
+use crate::input::read_text;
 
 /// Where the commands that talk to a cluster find it.
 #[derive(clap::Args)]
@@ -32,11 +34,25 @@ pub(crate) struct Settings {
         hide_env_values = true
     )]
     results_token: Option<String>,
+
+    /// The file from `heli collector create`, to read the results of a task that names it
+    #[arg(long, global = true, env = "HELI_COLLECTOR_KEY", value_name = "FILE")]
+    collector_key: Option<PathBuf>,
 }
 
 impl Settings {
     pub(crate) fn admin(&self) -> anyhow::Result<Admin> {
-        Admin::new(self.profile()?)
+        let mut admin = Admin::new(self.profile()?)?;
+        admin.collector = self.collector()?;
+        Ok(admin)
+    }
+
+    pub(crate) fn collector(&self) -> anyhow::Result<Option<Collector>> {
+        let read = |path: &PathBuf| {
+            Collector::from_text(&read_text(path, 1024)?)
+                .with_context(|| path.display().to_string())
+        };
+        self.collector_key.as_ref().map(read).transpose()
     }
 
     pub(crate) fn profile(&self) -> anyhow::Result<Profile> {

@@ -69,11 +69,16 @@ impl Rogue {
         task.round(round).encrypt(&self.keys.key, self.keys.slot, &witness, &mut thread_rng())
     }
 
-    /// A report that has 2^60 where its first input is, under the proof of an honest one.
+    /// A report that has 2^60 where its first input is, under the proof of an honest one. With
+    /// rules, which zeros may break, it is only a proper report's length of zeros.
     pub fn stuffed_body(&self, task: &Task, round: &Name) -> Vec<u8> {
-        let circuit = task.definition().circuit();
+        let (circuit, length) = (task.definition().circuit(), task.definition().report_len());
+        if !task.definition().rules().is_empty() {
+            return vec![0; length];
+        }
         let mut inputs = vec![0; circuit.input_count()];
         let mut body = self.body(task, round, &inputs);
+        body.resize(length, 0);
         inputs[0] = 1;
         let with_one = self.body(task, round, &inputs);
 

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use heli_crypto::{Canonical, Circuit, CollectorKey, MAX_TOTAL, RangeProofs, Weight, Witness};
+use heli_crypto::{
+    Canonical, Circuit, CollectorKey, CollectorSecret, MAX_TOTAL, RangeProofs, Weight, Witness,
+};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -8,8 +10,8 @@ use crate::file::{Collector, TaskFile};
 use crate::plan::{Plan, Settings};
 use crate::schedule::Period;
 use crate::{
-    Change, Column, Laplace, Name, Outcome, Policy, Proof, RoundResult, Schedule, TaskError, Time,
-    ValueError, Values, WrongTotals,
+    Change, Column, Laplace, MAX_DECRYPTORS, Name, Outcome, Policy, Proof, RoundResult, Schedule,
+    TaskError, Time, ValueError, Values, WrongTotals,
 };
 
 /// The largest task file that is read.
@@ -102,6 +104,10 @@ impl Definition {
         &self.file.records
     }
 
+    pub fn without_rules(&self) -> Result<Self, TaskError> {
+        TaskFile { rules: Vec::new(), ..self.file.clone() }.try_into()
+    }
+
     pub fn rules(&self) -> &[String] {
         &self.file.rules
     }
@@ -147,9 +153,21 @@ impl Definition {
         }
     }
 
+    /// Fills in the totals of an outcome that was sealed for `collector`.
+    pub fn unseal(
+        &self,
+        outcome: &mut Outcome,
+        collector: &CollectorSecret,
+    ) -> Result<(), WrongTotals> {
+        let masks = 1 + u64::from(outcome.decryptors).min(MAX_DECRYPTORS as u64);
+        let totals = collector.open(&self.circuit, &outcome.sealed_totals, outcome.weight, masks);
+        outcome.totals = totals.map_err(|_| WrongTotals)?;
+        Ok(())
+    }
+
     /// Turns the totals of the circuit's outputs into a statistic for each metric.
     pub fn result(&self, outcome: &Outcome) -> Result<RoundResult, WrongTotals> {
-        let Outcome { round, participants, dropouts, weight, totals, decryptors } = outcome;
+        let Outcome { round, participants, dropouts, weight, totals, decryptors, .. } = outcome;
         let mut sizes = totals.iter().map(|total| total.unsigned_abs()).chain([*weight]);
         if totals.len() != self.circuit.output_count() || sizes.any(|size| size > MAX_TOTAL) {
             return Err(WrongTotals);

@@ -16,6 +16,8 @@ pub struct Outcome {
     pub weight: u64,
     /// The sum of each of the circuit's outputs, with its noise.
     pub totals: Vec<i64>,
+    /// In place of `totals`, for a task with a collector.
+    pub sealed_totals: Vec<u8>,
     /// Each has added noise, as has the aggregator.
     pub decryptors: u32,
 }

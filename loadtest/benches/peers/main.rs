@@ -1,6 +1,7 @@
 //! Heli beside Prio3, and against its targets. Whatever is compared takes turns, and each ratio is
 //! the median over turns, so that a machine whose speed drifts affects both sides alike.
 
+mod audit;
 mod proofs;
 mod release;
 mod reports;
@@ -16,7 +17,7 @@ use crate::table::Results;
 #[derive(Parser)]
 #[command(name = "make bench ARGS=")]
 struct Options {
-    #[arg(default_values = ["reports", "proofs", "release", "services"])]
+    #[arg(default_values = ["reports", "proofs", "release", "audit", "services"])]
     parts: Vec<Part>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
@@ -31,6 +32,8 @@ enum Part {
     Proofs,
     /// The decryptor's work at ten million clients
     Release,
+    /// Auditing a real round, beside the aggregator's verification
+    Audit,
     /// A small load test
     Services,
     /// Load tests of 100,000 and 1,000,000 clients, in half an hour or so
@@ -46,6 +49,7 @@ fn main() -> anyhow::Result<ExitCode> {
             Part::Reports => reports::measure(&mut results),
             Part::Proofs => proofs::measure(&mut results)?,
             Part::Release => release::measure(&mut results)?,
+            Part::Audit => audit::measure(&mut results)?,
             Part::Services => services::measure(&mut results)?,
             Part::Million => services::measure_million(&mut results)?,
             Part::TenMillion => services::measure_ten_million(&mut results)?,

@@ -7,7 +7,8 @@ use heli_crypto::{Digest, Key, Slot};
 use heli_task::{Name, Schedule, Values};
 use rand_core::CryptoRngCore;
 
-use crate::{Error, refusal_error};
+use crate::records::Records;
+use crate::{Error, Receipt, refusal_error};
 
 /// One device's keys and its log of reports. They are saved together, so they are lost together.
 pub struct Device {
@@ -15,11 +16,21 @@ pub struct Device {
     pub(crate) device_key: SigningKey,
     pub(crate) keys: Option<Keys>,
     pub(crate) log: BTreeMap<ReportId, Delivery>,
+    /// By task.
+    pub(crate) records: BTreeMap<Digest, Records>,
+    pub(crate) receipts: Vec<Receipt>,
 }
 
 impl Device {
     pub fn new(config: Arc<ClientConfig>, rng: &mut impl CryptoRngCore) -> Self {
-        Self { config, device_key: SigningKey::generate(rng), keys: None, log: BTreeMap::new() }
+        Self {
+            config,
+            device_key: SigningKey::generate(rng),
+            keys: None,
+            log: BTreeMap::new(),
+            records: BTreeMap::new(),
+            receipts: Vec::new(),
+        }
     }
 
     /// What registration gave, once it is complete.
@@ -57,7 +68,8 @@ impl Device {
             Some(_) => return Ok((id, Submission::Repeat)),
             None => {}
         }
-        let body = task.round(&id.round).encrypt(key, *slot, &witness, rng);
+        let mut body = task.round(&id.round).encrypt(key, *slot, &witness, rng);
+        body.extend(self.record_path(task, &id.round, &body)?);
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
         self.log.insert(id.clone(), Delivery::Pending(header.seal(report_key, &body, rng)));
         Ok((id, Submission::First))
@@ -75,8 +87,7 @@ impl Device {
     /// round stays in the log.
     pub fn settle(&mut self, id: &ReportId, verdict: Result<(), Refusal>) -> Result<(), Error> {
         if verdict.as_ref().is_err_and(|refusal| refusal.reason == Reason::NotEnrolled) {
-            self.forget_enrolment();
-            return Err(Error::NotRegistered);
+            return Err(self.forget_enrolment());
         }
         let settled = match &verdict {
             Ok(()) => Some(Delivery::Accepted),
@@ -93,13 +104,15 @@ impl Device {
 
     /// The aggregator was restored from before this device joined. Joining again gives a new key,
     /// under which the saved reports would fail their proofs. The log stays.
-    fn forget_enrolment(&mut self) {
+    pub(crate) fn forget_enrolment(&mut self) -> Error {
         self.keys = None;
+        self.records.clear();
         for delivery in
             self.log.values_mut().filter(|delivery| matches!(delivery, Delivery::Pending(_)))
         {
             *delivery = Delivery::Refused(Reason::NotEnrolled);
         }
+        Error::NotRegistered
     }
 }
 
@@ -120,6 +133,7 @@ fn is_final(reason: Reason) -> bool {
             | TaskEnded
             | ClientRevoked
             | TooHeavy
+            | WrongRecord
     )
 }
 

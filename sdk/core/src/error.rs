@@ -23,6 +23,9 @@ pub enum Error {
     /// The values do not fit the task. Nothing was encrypted, so corrected values can follow.
     #[error(transparent)]
     Values(#[from] ValueError),
+    /// The values or the round do not fit the records that the device has committed to. Nothing was sent.
+    #[error("{0}")]
+    Record(String),
     /// The device has not registered, or it or the aggregator has lost that state since.
     #[error("this device has not registered")]
     NotRegistered,

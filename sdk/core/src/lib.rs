@@ -8,10 +8,13 @@
 
 mod device;
 mod error;
+mod receipts;
+mod records;
 mod registration;
 mod state;
 
 pub use device::{Device, Keys, ReportId, RoundChoice, Submission};
 pub use error::{Error, refusal_error};
+pub use receipts::{Receipt, receipt_message};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;

@@ -4,14 +4,15 @@
 use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
-use heli_api::{ClientConfig, Reason, ReportKey};
+use heli_api::{ClientConfig, Reason, ReportKey, proto};
 use heli_crypto::{Canonical, Digest, Key};
 use prost::Message;
 use thiserror::Error;
 use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 use crate::device::Delivery;
-use crate::{Device, Keys, ReportId};
+use crate::records::Records;
+use crate::{Device, Keys, Receipt, ReportId};
 
 const VERSION: u8 = 1;
 
@@ -34,6 +35,8 @@ impl Device {
                 report_key: keys.report_key.0.to_vec(),
             }),
             log: self.log.iter().map(SavedReport::new).collect(),
+            records: self.records.iter().map(SavedRecords::new).collect(),
+            receipts: self.receipts.iter().map(|receipt| receipt.0.clone()).collect(),
         };
         let mut bytes = Zeroizing::new(Vec::with_capacity(1 + saved.encoded_len() + 32));
         bytes.push(VERSION);
@@ -65,7 +68,9 @@ impl Device {
         };
         let device_key = SigningKey::from_bytes(saved.device_key.first_chunk()?);
         let log = saved.log.iter().map(SavedReport::entry).collect::<Option<_>>()?;
-        Some(Self { config, device_key, keys, log })
+        let records = saved.records.iter().map(SavedRecords::entry).collect::<Option<_>>()?;
+        let receipts = saved.receipts.iter().cloned().map(Receipt).collect();
+        Some(Self { config, device_key, keys, log, records, receipts })
     }
 }
 
@@ -86,6 +91,12 @@ struct SavedDevice {
     #[prost(message, repeated, tag = "3")]
     #[zeroize(skip)]
     log: Vec<SavedReport>,
+    #[prost(message, repeated, tag = "4")]
+    #[zeroize(skip)]
+    records: Vec<SavedRecords>,
+    #[prost(message, repeated, tag = "5")]
+    #[zeroize(skip)]
+    receipts: Vec<proto::Receipt>,
 }
 
 #[derive(Message, ZeroizeOnDrop)]
@@ -132,5 +143,33 @@ impl SavedReport {
             ReportId { task: Digest(*self.task.first_chunk()?), round: self.round.parse().ok()? },
             delivery,
         ))
+    }
+}
+
+#[derive(Message)]
+struct SavedRecords {
+    #[prost(bytes = "vec", tag = "1")]
+    task: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    commitments: Vec<u8>,
+    #[prost(bool, tag = "3")]
+    is_logged: bool,
+}
+
+impl SavedRecords {
+    fn new((task, records): (&Digest, &Records)) -> Self {
+        Self {
+            task: task.0.into(),
+            commitments: records.commitments.concat(),
+            is_logged: records.is_logged,
+        }
+    }
+
+    fn entry(&self) -> Option<(Digest, Records)> {
+        let records = Records {
+            commitments: self.commitments.as_chunks().0.into(),
+            is_logged: self.is_logged,
+        };
+        Some((Digest(*self.task.first_chunk()?), records))
     }
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{fmt, iter};
+use std::{fmt, iter, mem};
 
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_REPORTS_PER_CALL};
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
@@ -22,11 +22,11 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 /// same device.
 #[derive(Clone)]
 pub struct Client {
-    config: Arc<ClientConfig>,
-    store: Store,
-    aggregator: AggregatorServiceClient<Channel>,
+    pub(crate) config: Arc<ClientConfig>,
+    pub(crate) store: Store,
+    pub(crate) aggregator: AggregatorServiceClient<Channel>,
     decryptors: Arc<[DecryptorServiceClient<Channel>]>,
-    patience: Duration,
+    pub(crate) patience: Duration,
 }
 
 impl Client {
@@ -178,8 +178,14 @@ impl Client {
         let attempt = || async {
             let response =
                 self.aggregator.clone().submit_reports(request.clone()).await?.into_inner();
-            let verdicts: Vec<_> =
-                response.verdicts.into_iter().map(|verdict| verdict.into_result()).collect();
+            let verdicts: Vec<_> = response
+                .verdicts
+                .into_iter()
+                .map(|mut verdict| {
+                    let receipt = mem::take(&mut verdict.receipt_signature);
+                    verdict.into_result().map(|()| receipt)
+                })
+                .collect();
             match verdicts.first() {
                 Some(Err(refusal)) if refusal.is_transient() => Err(refusal.clone()),
                 _ => Ok(verdicts),
@@ -192,9 +198,13 @@ impl Client {
         }
         let ids: Vec<_> = reports.iter().map(|(id, _)| id.clone()).collect();
         let settle = move |device: &mut Device| {
-            let mut outcomes = Vec::from_iter(
-                iter::zip(ids, verdicts).map(|(id, verdict)| device.settle(&id, verdict)),
-            );
+            let mut outcomes =
+                Vec::from_iter(iter::zip(ids, verdicts).map(|(id, verdict)| match verdict {
+                    Ok(receipt) => {
+                        device.keep_receipt(&id, receipt).and_then(|()| device.settle(&id, Ok(())))
+                    }
+                    Err(refusal) => device.settle(&id, Err(refusal)),
+                }));
             outcomes.swap_remove(0)
         };
         self.store.update(settle).await

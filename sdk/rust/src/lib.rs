@@ -15,10 +15,11 @@
 //! ```
 #![warn(missing_docs)]
 
+mod audit;
 mod client;
 mod retry;
 mod store;
 
 pub use client::Client;
-pub use heli_sdk_core::{Error, Submission};
+pub use heli_sdk_core::{Error, Receipt, Submission};
 pub use heli_task::{Value, ValueError, Values};

@@ -31,9 +31,11 @@ CREATE TABLE rounds (
     roster       bigint,
     slot_set     bytea, -- committed before the decryptor hears of it
     sum          bytea,
-    releases     bytea[], -- heli.v1.ReleaseResponse, from each decryptor
+    releases     bytea[], -- heli.v1.ReleaseResponse, from each decryptor, and in an audited round its own
     weight       bigint,
     totals       bigint[],
+    sealed_totals bytea,  -- in their place, for a collector
+    log_index    bigint,  -- of its entry, if it is audited
 
     -- When a replica should next work on it. One that is working keeps moving this ahead.
     due_at       timestamptz,
@@ -44,7 +46,7 @@ CREATE TABLE rounds (
 );
 CREATE INDEX rounds_newest ON rounds (task, id);
 CREATE INDEX rounds_open ON rounds (task, opened_by) WHERE state = 'open';
-CREATE INDEX rounds_unpurged ON rounds (state, changed_at) WHERE NOT is_purged;
+CREATE INDEX rounds_unpurged ON rounds (state, changed_at) WHERE NOT is_purged AND log_index IS NULL;
 CREATE INDEX rounds_due ON rounds (due_at) WHERE due_at IS NOT NULL;
 
 -- One row for each identity that has had its turn, and one partition for each round.
@@ -52,7 +54,7 @@ CREATE TABLE reports (
     round      bigint NOT NULL,
     identity   bigint NOT NULL, -- slots.first_slot
     slot       bigint NOT NULL,
-    ciphertext bytea,           -- NULL if the proof failed, which keeps the identity out
+    ciphertext bytea,           -- with its proof if audited; NULL if that failed, which keeps the identity out
     PRIMARY KEY (round, identity)
 ) PARTITION BY LIST (round);
 -- Ciphertexts look random, so trying to compress them only costs time.

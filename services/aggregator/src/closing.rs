@@ -20,7 +20,10 @@ use sqlx::query::Query;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use crate::audit::chunks;
+use crate::audit::witnessing::Witnessing;
 use crate::decryptors::Decryptors;
+use crate::publishing::{self, Evidence};
 use crate::rounds::State;
 use crate::tasks::{StoredTask, Tasks};
 use crate::unmasking::{Merged, Unmasking};
@@ -33,14 +36,20 @@ const MERGE_TIMEOUT: Duration = Duration::from_secs(3600);
 pub(crate) struct Closing {
     node: Arc<Node>,
     tasks: Arc<Tasks>,
-    decryptors: Decryptors,
+    decryptors: Arc<Decryptors>,
+    witnessing: Arc<Witnessing>,
     /// Decoding can take 128 MiB, so one round decodes at a time.
     decoder: Semaphore,
 }
 
 impl Closing {
-    pub(crate) fn new(node: Arc<Node>, tasks: Arc<Tasks>, decryptors: Decryptors) -> Self {
-        Self { node, tasks, decryptors, decoder: Semaphore::new(1) }
+    pub(crate) fn new(
+        node: Arc<Node>,
+        tasks: Arc<Tasks>,
+        decryptors: Arc<Decryptors>,
+        witnessing: Arc<Witnessing>,
+    ) -> Self {
+        Self { node, tasks, decryptors, witnessing, decoder: Semaphore::new(1) }
     }
 
     pub(crate) async fn finish(&self, id: i64) -> Result<(), Error> {
@@ -176,18 +185,25 @@ impl Closing {
         merged: Merged,
         releases: Vec<ReleaseResponse>,
     ) -> Result<(), Error> {
+        let (node, task, mut evidence) = (self.node.clone(), attempt.task.task.definition(), None);
         let _turn = self.decoder.acquire().await;
-        let unmasking =
-            Unmasking::verify(&self.node.pool, attempt.population.clone(), merged, releases);
+        if task.is_audited() {
+            let chunks =
+                give_up_after(MERGE_TIMEOUT, chunks::store(&node.pool, attempt.id, task)).await?;
+            evidence = Some(Evidence {
+                slot_set: merged.request.set.digest(),
+                chunks,
+                releases: releases.clone(),
+            });
+        }
+        let unmasking = Unmasking::verify(&node.pool, attempt.population.clone(), merged, releases);
         let unmasking = give_up_after(QUERY_TIMEOUT, unmasking).await?;
-        let weight = unmasking.weight;
-        let totals = spawn_blocking(move || unmasking.open()).await??;
-        let update = attempt.update(
-            "UPDATE rounds SET state = 'published', totals = $3, weight = $4, changed_at = $5, due_at = NULL, last_error = NULL
-             WHERE id = $1 AND attempt = $2 AND state = 'released'",
-        );
-        let update = update.bind(totals).bind(weight as i64).bind(self.now());
-        give_up_after(QUERY_TIMEOUT, update.execute(&self.node.pool)).await?;
+        let opened = spawn_blocking(move || unmasking.open(&node.signing_key)).await??;
+        give_up_after(QUERY_TIMEOUT, publishing::store(&self.node, &attempt, opened, evidence))
+            .await?;
+        if task.is_audited() {
+            self.witnessing.wake();
+        }
         let (population, task) = (&attempt.population.name, attempt.task.task.name());
         tracing::info!(population, %task, round = %attempt.name, "published");
         Ok(())
@@ -221,13 +237,13 @@ fn add_partial_sums(
 }
 
 /// One freeze of one round.
-struct Attempt {
-    id: i64,
-    number: i32,
-    name: Name,
+pub(crate) struct Attempt {
+    pub(crate) id: i64,
+    pub(crate) number: i32,
+    pub(crate) name: Name,
     round: Round,
-    task: Arc<StoredTask>,
-    population: Arc<Population>,
+    pub(crate) task: Arc<StoredTask>,
+    pub(crate) population: Arc<Population>,
 }
 
 impl Attempt {

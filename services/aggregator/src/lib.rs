@@ -3,12 +3,14 @@
 //!
 //! This library is internal to Heli and has no stable API.
 
+mod audit;
 mod closer;
 mod closing;
 mod decryptors;
 mod enroll;
 mod ingest;
 mod owner;
+mod publishing;
 mod results;
 mod retention;
 mod rounds;
@@ -25,7 +27,11 @@ use heli_api::Role;
 use heli_api::limits::MAX_MESSAGE_BYTES;
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
 use heli_api::proto::task_service_server::TaskServiceServer;
-use heli_api::proto::{EnrollRequest, EnrollResponse, SubmitReportsRequest, SubmitReportsResponse};
+use heli_api::proto::transcript_service_server::TranscriptServiceServer;
+use heli_api::proto::{
+    CommitRecordsRequest, CommitRecordsResponse, EnrollRequest, EnrollResponse,
+    GetInclusionRequest, GetInclusionResponse, SubmitReportsRequest, SubmitReportsResponse,
+};
 use heli_service::{Background, Clock, Config, Node, Roster, Server, Service, Services, Shedder};
 use heli_task::Span;
 use sqlx::PgConnection;
@@ -33,6 +39,9 @@ use sqlx::migrate::Migrator;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
+use crate::audit::inclusion;
+use crate::audit::records::Records;
+use crate::audit::witnessing::Witnessing;
 use crate::closer::Closer;
 use crate::closing::Closing;
 use crate::decryptors::Decryptors;
@@ -56,7 +65,7 @@ pub struct Settings {
     #[arg(long, env = "HELI_TLS_CLIENT_KEY", value_name = "FILE")]
     tls_client_key: Option<PathBuf>,
 
-    /// How long a finished round keeps its ciphertexts. Its result stays for good
+    /// How long a finished round keeps its ciphertexts. Its result, and an audited round's transcript, stay for good
     #[arg(long, env = "HELI_RETENTION", value_name = "SPAN", default_value = "7d")]
     retention: Span,
 }
@@ -84,14 +93,15 @@ impl Service for Settings {
     async fn start(&self, clock: Clock) -> anyhow::Result<Server> {
         let (node, background) = (Node::open(self, clock).await?, Background::default());
         let (tasks, tally) = (Arc::new(Tasks::new(node.clone())), Tally::spawn(&node, &background));
-        let decryptors = Decryptors::new(
+        let decryptors = Arc::new(Decryptors::new(
             node.clone(),
             self.tls_client_cert.clone(),
             self.tls_client_key.clone(),
-        )?;
+        )?);
+        let witnessing = Witnessing::spawn(node.clone(), decryptors.clone(), &background);
         let closer = Closer::spawn(
             node.clone(),
-            Closing::new(node.clone(), tasks.clone(), decryptors),
+            Closing::new(node.clone(), tasks.clone(), decryptors, witnessing),
             &background,
         );
         scheduler::spawn(&node, &tasks, &closer, &background);
@@ -104,6 +114,8 @@ impl Service for Settings {
             node: node.clone(),
             roster: Roster::spawn(&node, &background),
             ingest: ingest.clone(),
+            records: Records::spawn(node.clone(), tasks.clone(), &background),
+            tasks: tasks.clone(),
         };
         let owner = Owner { node: node.clone(), tasks, closer, tally };
         let services = Services {
@@ -112,7 +124,11 @@ impl Service for Settings {
                     .max_decoding_message_size(MAX_MESSAGE_BYTES),
             ),
             shedder: Some(Shedder::new(SUBMIT_REPORTS, &node.metrics, move || ingest.is_full())),
-            admin: Box::new(|routes| routes.add_service(TaskServiceServer::new(owner))),
+            admin: Box::new(|routes| {
+                routes
+                    .add_service(TaskServiceServer::new(owner.clone()))
+                    .add_service(TranscriptServiceServer::new(owner))
+            }),
             client_roots: None,
         };
         Server::start(node, services, background).await
@@ -131,6 +147,8 @@ struct Aggregator {
     node: Arc<Node>,
     roster: Roster,
     ingest: Arc<Ingest>,
+    records: Records,
+    tasks: Arc<Tasks>,
 }
 
 #[tonic::async_trait]
@@ -148,5 +166,20 @@ impl AggregatorService for Aggregator {
     ) -> Result<Response<SubmitReportsResponse>, Status> {
         let verdicts = self.ingest.submit(request.into_inner().reports).await?;
         Ok(Response::new(SubmitReportsResponse { verdicts }))
+    }
+
+    async fn commit_records(
+        &self,
+        request: Request<CommitRecordsRequest>,
+    ) -> Result<Response<CommitRecordsResponse>, Status> {
+        self.records.commit(&request.get_ref().sealed_root).await?;
+        Ok(Response::new(CommitRecordsResponse {}))
+    }
+
+    async fn get_inclusion(
+        &self,
+        request: Request<GetInclusionRequest>,
+    ) -> Result<Response<GetInclusionResponse>, Status> {
+        Ok(Response::new(inclusion::prove(&self.node, &self.tasks, request.into_inner()).await?))
     }
 }

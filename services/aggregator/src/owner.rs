@@ -14,6 +14,7 @@ use crate::tally::Tally;
 use crate::tasks::{StoredTask, Tasks};
 use crate::{results, rounds, status};
 
+#[derive(Clone)]
 pub(crate) struct Owner {
     pub(crate) node: Arc<Node>,
     pub(crate) tasks: Arc<Tasks>,
@@ -122,7 +123,7 @@ impl Owner {
         self.node.populations.by_name(&name("population", population)?).await
     }
 
-    async fn task<T>(
+    pub(crate) async fn task<T>(
         &self,
         request: &Request<T>,
         scope: Scope,

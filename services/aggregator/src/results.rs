@@ -6,7 +6,7 @@ use heli_api::proto::{GetResultResponse, ListResultsResponse};
 use heli_api::{Reason, Refusal};
 use heli_service::Error;
 use heli_task::{Name, Outcome};
-use sqlx::PgPool;
+use sqlx::{PgExecutor, PgPool};
 use tokio::task::spawn_blocking;
 
 use crate::rounds::{self, Standing, State};
@@ -27,10 +27,14 @@ pub(crate) async fn get(
     };
     let describe = move || {
         let definition = task.task.definition();
-        let result = definition.result(&outcome).map_err(Error::corrupt("result"))?;
+        let mut json = String::new();
+        if definition.collector().is_none() {
+            let result = definition.result(&outcome).map_err(Error::corrupt("result"))?;
+            json = serde_json::to_string(&result).map_err(Error::corrupt("result"))?;
+        }
         Ok(GetResultResponse {
             outcome: Some(outcome.into()),
-            json: serde_json::to_string(&result).map_err(Error::corrupt("result"))?,
+            json,
             definition: definition.to_toml(),
         })
     };
@@ -43,7 +47,9 @@ pub(crate) async fn list(
     before: Option<Name>,
 ) -> Result<ListResultsResponse, Error> {
     let definition = task.task.definition();
-    let page = (TOTALS_PER_PAGE / definition.circuit().output_count()).clamp(1, PAGE);
+    // A sealed total is as long as eight plain ones.
+    let totals = definition.circuit().output_count() * definition.collector().map_or(1, |_| 8);
+    let page = (TOTALS_PER_PAGE / totals).clamp(1, PAGE);
     let outcomes = outcomes(pool, task, None, before.as_ref(), page).await?;
     Ok(ListResultsResponse {
         outcomes: outcomes.into_iter().map(Outcome::into).collect(),
@@ -51,15 +57,15 @@ pub(crate) async fn list(
     })
 }
 
-async fn outcomes(
-    pool: &PgPool,
+pub(crate) async fn outcomes(
+    db: impl PgExecutor<'_>,
     task: &StoredTask,
     only: Option<&Name>,
     before: Option<&Name>,
     limit: usize,
 ) -> Result<Vec<Outcome>, Error> {
     let rows = sqlx::query_as(
-        "SELECT name, participants, roster, weight, totals FROM rounds
+        "SELECT name, participants, roster, weight, totals, sealed_totals FROM rounds
          WHERE task = $1 AND state = 'published' AND ($2::text IS NULL OR name = $2)
              AND ($3::text IS NULL OR id < (SELECT id FROM rounds WHERE task = $1 AND name = $3))
          ORDER BY id DESC LIMIT $4",
@@ -68,9 +74,16 @@ async fn outcomes(
     .bind(only.map(Name::as_str))
     .bind(before.map(Name::as_str))
     .bind(limit as i64)
-    .fetch_all(pool)
+    .fetch_all(db)
     .await?;
-    let outcome = |(name, participants, roster, weight, totals): (String, i64, i64, i64, _)| {
+    let outcome = |(name, participants, roster, weight, totals, sealed_totals): (
+        String,
+        i64,
+        i64,
+        i64,
+        _,
+        _,
+    )| {
         Ok(Outcome {
             round: name.parse().map_err(Error::corrupt("round name"))?,
             participants: participants as u64,
@@ -78,13 +91,18 @@ async fn outcomes(
             dropouts: (roster - participants).max(0) as u64,
             weight: weight as u64,
             totals,
+            sealed_totals,
             decryptors: task.decryptors,
         })
     };
     rows.into_iter().map(outcome).collect()
 }
 
-async fn no_result(pool: &PgPool, task: &StoredTask, round: Option<Name>) -> sqlx::Result<Refusal> {
+pub(crate) async fn no_result(
+    pool: &PgPool,
+    task: &StoredTask,
+    round: Option<Name>,
+) -> sqlx::Result<Refusal> {
     let message = match round {
         None => format!("no round of task {} has been closed and published", task.task.name()),
         Some(name) => match Standing::of(pool, task, &name).await?.state {

@@ -1,4 +1,4 @@
-//! Drops all that a long-finished round holds, except its result.
+//! Drops all that a long-finished round holds, except its result. An audited round keeps its transcript.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,8 @@ async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
         "UPDATE rounds r SET is_purged = true, slot_set = NULL, sum = NULL, releases = NULL,
              participants = coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id))
          WHERE id = (
-             SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND (changed_at <= $1 OR participants = 0)
+             SELECT id FROM rounds WHERE state IN ('published', 'abandoned') AND NOT is_purged AND log_index IS NULL
+                 AND (changed_at <= $1 OR participants = 0)
              LIMIT 1 FOR UPDATE SKIP LOCKED
          ) RETURNING id",
     )
@@ -39,6 +40,7 @@ async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
     // Ingest queues behind a drop that is waiting, as for a backup, so the drop gives up early.
     let purge = format!(
         "DELETE FROM partial_sums WHERE round = {round};
+         DELETE FROM chunks WHERE round = {round};
          SET LOCAL lock_timeout = '200ms';
          DROP TABLE {}",
         crate::rounds::partition(round)

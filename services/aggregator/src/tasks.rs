@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heli_api::proto::log_entry::Event;
 use heli_api::{Reason, Refusal, proto};
 use heli_crypto::Digest;
 use heli_service::{Error, Node, Population, check_not_barred};
 use heli_task::{Definition, Name, Schedule, Task};
 use moka::sync::Cache;
+
+use crate::audit::log;
 
 /// A wire's generators take 320 bytes, so the cache stays near 100 MB.
 const CACHE_WIRES: u64 = 300_000;
@@ -52,7 +55,8 @@ impl Tasks {
             );
             return Err(Refusal::new(Reason::InvalidTask, message).into());
         }
-        sqlx::query(
+        let mut transaction = self.node.pool.begin().await?;
+        let inserted = sqlx::query(
             "INSERT INTO tasks (population, name, digest, definition, next_round_at) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT DO NOTHING",
         )
@@ -60,9 +64,14 @@ impl Tasks {
         .bind(task.name().as_str())
         .bind(task.digest().0)
         .bind(definition.to_toml())
-.bind(matches!(definition.schedule(), Schedule::Every { .. }).then_some(0_i64))
-        .execute(&self.node.pool)
+        .bind(matches!(definition.schedule(), Schedule::Every { .. }).then_some(0_i64))
+        .execute(&mut *transaction)
         .await?;
+        if inserted.rows_affected() == 1 && definition.is_audited() {
+            let entry = proto::LogEntry::new(task.digest(), Event::Created(proto::TaskEvent {}));
+            log::append(&mut transaction, population.row, &[entry]).await?;
+        }
+        transaction.commit().await?;
         let stored = self.list(population, Some(task.name())).await?.pop();
         stored.filter(|stored| stored.digest == task.digest().0).ok_or_else(|| {
             let message = format!(

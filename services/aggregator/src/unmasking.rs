@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use ed25519_dalek::SigningKey;
 use futures::TryStreamExt;
 use heli_api::proto::ReleaseResponse;
 use heli_api::{ReleaseRequest, Role, Ticket, WrongRelease};
@@ -27,7 +28,17 @@ pub(crate) struct Unmasking {
     own_key: Key,
     /// The decryptors', with the commitment that each is proved against.
     masks: Vec<(KeyCommitment, Mask)>,
+    weight: u64,
+}
+
+/// A round's sum without its masks, and with every key holder's noise.
+pub(crate) struct Opened {
     pub(crate) weight: u64,
+    pub(crate) totals: Vec<i64>,
+    /// In place of `totals`, for a collector.
+    pub(crate) sealed_totals: Vec<u8>,
+    /// Only an auditor or a collector needs one.
+    pub(crate) own_release: Option<ReleaseResponse>,
 }
 
 impl Unmasking {
@@ -93,13 +104,26 @@ impl Unmasking {
         Ok(Role::decryptors(honest.count() + 1).last().unwrap_or(Role::Decryptor))
     }
 
-    /// The totals, with every key holder's noise.
-    pub(crate) fn open(self) -> Result<Vec<i64>, Error> {
-        let ReleaseRequest { task, round, set, .. } = &self.merged.request;
-        let noise = self.population.secrets.noise(task, round, set);
-        let own = Mask::own(&self.round, &self.own_key, &noise);
-        let masks = Vec::from_iter(self.masks.into_iter().map(|(_, mask)| mask).chain([own]));
-        self.merged.sum.open(&self.round, &masks, self.weight).map_err(Error::corrupt("sum"))
+    pub(crate) fn open(self, signing_key: &SigningKey) -> Result<Opened, Error> {
+        let Self { population, merged: Merged { request, sum }, round, own_key, masks, weight } =
+            self;
+        let noise = population.secrets.noise(&request.task, &request.round, &request.set);
+        let (task, author) =
+            (request.task.definition(), (&population.descriptor, Role::Aggregator));
+        let own_release = (task.is_audited() || task.collector().is_some())
+            .then(|| request.answer(&own_key, &noise, signing_key, &mut OsRng));
+        let own = match &own_release {
+            Some(release) => {
+                request.verify_answer(&round, release, author, &mut OsRng).map_err(wrong)?.1
+            }
+            None => Mask::own(&round, &own_key, &noise),
+        };
+        let masks = Vec::from_iter(masks.into_iter().map(|(_, mask)| mask).chain([own]));
+        let (totals, sealed_totals) = match task.collector() {
+            Some(_) => (Vec::new(), sum.seal(&masks)),
+            None => (sum.open(&round, &masks, weight).map_err(Error::corrupt("sum"))?, Vec::new()),
+        };
+        Ok(Opened { weight, totals, sealed_totals, own_release })
     }
 }
 

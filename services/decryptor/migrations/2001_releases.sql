@@ -63,3 +63,10 @@ END $$;
 
 CREATE TRIGGER mark_bound_slots AFTER INSERT ON slots REFERENCING NEW TABLE AS added
     FOR EACH STATEMENT EXECUTE FUNCTION mark_bound_slots();
+
+-- The last checkpoint of each population's log that this server signed.
+CREATE TABLE checkpoints (
+    population integer PRIMARY KEY REFERENCES populations,
+    size       bigint NOT NULL,
+    root       bytea  NOT NULL
+);

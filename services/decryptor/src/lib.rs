@@ -9,13 +9,17 @@ mod policy;
 mod recovery;
 mod register;
 mod release;
+mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::decryptor_service_server::{DecryptorService, DecryptorServiceServer};
-use heli_api::proto::{RegisterRequest, RegisterResponse, ReleaseRequest, ReleaseResponse};
+use heli_api::proto::{
+    CountersignRequest, CountersignResponse, RegisterRequest, RegisterResponse, ReleaseRequest,
+    ReleaseResponse,
+};
 use heli_api::{Reason, Refusal, Role};
 use heli_service::{
     Background, Caller, Clock, Config, Error, Node, Peer, Roster, Server, Service, Services,
@@ -100,18 +104,30 @@ impl DecryptorService for Decryptor {
         &self,
         mut request: Request<ReleaseRequest>,
     ) -> Result<Response<ReleaseResponse>, Status> {
-        if self.needs_certificate
-            && !request.extensions().get::<Peer>().is_some_and(|peer| peer.is_certified)
-        {
-            return Err(Refusal::new(
-                Reason::CertificateRequired,
-                "a release needs a client certificate",
-            )
-            .into());
-        }
-        let caller = request.extensions_mut().remove::<Caller>();
-        let caller =
-            caller.ok_or_else(|| Error::Internal("a release went round the gate".into()))?;
+        let caller = self.aggregator(&mut request)?;
         Ok(Response::new(self.releaser.release(&caller, request.into_inner()).await?))
+    }
+
+    async fn countersign(
+        &self,
+        mut request: Request<CountersignRequest>,
+    ) -> Result<Response<CountersignResponse>, Status> {
+        let caller = self.aggregator(&mut request)?;
+        Ok(Response::new(witness::countersign(&self.node, &caller, request.into_inner()).await?))
+    }
+}
+
+impl Decryptor {
+    /// Whom the gate found behind the request's token.
+    fn aggregator<T>(&self, request: &mut Request<T>) -> Result<Caller, Error> {
+        let is_certified = request.extensions().get::<Peer>().is_some_and(|peer| peer.is_certified);
+        if self.needs_certificate && !is_certified {
+            let message = "this call needs a client certificate";
+            return Err(Refusal::new(Reason::CertificateRequired, message).into());
+        }
+        request
+            .extensions_mut()
+            .remove()
+            .ok_or_else(|| Error::Internal("a call went round the gate".into()))
     }
 }

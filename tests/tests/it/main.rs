@@ -2,14 +2,18 @@
 //! the party that it stops.
 
 mod administration;
+mod audit;
 mod closing;
+mod collector;
 mod decryptors;
 mod harness;
 mod identity;
 mod ingest;
 mod joining;
+mod log;
 mod noise;
 mod operations;
+mod records;
 mod release;
 mod restores;
 mod schedules;

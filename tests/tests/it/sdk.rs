@@ -1,6 +1,5 @@
 //! The Rust SDK.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
 use std::future::ready;
 use std::os::unix::fs::PermissionsExt;
@@ -9,79 +8,11 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use heli_api::{Endpoint, Role};
-use heli_sdk::{Client, Error, Submission, Values};
+use heli_api::Role;
+use heli_sdk::{Client, Error, Submission};
 use heli_task::Definition;
-use tempfile::TempDir;
 
-use crate::harness::{Fault, Relay, TASK, World, eventually};
-
-fn score(score: u64) -> Values {
-    Values::new().set("yes", true).set("score", score)
-}
-
-/// Ann's device, which reaches both servers through a relay.
-struct Ann {
-    world: World,
-    relay: Relay,
-    config: String,
-    folder: TempDir,
-}
-
-impl Ann {
-    async fn new() -> Self {
-        Self::living_in(World::new().await)
-    }
-
-    fn living_in(world: World) -> Self {
-        let (relay, mut config) = (Relay::start(&world, Fault::None), world.config.clone());
-        config.aggregator = Endpoint { url: relay.url.clone(), tls_roots: None, plaintext: true };
-        config.decryptor = config.aggregator.clone();
-        Self { world, relay, config: config.to_json(), folder: TempDir::new().unwrap() }
-    }
-
-    async fn registered() -> Self {
-        let ann = Self::new().await;
-        ann.register().await.unwrap();
-        ann
-    }
-
-    /// A fresh start of the app, which gives up at the first failure.
-    async fn app(&self) -> Client {
-        Client::open(&self.config, self.state()).await.unwrap().retry_for(Duration::ZERO)
-    }
-
-    async fn register(&self) -> Result<(), Error> {
-        let credential = |audience: String| {
-            ready(Ok::<_, Infallible>(self.world.issuer.credential("ann", &audience)))
-        };
-        self.app().await.register(credential).await
-    }
-
-    async fn submit(&self, round: &str, value: u64) -> Result<Submission, Error> {
-        self.app().await.submit("survey", round, &score(value)).await
-    }
-
-    fn state(&self) -> PathBuf {
-        self.folder.path().join("state")
-    }
-
-    fn state_file(&self) -> PathBuf {
-        self.state().join(format!("{}.state", self.world.config.population.id()))
-    }
-
-    /// Ann's score in the round, by way of two more clients who report zero.
-    async fn counted(&self, round: &str) -> u64 {
-        self.world.submit_all(&self.world.join_many(2).await, round, 0).await;
-        let (participants, score) = self.world.totals(round).await;
-        assert_eq!(participants, 3);
-        score
-    }
-
-    fn distinct_reports_sent(&self) -> usize {
-        HashSet::<Vec<u8>>::from_iter(self.relay.seen()).len()
-    }
-}
+use crate::harness::{Ann, Fault, TASK, World, eventually, score};
 
 #[tokio::test]
 async fn a_device_registers_once_and_encrypts_once() {

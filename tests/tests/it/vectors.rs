@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
-use heli_api::proto::{EnrollResponse, RegisterResponse};
+use heli_api::proto::{EnrollResponse, Receipt, RegisterResponse};
 use heli_api::{ClientConfig, ReleaseRequest, Role, SealedReport, Ticket};
 use heli_crypto::{
     Aggregate, CollectorSecret, Key, Mask, Noise, Report, SlotSet, Weight, verify_batch,
@@ -62,6 +62,25 @@ fn server(byte: u8) -> (Secrets, SigningKey) {
     (Secrets::new(&[byte; 32]), SigningKey::from_bytes(&[byte; 32]))
 }
 
+/// Leaves the device with committed records and a receipt.
+fn commit_and_report(mut device: Device, aggregator: &Secrets, signing_key: &SigningKey) -> Device {
+    let (task, rng) = (&config().tasks[1], &mut ChaCha8Rng::seed_from_u64(1));
+    device.commit("every-key", &[("r1".into(), every_value())], rng).unwrap();
+    device.settle_commitment(task.digest(), Ok(())).unwrap();
+    let (id, _) =
+        device.report("every-key", RoundChoice::Named("r1".into()), &every_value(), rng).unwrap();
+    let sealed =
+        SealedReport::decode(device.pending().find(|(pending, _)| **pending == id).unwrap().1)
+            .unwrap();
+    let receipt = Receipt::unsigned(
+        &sealed.header,
+        &sealed.open(task, &aggregator.report_key(SLOT)).unwrap(),
+    );
+    device.keep_receipt(&id, receipt.signature(signing_key)).unwrap();
+    device.settle(&id, Ok(())).unwrap();
+    device
+}
+
 #[test]
 fn every_party_writes_the_frozen_bytes() {
     let (config, rng) = (config(), &mut ChaCha8Rng::seed_from_u64(0));
@@ -103,14 +122,16 @@ fn every_party_writes_the_frozen_bytes() {
     let (every_key, key) = (&config.tasks[1], &aggregator.shares.share(SLOT) + &share);
     let (round, witness) =
         (every_key.round(&request.round), every_key.definition().witness(&every_value()).unwrap());
+    let (plain_report, plain_state) = (device.pending().next().unwrap().1.to_vec(), device.save());
     let written = json!({
         "population_id": population.to_string(),
         "task_digest": task.digest().to_string(),
         "register_request": hex::encode(register.encode_to_vec()),
         "register_response": hex::encode(registered.encode_to_vec()),
         "enroll_response": hex::encode(enrolled.encode_to_vec()),
-        "report": hex::encode(device.pending().next().unwrap().1),
-        "device_state": hex::encode(device.save()),
+        "report": hex::encode(plain_report),
+        "device_state": hex::encode(plain_state),
+        "audited_device_state": hex::encode(commit_and_report(device, &aggregator, &aggregator_key).save()),
         "release_request": hex::encode(request.sign(&aggregator_key, population).encode_to_vec()),
         "release": hex::encode(request.answer(&share, &Noise::none(), &decryptor_key, rng).encode_to_vec()),
         "every_key_body": hex::encode(round.encrypt(&key, SLOT, &witness, rng)),
@@ -208,6 +229,27 @@ fn the_frozen_state_opens_whole_and_no_damaged_one_does() {
             assert_eq!(Device::restore(config(), damaged).err(), Some(RestoreError::Damaged));
         }
     }
+}
+
+#[test]
+fn the_frozen_audited_state_keeps_its_records_and_its_receipt() {
+    let mut device = Device::restore(config(), &frozen_bytes("audited_device_state")).unwrap();
+    let mut commit =
+        |values| device.commit("every-key", &[("r1".into(), values)], &mut rand::thread_rng());
+    assert!(
+        commit(every_value()).unwrap().is_none() && commit(every_value().set("snp", 1)).is_err()
+    );
+    let receipt = Receipt::decode(&*device.receipts("every-key").unwrap()[0].to_bytes()).unwrap();
+    assert!(receipt.is_signed_by(&config().population.aggregator.signing_key));
+}
+
+#[test]
+fn the_frozen_transcript_passes() {
+    let config =
+        ClientConfig::from_json(include_str!("../../vectors/transcript-config-v1.json")).unwrap();
+    let verified =
+        heli_audit::verify(&include_bytes!("../../vectors/v1.transcript")[..], &config).unwrap();
+    assert_eq!((verified.outcome.totals, verified.log.size), (vec![2, 60], 6));
 }
 
 #[test]

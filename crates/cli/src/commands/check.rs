@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use heli_api::Header;
-use heli_crypto::{Digest, Report, ShareSecret, verify_batch};
+use heli_crypto::{Digest, InvalidInput, Report, ShareSecret, Witness, verify_batch};
 use heli_task::{Definition, Entry, Name, Proof, Task};
 use rand::thread_rng;
 
@@ -43,14 +43,18 @@ fn columns(task: &Definition) -> String {
             column.allowed.clone() + if column.is_optional { ", or missing" } else { "" },
         ]
     });
-    table(["column", "values"], &[], rows)
+    let rules =
+        task.rules().iter().map(|rule| format!("\nA report proves that {}", rule.escape_debug()));
+    table(["column", "values"], &[], rows) + &String::from_iter(rules)
 }
 
 fn revealed(task: &Definition) -> String {
     let rows = task.revealed().into_iter().map(|(what, totals)| [count(totals as u64), what]);
     format!(
-        "A round reveals who took part{}, and these totals over at least {}:\n\n{}",
+        "A round reveals who took part{}{}, and these totals{} over at least {}:\n\n{}",
         if task.max_weight().is_some() { " with what weight" } else { "" },
+        if task.is_audited() { " (by slot, also to anyone with its transcript)" } else { "" },
+        if task.collector().is_some() { " (to its collector alone)" } else { "" },
         counted(task.policy().min_participants.into(), "client"),
         table(["totals", ""], &[0], rows)
     )
@@ -133,24 +137,26 @@ fn costs(task: &Definition) -> anyhow::Result<String> {
 }
 
 fn cost(definition: Definition, note: &str) -> anyhow::Result<[String; 5]> {
-    let task = Task::new(&Digest([0; 32]), definition);
+    // Reports of zeros are what is timed, and a rule may forbid those.
+    let (timed, note) = match zeros(&definition) {
+        Ok(_) => (definition.clone(), note.to_owned()),
+        Err(_) => (definition.without_rules()?, format!("{note} (timed without its rules)")),
+    };
+    let [task, timed] = [definition, timed].map(|task| Task::new(&Digest([0; 32]), task));
     let header = Header { task: task.digest(), slot: 0, round: "2000-01-01".parse()? };
-    let [client, aggregator] = measure(&task, &header.round)?
+    let [client, aggregator] = measure(&timed, &header.round)?
         .map(|time| format!("{} ms", rounded(time.as_secs_f64() * 1e3)));
     let wires = count(task.definition().circuit().size() as u64);
-    Ok([
-        wires,
-        format!("{} B", count(header.sealed_len(&task) as u64)),
-        client,
-        aggregator,
-        note.into(),
-    ])
+    Ok([wires, format!("{} B", count(header.sealed_len(&task) as u64)), client, aggregator, note])
+}
+
+fn zeros(task: &Definition) -> Result<Witness, InvalidInput> {
+    task.circuit().assign(&vec![0; task.circuit().input_count()])
 }
 
 /// The time to make a report, and to verify one in a batch.
 fn measure(task: &Task, round: &Name) -> anyhow::Result<[Duration; 2]> {
-    let (circuit, rng) = (task.definition().circuit(), &mut thread_rng());
-    let witness = circuit.assign(&vec![0; circuit.input_count()])?;
+    let (witness, rng) = (zeros(task.definition())?, &mut thread_rng());
     let key = ShareSecret::new(&rand::random()).share(0);
 
     let (start, mut bodies) = (Instant::now(), Vec::new());

@@ -1,5 +1,8 @@
+pub(crate) mod audit;
 pub(crate) mod bootstrap;
 mod check;
+pub(crate) mod collector;
+pub(crate) mod commit;
 pub(crate) mod credential;
 pub(crate) mod demo;
 pub(crate) mod dev;

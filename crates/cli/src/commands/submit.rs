@@ -1,9 +1,11 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use heli_admin::Admin;
 use heli_api::proto::RoundState;
-use heli_task::{Name, Schedule};
+use heli_crypto::Weight;
+use heli_task::{Definition, Name, Schedule};
 
 use crate::fleet::Fleet;
 use crate::input::{Reading, read_rows};
@@ -14,26 +16,53 @@ use crate::settings::{Settings, trial_issuer};
 pub(crate) struct Submit {
     /// The task's name
     task: Name,
-    /// CSV, TSV or JSON Lines, or - for standard input. Row N is always the same client, so a rerun counts nothing twice
-    #[arg(long, value_name = "FILE")]
-    input: PathBuf,
     /// A manual round's name [default: the lowest of 1, 2, 3... that is not closed]
     #[arg(long)]
     round: Option<Name>,
+    #[command(flatten)]
+    clients: Clients,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Clients {
+    /// CSV, TSV or JSON Lines, or - for standard input. Row N is always the same client, so a rerun counts nothing twice
+    #[arg(long, value_name = "FILE")]
+    pub(super) input: PathBuf,
     /// Where the clients keep their keys [default: `clients` beside the config]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    pub(super) reading: Reading,
+}
+
+impl Clients {
+    /// Takes each client's number and weight.
+    pub(super) async fn register(
+        &self,
+        settings: &Settings,
+        admin: &Admin,
+        task: Definition,
+        members: impl Iterator<Item = (usize, Weight)>,
+    ) -> anyhow::Result<Fleet> {
+        let (issuer, config) =
+            (trial_issuer(&admin.profile)?, admin.client_config(vec![task]).await?);
+        let state = self.state.clone().unwrap_or_else(|| settings.folder().join("clients"));
+        let fleet = Fleet::new(&config, issuer, members, Some(&state)).await?;
+        fleet.register().await?;
+        Ok(fleet)
+    }
 }
 
 impl Submit {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let Self { task, input, round, state, reading } = self;
-        let admin = settings.admin()?;
-        let issuer = trial_issuer(&admin.profile)?;
+        let (Self { task, round, clients }, admin) = (self, settings.admin()?);
         let definition = admin.task(&task).await?;
-        let rows = read_rows(&input, &definition, &reading)?;
+        let rows = read_rows(
+            &clients.input,
+            &definition,
+            record(&definition, round.as_ref())?,
+            &clients.reading,
+        )?;
         let round = match (definition.schedule(), round) {
             (Schedule::Manual { .. }, None) => Some(default_round(&admin, &task).await?),
             (Schedule::Every { .. }, Some(_)) => {
@@ -42,16 +71,8 @@ impl Submit {
             (_, round) => round,
         };
 
-        let config = admin.client_config(vec![definition]).await?;
-        let state = state.unwrap_or_else(|| settings.folder().join("clients"));
-        let fleet = Fleet::new(
-            &config,
-            issuer,
-            rows.iter().map(|row| (row.client, row.weight)),
-            Some(&state),
-        )
-        .await?;
-        fleet.register().await?;
+        let members = rows.iter().map(|row| (row.client, row.weight));
+        let fleet = clients.register(settings, &admin, definition, members).await?;
         let tally = fleet.submit(&task, round.as_ref(), rows).await?;
         let round = round.map_or("the current round".into(), |round| format!("round {round}"));
         print(format_args!(
@@ -66,6 +87,18 @@ impl Submit {
         }
         tally.check()
     }
+}
+
+/// The record that `round` asks for, if the task has records.
+pub(super) fn record<'a>(
+    task: &Definition,
+    round: Option<&'a Name>,
+) -> anyhow::Result<Option<&'a Name>> {
+    let Some(first) = task.records().first() else { return Ok(None) };
+    let record = round.filter(|round| task.record_index(round).is_some());
+    record
+        .map(Some)
+        .with_context(|| format!("--round must name one of the task's records, such as {first}"))
 }
 
 /// Any client can open a round, so which ones are open must not decide this.

@@ -7,12 +7,14 @@ mod json_lines;
 mod rows;
 mod table;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::Context;
-use heli_task::{Definition, MAX_FILE_BYTES};
+use heli_crypto::Weight;
+use heli_task::{Definition, MAX_FILE_BYTES, Name, Values};
 
 pub(crate) use self::rows::{Reading, Row};
 
@@ -27,17 +29,51 @@ pub(crate) fn read_task(path: &Path) -> anyhow::Result<Definition> {
 pub(crate) fn read_rows(
     path: &Path,
     task: &Definition,
+    record: Option<&Name>,
     reading: &Reading,
 ) -> anyhow::Result<Vec<Row>> {
-    let (name, text) = match path.as_os_str() == "-" {
+    let (name, text) = read_input(path)?;
+    let (rows, notes) = reading.parse_record(&text, task, record).context(name)?;
+    notes.iter().for_each(|note| eprintln!("{note}"));
+    Ok(rows)
+}
+
+/// A client of a task that has records.
+pub(crate) struct Holder {
+    pub(crate) client: usize,
+    pub(crate) weight: Weight,
+    /// Without those that were skipped.
+    pub(crate) records: Vec<(String, Values)>,
+}
+
+/// Like [`read_rows`], for all the task's records.
+pub(crate) fn read_holders(
+    path: &Path,
+    task: &Definition,
+    reading: &Reading,
+) -> anyhow::Result<Vec<Holder>> {
+    let ((name, text), mut holders) = (read_input(path)?, BTreeMap::new());
+    for record in task.records() {
+        let parsed = reading.parse_record(&text, task, Some(record));
+        let (rows, notes) = parsed.with_context(|| format!("{name}, for record {record}"))?;
+        notes.iter().for_each(|note| eprintln!("Record {record}: {note}"));
+        for Row { client, weight, values } in rows {
+            let holder =
+                holders.entry(client).or_insert(Holder { client, weight, records: Vec::new() });
+            holder.records.push((record.to_string(), values));
+        }
+    }
+    Ok(holders.into_values().collect())
+}
+
+/// Its name for messages, and its text.
+fn read_input(path: &Path) -> anyhow::Result<(String, String)> {
+    Ok(match path.as_os_str() == "-" {
         true => {
             ("standard input".into(), decode("standard input", Ok(io::stdin()), MAX_ROWS_BYTES)?)
         }
         false => (path.display().to_string(), read_text(path, MAX_ROWS_BYTES)?),
-    };
-    let (rows, notes) = reading.parse(&text, task).context(name)?;
-    notes.iter().for_each(|note| eprintln!("{note}"));
-    Ok(rows)
+    })
 }
 
 pub(crate) fn read_text(path: &Path, limit: usize) -> anyhow::Result<String> {

@@ -1,14 +1,15 @@
 //! Checks a file's rows against a task, whatever its format.
 
 use std::collections::BTreeMap;
-use std::iter;
+use std::{iter, slice};
 
 use anyhow::{bail, ensure};
 use heli_crypto::Weight;
-use heli_task::{Change, Column, Definition, Domain, ValueError, Values, folded};
+use heli_task::{Change, Column, Definition, Domain, Name, ValueError, Values, folded};
 
 use super::cell::{Cell, ambiguous};
 use super::decimal::{Mark, NotRead, Notation};
+use super::header::Header;
 use super::json_lines::JsonLines;
 use super::table::Table;
 use crate::output::counted;
@@ -50,7 +51,30 @@ impl Reading {
         text: &str,
         task: &Definition,
     ) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
-        let columns = self.columns(task)?;
+        self.parse_record(text, task, None)
+    }
+
+    /// A record's value of `x` is in the column `x[RECORD]`, or in `x` if all records share it.
+    pub(crate) fn parse_record(
+        &self,
+        text: &str,
+        task: &Definition,
+        record: Option<&Name>,
+    ) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
+        let mut columns = self.columns(task)?;
+        let has = |column: &Column| match JsonLines::is_json(text) {
+            true => JsonLines::open(text, slice::from_ref(column)).is_ok(),
+            false => Header::find(text, slice::from_ref(column)).is_ok(),
+        };
+        for column in &mut columns[..task.columns().len()] {
+            let own = record.map(|record| Column {
+                name: format!("{}[{record}]", column.name),
+                ..column.clone()
+            });
+            if let Some(own) = own.filter(|own| has(own) || !has(column)) {
+                *column = own;
+            }
+        }
         if JsonLines::is_json(text) {
             let file = JsonLines::open(text, &columns)?;
             let notation = self.notation(Notation::PointIsDecimal, file.lines(), &columns);
@@ -147,10 +171,11 @@ impl<'a> Checker<'a> {
     fn row(&mut self, client: usize, mut cells: Vec<Cell>) -> Result<Row, String> {
         let weight = cells.pop_if(|_| self.task.max_weight().is_some());
         let weight = weight.map_or(Ok(Weight::MIN), |cell| self.weight(&cell))?;
-        let value = |(cell, column): (Cell, &Column)| {
-            Ok((column.name.clone(), cell.value(column, self.notation)?))
+        let value = |((cell, in_file), in_task): ((Cell, &Column), &Column)| {
+            Ok((in_task.name.clone(), cell.value(in_file, self.notation)?))
         };
-        let values = iter::zip(cells, self.columns).map(value).collect::<Result<_, String>>()?;
+        let values = iter::zip(cells, self.columns).zip(self.task.columns());
+        let values = values.map(value).collect::<Result<_, String>>()?;
         let changes = self.task.changes(&values).map_err(|error| match error {
             ValueError::NotAllowed { .. } => format!("column {error}"),
             _ => error.to_string(),

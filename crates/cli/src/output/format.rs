@@ -47,6 +47,10 @@ impl Format {
         }
     }
 
+    pub(crate) fn is_default(&self) -> bool {
+        matches!(self, Self { json: false, csv: false, html: None })
+    }
+
     pub(crate) fn is_page(&self) -> bool {
         self.html.is_some()
     }

@@ -1,5 +1,6 @@
 //! The `heli` binary, as a user runs it.
 
+mod audit;
 mod check;
 mod demo;
 mod dev;
@@ -96,8 +97,12 @@ struct Dev(Child);
 
 impl Dev {
     fn start(desk: &Desk) -> Self {
+        Self::start_with(desk, "")
+    }
+
+    fn start_with(desk: &Desk, flags: &str) -> Self {
         let mut dev = Self(
-            desk.heli("dev --dir cluster")
+            desk.heli(format!("dev --dir cluster {flags}").trim_end())
                 .env("HELI_LOG", "trace")
                 .stdout(Stdio::piped())
                 .stderr(Stdio::null())

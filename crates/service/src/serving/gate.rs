@@ -135,8 +135,8 @@ impl Gate {
                 .retry_after(wait));
         }
         let mut stranger = Some(address);
-        // It may be larger than an address's allowance, so a stranger's is not read at all.
-        if method == "Release" {
+        // A release may be larger than an address's allowance, so a stranger's is not read at all.
+        if matches!(method, "Release" | "Countersign") {
             let metadata = MetadataMap::from_headers(parts.headers.clone());
             parts.extensions.insert(self.node.caller(&metadata).await?);
             parts.extensions.insert(peer);
@@ -167,7 +167,9 @@ fn give_reason(status: Status, response: Response) -> (Reason, Response) {
 fn max_bytes(method: &str) -> usize {
     match method {
         "Release" => MAX_RELEASE_BYTES,
-        "Register" | "Enroll" => 2 * MAX_CREDENTIAL_BYTES,
+        "Register" | "Enroll" | "Countersign" | "CommitRecords" | "GetInclusion" => {
+            2 * MAX_CREDENTIAL_BYTES
+        }
         _ => MAX_MESSAGE_BYTES,
     }
 }

@@ -165,9 +165,12 @@ fn public_service(role: Role) -> &'static str {
 
 fn admin_services(role: Role) -> &'static [&'static str] {
     match role {
-        Role::Aggregator => {
-            &["heli.v1.PopulationService", "heli.v1.TaskService", "heli.v1.TokenService"]
-        }
+        Role::Aggregator => &[
+            "heli.v1.PopulationService",
+            "heli.v1.TaskService",
+            "heli.v1.TokenService",
+            "heli.v1.TranscriptService",
+        ],
         Role::Decryptor | Role::Further(_) => {
             &["heli.v1.PopulationService", "heli.v1.TokenService"]
         }

@@ -96,6 +96,7 @@ fn an_interval_of_several_totals_holds_where_the_noise_is_below_one_step() {
         participants: 2,
         dropouts: 0,
         decryptors: 1,
+        sealed_totals: Vec::new(),
         weight: 2,
         totals: vec![1, 1],
     };

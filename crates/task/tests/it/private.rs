@@ -64,8 +64,15 @@ pub(crate) fn metrics(
     clients: usize,
 ) -> serde_json::Value {
     let (round, participants) = ("r".parse().unwrap(), clients as u64);
-    let outcome =
-        Outcome { round, participants, dropouts: 0, decryptors: 1, weight: participants, totals };
+    let outcome = Outcome {
+        round,
+        participants,
+        dropouts: 0,
+        decryptors: 1,
+        sealed_totals: Vec::new(),
+        weight: participants,
+        totals,
+    };
     let json = serde_json::to_string(&definition.result(&outcome).unwrap().metrics).unwrap();
     serde_json::from_str(&json).unwrap()
 }

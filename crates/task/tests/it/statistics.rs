@@ -162,6 +162,7 @@ fn no_totals_at_all_cause_a_panic() {
             participants: 2,
             dropouts: 0,
             decryptors: 1,
+            sealed_totals: Vec::new(),
             weight: rng.gen_range(0..=size as u64),
             totals,
         };

@@ -12,6 +12,7 @@ use super::Accepted;
 use super::fairness::Queued;
 use super::store::{self, Appended, Client, Entry};
 use super::verify::{Candidate, Verifier};
+use crate::audit::records;
 use crate::rounds::{self, Standing};
 use crate::tasks::{StoredTask, Tasks};
 
@@ -62,7 +63,8 @@ impl BatchHandler for Writer {
                 true => ledger.entries.extend(entries),
                 false => ledger.entries = store::entries(pool, round, &ledger.identities()).await?,
             }
-            (ledger.faults, ledger.no_room) = (checked.faults, no_room);
+            ledger.faults.extend(checked.faults);
+            ledger.no_room = no_room;
         }
         Ok(uploads
             .iter()
@@ -89,10 +91,18 @@ impl Writer {
 
         let population = node.populations.by_id(task.population).await?;
         let mut ledger = Ledger {
-            clients: store::clients(&node.pool, &population, uploads).await?,
+            clients: store::clients(
+                &node.pool,
+                &population,
+                uploads.iter().map(|upload| upload.slot).collect(),
+            )
+            .await?,
             no_room: standing.takes_reports(&window, node.clock.unix_seconds()).err(),
             ..Ledger::default()
         };
+        if !task.task.definition().records().is_empty() {
+            ledger.faults = self.wrong_records(task, name, uploads, &ledger.clients).await?;
+        }
         let mut round = standing.id;
         let openers: Vec<_> = ledger
             .candidates(&task.task, uploads)
@@ -106,6 +116,38 @@ impl Writer {
             ledger.entries = store::entries(&node.pool, round, &ledger.identities()).await?;
         }
         Ok((round, ledger))
+    }
+
+    /// By index, the uploads that are not of the record that their client committed to.
+    async fn wrong_records(
+        &self,
+        task: &StoredTask,
+        round: &Name,
+        uploads: &[Upload],
+        clients: &HashMap<Slot, Client>,
+    ) -> Result<HashMap<usize, Refusal>, Error> {
+        let definition = task.task.definition();
+        let unknown =
+            || Refusal::new(Reason::MalformedReport, format!("the task has no record {round}"));
+        let record = definition.record_index(round).ok_or_else(unknown)?;
+        let roots = records::roots(&self.node.pool, task, clients).await?;
+        let fault =
+            |Upload { slot, body, .. }: &Upload| match roots.get(&clients.get(slot)?.identity) {
+                Some((committed, root)) if committed == slot => (!definition
+                    .carries_record(body, record, *root))
+                .then(|| {
+                    Refusal::new(Reason::WrongRecord, "the report is not of the committed record")
+                }),
+                _ => Some(Refusal::new(
+                    Reason::NotCommitted,
+                    "this device has not committed to its records",
+                )),
+            };
+        Ok(uploads
+            .iter()
+            .enumerate()
+            .filter_map(|(index, upload)| Some((index, fault(upload)?)))
+            .collect())
     }
 }
 
@@ -134,7 +176,8 @@ impl Ledger {
             let client = *self.clients.get(&upload.slot)?;
             let weight = weight_in(task, client.weight).ok()?;
             let is_new = self.no_room.is_none() && !self.entries.contains_key(&client.identity);
-            (is_new && !client.is_revoked).then_some(Candidate { index, client, weight })
+            (is_new && !client.is_revoked && !self.faults.contains_key(&index))
+                .then_some(Candidate { index, client, weight })
         };
         uploads.iter().enumerate().filter_map(candidate).collect()
     }

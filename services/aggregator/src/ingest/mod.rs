@@ -12,13 +12,14 @@ use std::thread;
 use std::time::Duration;
 
 use heli_api::limits::MAX_REPORTS_PER_CALL;
-use heli_api::proto::Verdict;
+use heli_api::proto::{Receipt, Verdict};
 use heli_api::{Reason, Refusal, SealedReport};
 use heli_crypto::Digest;
 use heli_service::{Background, BatchLimits, Batcher, Error, Node, Population};
 
 use self::batch::{Destination, Upload, Writer};
 use self::fairness::Fairness;
+pub(crate) use self::store::{Client, clients};
 use self::verify::Verifier;
 use crate::tally::Tally;
 use crate::tasks::{self, StoredTask, Tasks};
@@ -99,9 +100,17 @@ impl Ingest {
 
         let mut verdicts = Vec::with_capacity(queued.len());
         for (round, answer) in queued {
-            let verdict = async { answer?.await }.await;
-            self.tally.count(round, &verdict);
-            verdicts.push(verdict.map(drop).into());
+            let (answer, receipt) = answer.map_or_else(
+                |refusal| (Err(refusal), None),
+                |(answer, receipt)| (Ok(answer), receipt),
+            );
+            let outcome = async { answer?.await }.await;
+            self.tally.count(round, &outcome);
+            let mut verdict = Verdict::from(outcome.map(drop));
+            if let Some(receipt) = receipt.filter(|_| verdict.accepted) {
+                verdict.receipt_signature = receipt.signature(&self.node.signing_key);
+            }
+            verdicts.push(verdict);
         }
         Ok(verdicts)
     }
@@ -115,11 +124,12 @@ impl Ingest {
         Ok(targets)
     }
 
+    /// Also returns the receipt to sign if it is accepted, for an audited task.
     fn enqueue(
         &self,
         report: SealedReport,
         targets: &Targets,
-    ) -> Result<impl Future<Output = Result<Accepted, Refusal>> + use<>, Refusal> {
+    ) -> Result<(impl Future<Output = Answer> + use<>, Option<Receipt>), Refusal> {
         let (task, slot) = (report.header.task, report.header.slot);
         let (stored, population) = targets.get(&task).ok_or_else(|| tasks::unknown(&task))?;
         // First of all, so that shedding a report costs no cryptography.
@@ -127,9 +137,15 @@ impl Ingest {
         let cost = circuit.report_len() + circuit.range_bits() * RANGE_BIT_BYTES + REPORT_OVERHEAD;
         let place = self.batcher.reserve(cost as u32)?;
         let body = report.open(&stored.task, &population.secrets.report_key(slot))?;
+        let receipt =
+            stored.task.definition().is_audited().then(|| Receipt::unsigned(&report.header, &body));
         let upload = Upload { slot, body, _turn: self.fairness.admit(population.row, slot)? };
-        Ok(self.batcher.submit(place, Destination { task, round: report.header.round }, upload))
+        Ok((
+            self.batcher.submit(place, Destination { task, round: report.header.round }, upload),
+            receipt,
+        ))
     }
 }
 
+type Answer = Result<Accepted, Refusal>;
 type Targets = HashMap<Digest, (Arc<StoredTask>, Arc<Population>)>;

@@ -13,7 +13,6 @@ use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedRe
 use heli_service::{Population, StoredWeight};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool, PgTransaction};
 
-use super::batch::Upload;
 use super::verify::{Checked, Turn};
 use crate::rounds::{self, Lock};
 use crate::tasks::StoredTask;
@@ -21,25 +20,25 @@ use crate::tasks::StoredTask;
 const UNDEFINED_TABLE: &str = "42P01";
 
 #[derive(Clone, Copy)]
-pub(super) struct Client {
+pub(crate) struct Client {
     pub(super) slot: Slot,
-    pub(super) identity: i64,
+    pub(crate) identity: i64,
     pub(super) commitment: EncodedCommitment,
     pub(super) weight: Weight,
-    pub(super) is_revoked: bool,
+    pub(crate) is_revoked: bool,
 }
 
-pub(super) async fn clients(
+pub(crate) async fn clients(
     pool: &PgPool,
     population: &Population,
-    uploads: &[Upload],
+    slots: Vec<Slot>,
 ) -> sqlx::Result<HashMap<Slot, Client>> {
     let rows: Vec<(i64, i64, [u8; 32], StoredWeight, bool)> = sqlx::query_as(
         "SELECT slot, first_slot, commitment, weight, EXISTS (SELECT FROM revocations WHERE identity = slots.identity)
          FROM unnest($2) AS wanted, LATERAL (SELECT * FROM slots WHERE population = $1 AND slot = wanted LIMIT 1) AS slots",
     )
     .bind(population.row)
-    .bind(Vec::from_iter(uploads.iter().map(|upload| i64::from(upload.slot))))
+    .bind(Vec::from_iter(slots.into_iter().map(i64::from)))
     .fetch_all(pool)
     .await?;
     let clients = rows.into_iter().map(|(slot, identity, commitment, weight, is_revoked)| {
@@ -131,7 +130,7 @@ pub(super) async fn append(
     transaction.commit().await?;
 
     let entry = |turn: &Turn| {
-        let ciphertext = turn.report.as_ref().map(|report| report.ciphertext().to_vec());
+        let ciphertext = turn.stored().map(Vec::from);
         (turn.identity, Entry { identity: turn.identity, slot: turn.slot, ciphertext })
     };
     let full =
@@ -177,9 +176,7 @@ async fn insert<'a>(
     .bind(round)
     .bind(Vec::from_iter(turns.iter().map(|turn| turn.identity)))
     .bind(Vec::from_iter(turns.iter().map(|turn| i64::from(turn.slot))))
-    .bind(Vec::from_iter(
-        turns.iter().map(|turn| turn.report.as_ref().map(VerifiedReport::ciphertext)),
-    ))
+    .bind(Vec::from_iter(turns.iter().map(|turn| turn.stored())))
     .fetch_all(db)
     .await?;
     let new = HashSet::<i64>::from_iter(new);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use heli_api::{Reason, Refusal};
 use heli_crypto::{Report, Round, Slot, VerifiedReport, Weight, verify_batch};
 use heli_service::{Error, Metrics};
-use heli_task::Name;
+use heli_task::{Definition, Name};
 use prometheus::Histogram;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use tokio::sync::oneshot;
@@ -37,6 +37,15 @@ pub(super) struct Turn {
     pub(super) slot: Slot,
     pub(super) weight: Weight,
     pub(super) report: Option<VerifiedReport>,
+    /// Of an audited task.
+    body: Option<Vec<u8>>,
+}
+
+impl Turn {
+    /// What is kept of a valid report.
+    pub(super) fn stored(&self) -> Option<&[u8]> {
+        self.report.as_ref().map(|report| self.body.as_deref().unwrap_or(report.ciphertext()))
+    }
 }
 
 pub(super) struct Verifier {
@@ -66,13 +75,19 @@ impl Verifier {
     ) -> Result<Checked, Error> {
         let (reply, checked) = oneshot::channel();
         let seconds = self.seconds.clone();
-        let work = move || check(task.task.round(&round), &uploads, candidates);
+        let work =
+            move || check(task.task.definition(), task.task.round(&round), &uploads, candidates);
         self.pool.spawn(move || drop(reply.send(seconds.observe_closure_duration(work))));
         checked.await.map_err(|_| Error::Internal("verification panicked".into()))
     }
 }
 
-fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checked {
+fn check(
+    task: &Definition,
+    round: Round,
+    uploads: &[Upload],
+    candidates: Vec<Candidate>,
+) -> Checked {
     let (mut reports, mut owners, mut faults) = (Vec::new(), Vec::new(), HashMap::new());
     let mut identities = HashSet::new();
     for Candidate { index, client, weight } in candidates {
@@ -80,7 +95,12 @@ fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checke
         if identities.contains(&client.identity) {
             continue;
         }
-        match Report::decode(&round, client.slot, &client.commitment, &uploads[index].body) {
+        match Report::decode(
+            &round,
+            client.slot,
+            &client.commitment,
+            task.proved_part(&uploads[index].body),
+        ) {
             Ok(report) => {
                 identities.insert(client.identity);
                 reports.push(report);
@@ -104,6 +124,7 @@ fn check(round: Round, uploads: &[Upload], candidates: Vec<Candidate>) -> Checke
             slot: client.slot,
             weight,
             report: verdict.ok(),
+            body: task.is_audited().then(|| uploads[index].body.clone()),
         });
     }
     Checked { round, turns, faults }

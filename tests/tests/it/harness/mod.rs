@@ -1,7 +1,9 @@
+mod ann;
 mod by_hand;
 mod provider;
 mod relay;
 mod service;
+mod transcript;
 mod world;
 
 use std::fmt::Debug;
@@ -10,9 +12,11 @@ use std::time::{Duration, Instant};
 use heli_api::{Reason, Refusal};
 use heli_task::Name;
 
+pub(crate) use self::ann::{Ann, score};
 pub(crate) use self::provider::{Provider, SigningKey};
 pub(crate) use self::relay::{Fault, Relay};
 pub(crate) use self::service::Service;
+pub(crate) use self::transcript::Transcript;
 pub(crate) use self::world::World;
 
 pub(crate) const DAY: u64 = 86_400;
@@ -26,6 +30,10 @@ max_clients = 1000
 privacy = { min_participants = 3, max_dropout = 0.5 }
 metrics = [{ name = 'yes', type = 'count' }, { name = 'score', type = 'number', min = 0, max = 100 }]
 ";
+
+pub(crate) fn audited(task: &str) -> String {
+    format!("audit = true\n{task}")
+}
 
 pub(crate) fn name(text: &str) -> Name {
     text.parse().unwrap()

@@ -18,8 +18,10 @@ pub(crate) enum Fault {
     None,
     /// The service does the work, and its answer never arrives.
     LoseAnswer,
-    /// The decryptor's share or mask is not the one that it committed to.
+    /// The answer is not what the service signed or committed to.
     Lie,
+    /// The aggregator accepts a report, and gives no receipt.
+    NoReceipt,
 }
 
 #[derive(Clone)]
@@ -52,7 +54,7 @@ impl Relay {
         *self.fault.lock().unwrap() = fault;
     }
 
-    /// Every report, and every release request's set, that has passed through.
+    /// Every report, sealed root and release request's set, that has passed through.
     pub(crate) fn seen(&self) -> Vec<Vec<u8>> {
         self.seen.lock().unwrap().clone()
     }
@@ -63,7 +65,7 @@ impl Relay {
         lie: impl FnOnce(&mut T),
     ) -> Result<Response<T>, Status> {
         match *self.fault.lock().unwrap() {
-            Fault::None => {}
+            Fault::None | Fault::NoReceipt => {}
             Fault::LoseAnswer => return Err(Status::unavailable("the answer was lost")),
             Fault::Lie => lie(answer.get_mut()),
         }
@@ -88,9 +90,32 @@ impl AggregatorService for Relay {
         request: Request<SubmitReportsRequest>,
     ) -> Result<Response<SubmitReportsResponse>, Status> {
         self.seen.lock().unwrap().extend(request.get_ref().reports.clone());
-        let answer =
+        let mut answer =
             AggregatorServiceClient::new(self.aggregator.clone()).submit_reports(request).await?;
+        if *self.fault.lock().unwrap() == Fault::NoReceipt {
+            answer.get_mut().verdicts[0].receipt_signature.clear();
+        }
         self.pass(answer, |answer| answer.verdicts.clear())
+    }
+
+    async fn commit_records(
+        &self,
+        request: Request<CommitRecordsRequest>,
+    ) -> Result<Response<CommitRecordsResponse>, Status> {
+        self.seen.lock().unwrap().push(request.get_ref().sealed_root.clone());
+        self.pass(
+            AggregatorServiceClient::new(self.aggregator.clone()).commit_records(request).await?,
+            |_| {},
+        )
+    }
+
+    async fn get_inclusion(
+        &self,
+        request: Request<GetInclusionRequest>,
+    ) -> Result<Response<GetInclusionResponse>, Status> {
+        let answer =
+            AggregatorServiceClient::new(self.aggregator.clone()).get_inclusion(request).await?;
+        self.pass(answer, |answer| answer.chunk.extend([0; 36]))
     }
 }
 
@@ -111,5 +136,14 @@ impl DecryptorService for Relay {
         self.seen.lock().unwrap().push(request.get_ref().slots.clone());
         let answer = DecryptorServiceClient::new(self.decryptor.clone()).release(request).await?;
         self.pass(answer, |answer| answer.release[..64].rotate_left(32))
+    }
+
+    async fn countersign(
+        &self,
+        request: Request<CountersignRequest>,
+    ) -> Result<Response<CountersignResponse>, Status> {
+        let answer =
+            DecryptorServiceClient::new(self.decryptor.clone()).countersign(request).await?;
+        self.pass(answer, |answer| answer.signature.reverse())
     }
 }

@@ -1,0 +1,67 @@
+//! The one party that can read the results of a task with a `collector`.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use heli_crypto::{CollectorKey, CollectorSecret, Key};
+use heli_task::{Definition, Outcome, RoundResult};
+use hex::FromHex;
+use rand::rngs::OsRng;
+
+/// It gives the file a version, and keeps the secret from passing for a public key in a task.
+const PREFIX: &str = "heli-collector-secret-1:";
+
+#[derive(Clone)]
+pub struct Collector(CollectorSecret);
+
+impl Collector {
+    pub fn generate() -> Self {
+        Self(CollectorSecret::generate(&mut OsRng))
+    }
+
+    pub fn from_text(text: &str) -> anyhow::Result<Self> {
+        let bytes =
+            text.trim().strip_prefix(PREFIX).and_then(|digits| FromHex::from_hex(digits).ok());
+        let key = bytes.and_then(|bytes| Key::decode(&bytes).ok());
+        Ok(Self(CollectorSecret(
+            key.context("it is not a file that `heli collector create` wrote")?,
+        )))
+    }
+
+    /// It never replaces a file, which may be the only way to some results.
+    pub fn save(&self, path: &Path) -> anyhow::Result<()> {
+        let write = || {
+            let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+            writeln!(file, "{PREFIX}{}", hex::encode(self.0.0.encode()))?;
+            file.sync_all()
+        };
+        write().with_context(|| format!("cannot create {}", path.display()))
+    }
+
+    pub fn public(&self) -> CollectorKey {
+        self.0.public()
+    }
+}
+
+/// The statistics of `outcome`, which is opened first if its task has a collector.
+pub fn read_result(
+    task: &Definition,
+    mut outcome: Outcome,
+    collector: Option<&Collector>,
+) -> anyhow::Result<RoundResult> {
+    if let Some(key) = task.collector() {
+        let name = task.name();
+        let collector = collector.with_context(|| {
+            format!("only its collector can read a result of {name}; pass --collector-key")
+        })?;
+        ensure!(
+            collector.public() == key,
+            "that is not the key of the collector of {name}, whose public key is {key}"
+        );
+        task.unseal(&mut outcome, &collector.0)?;
+    }
+    Ok(task.result(&outcome)?)
+}

@@ -1,0 +1,48 @@
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use heli_api::Role::Aggregator;
+use heli_api::proto::GetTranscriptRequest;
+use heli_api::{Refusal, required};
+use heli_audit::Writer;
+use heli_task::Name;
+
+use crate::Admin;
+
+/// How long to wait for one part, as while the decryptors sign a round that was just published.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+impl Admin {
+    pub async fn export_transcript(
+        &self,
+        task: &Name,
+        round: &Name,
+        out: impl Write,
+    ) -> anyhow::Result<()> {
+        let (mut service, mut writer) = (self.transcript_service()?, Writer::new(out)?);
+        let (population, task, round) =
+            (self.population()?.to_string(), task.to_string(), round.to_string());
+        let (mut request, mut since) =
+            (GetTranscriptRequest { population, task, round, cursor: None }, Instant::now());
+        loop {
+            let response =
+                match self.answer(Aggregator, service.get_transcript(request.clone()).await) {
+                    Ok(response) => response,
+                    Err(error) => {
+                        let wait =
+                            error.downcast_ref().and_then(|refusal: &Refusal| refusal.retry_after);
+                        tokio::time::sleep(
+                            wait.filter(|wait| since.elapsed() + *wait < PATIENCE).ok_or(error)?,
+                        )
+                        .await;
+                        continue;
+                    }
+                };
+            writer.write(required("part", response.part.and_then(|part| part.content))?)?;
+            if response.next.is_none() {
+                return Ok(());
+            }
+            (request.cursor, since) = (response.next, Instant::now());
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! From an accepted report to the proof that it was counted.
+
+use ed25519_dalek::{Signer, SigningKey};
+use heli_crypto::{Canonical, Digest, Slot, TreeHead};
+use sha2::{Digest as _, Sha256};
+
+use crate::field::is_signed_by;
+use crate::proto::log_entry::Event;
+use crate::proto::{GetInclusionResponse, Inclusion, Receipt};
+use crate::{Descriptor, Header, Refusal, digests, fixed, required};
+
+pub fn report_hash(body: &[u8]) -> [u8; 32] {
+    Sha256::digest(body).into()
+}
+
+/// A chunk's leaf is a run of these.
+pub fn listing(slot: Slot, report_hash: &[u8; 32]) -> [u8; 36] {
+    let mut listing = [0; _];
+    listing[..4].copy_from_slice(&slot.to_le_bytes());
+    listing[4..].copy_from_slice(report_hash);
+    listing
+}
+
+pub fn listed_slots(chunk: &[u8]) -> impl Iterator<Item = Slot> {
+    chunk.as_chunks().0.iter().map(|&[a, b, c, d, ..]: &[u8; 36]| Slot::from_le_bytes([a, b, c, d]))
+}
+
+impl Receipt {
+    pub fn unsigned(header: &Header, body: &[u8]) -> Self {
+        Self {
+            task: header.task.0.into(),
+            round: header.round.to_string(),
+            slot: header.slot,
+            report: report_hash(body).into(),
+            signature: Vec::new(),
+        }
+    }
+
+    pub fn signature(&self, aggregator: &SigningKey) -> Vec<u8> {
+        aggregator.sign(self.signed().as_ref()).to_vec()
+    }
+
+    pub fn is_signed_by(&self, aggregator: &[u8; 32]) -> bool {
+        is_signed_by(aggregator, &self.signed(), &self.signature)
+    }
+
+    /// Checks that the report is in the round that every key holder has signed into the log.
+    pub fn check_inclusion(
+        &self,
+        population: &Descriptor,
+        proof: GetInclusionResponse,
+    ) -> Result<(), Refusal> {
+        let log =
+            required("checkpoint", proof.checkpoint)?.verify(population, population.roles())?;
+        let entry = required("entry", proof.entry)?;
+        let round = match &entry.event {
+            Some(Event::Round(round)) if entry.task == self.task && round.round == self.round => {
+                round
+            }
+            _ => return Err(Refusal::invalid("the entry is not of the report's round")),
+        };
+        if !required("in_log", proof.in_log)?.holds(log, entry.leaf().as_ref())? {
+            return Err(Refusal::invalid("the round is not in the signed log"));
+        }
+        let chunks = TreeHead {
+            size: round.chunks,
+            root: Digest(fixed("chunks_root", &round.chunks_root)?),
+        };
+        let is_listed = proof
+            .chunk
+            .as_chunks()
+            .0
+            .contains(&listing(self.slot, &fixed("report", &self.report)?));
+        match is_listed && required("in_round", proof.in_round)?.holds(chunks, &proof.chunk)? {
+            true => Ok(()),
+            false => Err(Refusal::invalid("it does not show the report in its round")),
+        }
+    }
+
+    fn signed(&self) -> Canonical {
+        Canonical::new("receipt")
+            .bytes(&self.task)
+            .bytes(&self.round)
+            .number(self.slot.into())
+            .bytes(&self.report)
+    }
+}
+
+impl Inclusion {
+    pub fn new(index: u64, path: &[Digest]) -> Self {
+        Self { index, path: path.iter().map(|hash| hash.0.into()).collect() }
+    }
+
+    fn holds(&self, tree: TreeHead, leaf: &[u8]) -> Result<bool, Refusal> {
+        Ok(tree.includes(self.index, leaf, &digests("path", &self.path)?))
+    }
+}

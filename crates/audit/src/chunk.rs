@@ -1,0 +1,144 @@
+//! One chunk's tickets, proofs and records, each kind checked as a batch.
+
+use std::iter;
+
+use ed25519_dalek::{Signature, VerifyingKey};
+use heli_api::proto::{Chunk, Participant};
+use heli_api::{Role, Ticket, listing, report_hash};
+use heli_crypto::{
+    Aggregate, EncodedCommitment, KeyCommitment, Report, Slot, Weight, verify_batch,
+};
+
+use crate::log::Logged;
+use crate::{Flaw, Subject};
+
+/// Over some participants, each by its weight.
+pub(crate) struct Sums {
+    pub(crate) reports: Aggregate,
+    /// Of each decryptor's share commitments.
+    pub(crate) shares: Vec<KeyCommitment>,
+    pub(crate) weight: u64,
+}
+
+impl Sums {
+    pub(crate) fn empty(subject: &Subject) -> Self {
+        let shares = vec![KeyCommitment::default(); subject.population.decryptor_count()];
+        Self { reports: Aggregate::empty(&subject.round), shares, weight: 0 }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.reports.merge(&other.reports);
+        iter::zip(&mut self.shares, &other.shares).for_each(|(sum, other)| *sum = *sum + *other);
+        self.weight += other.weight;
+    }
+}
+
+pub(crate) fn slot_of(participant: &Participant) -> Result<Slot, Flaw> {
+    let first = participant.tickets.first();
+    Ok(first.ok_or_else(|| Flaw::malformed("a participant has no ticket"))?.slot)
+}
+
+/// Returns the chunk's leaf in the round's tree, and its sums.
+pub(crate) fn verify(
+    Chunk { participants }: &Chunk,
+    subject: &Subject,
+    logged: &Logged,
+) -> Result<(Vec<u8>, Sums), Flaw> {
+    let (task, round) = (subject.request.task.definition(), &subject.round);
+    let mut sums = Sums::empty(subject);
+    let clients = check_tickets(participants, subject, &mut sums.shares)?;
+
+    let decode = |(participant, (slot, _)): (&Participant, &(Slot, Weight))| {
+        let commitment = EncodedCommitment(participant.commitment.as_slice().try_into().ok()?);
+        let report =
+            Report::decode(round, *slot, &commitment, task.proved_part(&participant.report));
+        report.ok().filter(|_| participant.report.len() == task.report_len())
+    };
+    let reports =
+        iter::zip(participants, &clients).map(|both| decode(both).ok_or(Flaw::Proof(both.1.0)));
+    let verdicts = verify_batch(round, reports.collect::<Result<_, _>>()?, &mut rand::thread_rng());
+
+    let (mut leaf, record) = (Vec::new(), task.record_index(&subject.request.round));
+    for ((Participant { report, .. }, (slot, weight)), verdict) in
+        iter::zip(participants, clients).zip(verdicts)
+    {
+        sums.reports.vartime_add_weighted(&verdict.map_err(|_| Flaw::Proof(slot))?, weight);
+        sums.weight += u64::from(weight.get());
+        if !task.records().is_empty() {
+            let root = logged.record_roots.get(&slot).ok_or(Flaw::NotCommitted(slot))?;
+            if !record.is_some_and(|record| task.carries_record(report, record, *root)) {
+                return Err(Flaw::OtherRecord(slot));
+            }
+        }
+        leaf.extend(listing(slot, &report_hash(report)));
+    }
+    Ok((leaf, sums))
+}
+
+/// Returns each participant's slot and its weight in the task, and adds its shares to `sums`.
+fn check_tickets(
+    participants: &[Participant],
+    subject: &Subject,
+    sums: &mut [KeyCommitment],
+) -> Result<Vec<(Slot, Weight)>, Flaw> {
+    let (population, max_weight) =
+        (subject.population, subject.request.task.definition().max_weight());
+    let mut clients = Vec::new();
+    let mut tickets = vec![Vec::new(); sums.len()];
+    for participant in participants {
+        let slot = slot_of(participant)?;
+        if participant.tickets.len() > sums.len() {
+            return Err(Flaw::malformed(
+                "a participant has more tickets than there are decryptors",
+            ));
+        }
+        let first = Ticket::unverified(&participant.tickets[0])
+            .map_err(|_| Flaw::Ticket(slot, Role::Decryptor))?;
+        let weight = max_weight.map_or(Weight::MIN, |_| first.weight);
+        for (index, role) in population.decryptors().enumerate() {
+            let read = || {
+                let message = participant.tickets.get(index)?;
+                let ticket =
+                    Ticket::unverified(message).ok().filter(|ticket| ticket.agrees_with(&first))?;
+                Some((
+                    ticket.share_commitment.decode().ok()?,
+                    ticket,
+                    Signature::from_slice(&message.signature).ok()?,
+                ))
+            };
+            let (share, ticket, signature) = read().ok_or(Flaw::Ticket(slot, role))?;
+            sums[index] = sums[index] + share.vartime_times(weight);
+            tickets[index].push((ticket, signature));
+        }
+        clients.push((slot, weight));
+    }
+    for (role, tickets) in population.decryptors().zip(tickets) {
+        check_signatures(subject, role, &tickets)?;
+    }
+    match clients.iter().find(|(_, weight)| max_weight.is_some_and(|max| *weight > max)) {
+        Some((slot, _)) => Err(Flaw::TooHeavy(*slot)),
+        None => Ok(clients),
+    }
+}
+
+fn check_signatures(
+    subject: &Subject,
+    signer: Role,
+    tickets: &[(Ticket, Signature)],
+) -> Result<(), Flaw> {
+    let key = VerifyingKey::from_bytes(&subject.population.holder(signer).signing_key)
+        .map_err(Flaw::malformed)?;
+    let id = subject.population.id();
+    let (signed, signatures): (Vec<_>, Vec<_>) =
+        tickets.iter().map(|(ticket, signature)| (ticket.signed(id), *signature)).unzip();
+    let messages = Vec::from_iter(signed.iter().map(AsRef::as_ref));
+    if ed25519_dalek::verify_batch(&messages, &signatures, &vec![key; tickets.len()]).is_ok() {
+        return Ok(());
+    }
+    let is_forged = |(message, (_, signature)): &(&&[u8], &(Ticket, Signature))| {
+        key.verify_strict(message, signature).is_err()
+    };
+    iter::zip(&messages, tickets)
+        .find(is_forged)
+        .map_or(Ok(()), |(_, (ticket, _))| Err(Flaw::Ticket(ticket.slot, signer)))
+}

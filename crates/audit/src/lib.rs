@@ -1,0 +1,82 @@
+//! Checks a round's transcript against a client config, and trusts nothing else.
+//!
+//! This crate is internal to Heli and has no stable API.
+
+mod chunk;
+mod closing;
+mod file;
+mod flaw;
+mod log;
+mod reports;
+
+use std::io::Read;
+
+use heli_api::proto::Opening;
+use heli_api::proto::transcript_part::Content;
+use heli_api::{ClientConfig, Descriptor, ReleaseRequest};
+use heli_crypto::{Round, SlotSet, TreeHead};
+use heli_task::{Outcome, Task};
+
+pub use crate::file::{Reader, Writer};
+pub use crate::flaw::Flaw;
+use crate::log::Logged;
+
+/// A round whose outcome follows from valid reports and right releases, as its log has them.
+#[derive(Debug)]
+pub struct Verified {
+    pub task: Task,
+    pub outcome: Outcome,
+    pub log: TreeHead,
+}
+
+/// Reads the transcript once, verifies its reports on every core, and stops at the first flaw.
+pub fn verify(transcript: impl Read, config: &ClientConfig) -> Result<Verified, Flaw> {
+    let mut parts = Reader::open(transcript)?;
+    let Some(Content::Opening(mut opening)) = parts.next_part()? else {
+        return Err(Flaw::OutOfOrder("its opening"));
+    };
+    let checkpoint = opening.checkpoint.take().unwrap_or_default();
+    let subject = Subject::new(opening, config)?;
+    let log = checkpoint.verify(subject.population, subject.population.roles());
+    let log = log.map_err(|refusal| Flaw::Checkpoint(refusal.message))?;
+
+    let logged = Logged::read(&mut parts, &subject, log)?;
+    let reports = reports::verify(&mut parts, &subject, &logged)?;
+    let Some(Content::Closing(closing)) = parts.next_part()? else {
+        return Err(Flaw::OutOfOrder("its releases"));
+    };
+    let outcome = closing::verify(closing, &subject, &logged, reports)?;
+    match parts.next_part()? {
+        Some(_) => Err(Flaw::OutOfOrder("its end")),
+        None => Ok(Verified { task: subject.request.task, outcome, log }),
+    }
+}
+
+/// The round that a transcript is about.
+struct Subject<'a> {
+    population: &'a Descriptor,
+    request: ReleaseRequest,
+    round: Round,
+}
+
+impl<'a> Subject<'a> {
+    fn new(opening: Opening, config: &'a ClientConfig) -> Result<Self, Flaw> {
+        let population = &config.population;
+        if opening.population_id != population.id().0 {
+            return Err(Flaw::OtherPopulation);
+        }
+        let digest = population
+            .task_from_toml(&opening.task_definition)
+            .map_err(|_| Flaw::OtherTask)?
+            .digest();
+        let task =
+            config.tasks.iter().find(|task| task.digest() == digest).ok_or(Flaw::OtherTask)?;
+        let request = ReleaseRequest {
+            task: task.clone(),
+            round: opening.round.parse().map_err(Flaw::malformed)?,
+            set: SlotSet::decode(opening.slots).map_err(Flaw::malformed)?,
+            attempt: 0,
+        };
+        Ok(Self { population, round: task.round(&request.round), request })
+    }
+}

@@ -1,0 +1,130 @@
+mod meter;
+mod scenario;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail};
+use heli_admin::Collector;
+use heli_local::{Cluster, interruption};
+use heli_task::{Definition, Name, Schedule};
+
+use self::scenario::Scenario;
+use super::submit::record;
+use crate::input::{Holder, Reading, Row, read_holders, read_rows, read_task};
+use crate::output::{Format, spinner};
+use crate::settings::{Settings, decryptor_count};
+
+#[derive(clap::Args)]
+pub(crate) struct Demo {
+    /// A task file [default: a built-in example, with dropouts and cheaters]
+    #[arg(long, value_name = "FILE", requires = "input")]
+    task: Option<PathBuf>,
+    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input
+    #[arg(long, value_name = "FILE", requires = "task")]
+    input: Option<PathBuf>,
+    /// Further clients that register and never report
+    #[arg(long, value_name = "N")]
+    dropouts: Option<u16>,
+    /// Further clients that report a value far out of range
+    #[arg(long, value_name = "N")]
+    cheaters: Option<u8>,
+    /// The round's name [default: demo, or the task's first record]
+    #[arg(long)]
+    round: Option<Name>,
+    /// How many decryptors hold a share of each key
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = decryptor_count)]
+    decryptors: usize,
+    /// Audit the task, and leave round.transcript and client-config.json in this folder
+    #[arg(long, value_name = "DIR")]
+    transcript: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Demo {
+    pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        let mut scenario = self.scenario()?;
+        scenario.check()?;
+        self.format.check()?;
+        self.adapt(&mut scenario, settings)?;
+
+        let mut interrupted = Box::pin(interruption()?);
+        let folder = tempfile::Builder::new().prefix("heli-demo-").tempdir()?;
+        let starting = spinner("Starting PostgreSQL");
+        let mut cluster = tokio::select! {
+            cluster = Cluster::open(folder.path()) => cluster?,
+            () = &mut interrupted => bail!("interrupted"),
+        };
+        drop(starting);
+        let outcome = tokio::select! {
+            outcome = scenario.play(&mut cluster) => outcome,
+            () = interrupted => Err(anyhow!("interrupted")),
+        };
+        let cleanup = cluster.destroy().await;
+
+        let (result, spent) = outcome?;
+        self.format.show(&result)?;
+        eprintln!("\n{spent}");
+        cleanup
+    }
+
+    fn scenario(&self) -> anyhow::Result<Scenario> {
+        let (task, dropouts, cheaters) = match &self.task {
+            Some(task) => (read_task(task)?, 0, 0),
+            None => (Definition::from_toml(include_str!("../../../demo/app-health.toml"))?, 100, 5),
+        };
+        let round =
+            self.round.clone().or(task.records().first().cloned()).unwrap_or("demo".parse()?);
+        let (rows, holders) = match (&self.input, record(&task, Some(&round))?) {
+            (None, _) => (
+                self.reading.parse(include_str!("../../../demo/app-health.csv"), &task)?.0,
+                Vec::new(),
+            ),
+            (Some(input), None) => (read_rows(input, &task, None, &self.reading)?, Vec::new()),
+            (Some(input), Some(record)) => {
+                let holders = read_holders(input, &task, &self.reading)?;
+                let row = |&Holder { client, weight, ref records }| {
+                    let (_, values) = records.iter().find(|(name, _)| name == record.as_str())?;
+                    Some(Row { client, weight, values: values.clone() })
+                };
+                (holders.iter().filter_map(row).collect(), holders)
+            }
+        };
+        Ok(Scenario {
+            task,
+            round,
+            rows,
+            holders,
+            dropouts: self.dropouts.unwrap_or(dropouts).into(),
+            cheaters: self.cheaters.unwrap_or(cheaters).into(),
+            decryptors: self.decryptors,
+            collector: None,
+            transcript: self.transcript.clone(),
+        })
+    }
+
+    /// Changes what a throwaway cluster needs changed in the task.
+    fn adapt(&self, scenario: &mut Scenario, settings: &Settings) -> anyhow::Result<()> {
+        if scenario.task.schedule() != (Schedule::Manual { not_before: 0 }) {
+            eprintln!("The demo does not wait for the task's schedule: it runs one manual round.");
+            scenario.task = scenario.task.clone().unscheduled();
+        }
+        if let Some(folder) = &self.transcript {
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+            scenario.task = scenario.task.audited()?;
+        }
+        if let Some(named) = scenario.task.collector() {
+            let collector = settings.collector()?.unwrap_or_else(Collector::generate);
+            if collector.public() != named {
+                eprintln!("The demo lacks the key of the task's collector, so another stands in.");
+                scenario.task = scenario.task.with_collector(collector.public())?;
+            }
+            scenario.collector = Some(collector);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! One round, from the first registration to its result.
+
+use std::path::PathBuf;
+use std::time::Instant;
+use std::{env, fs};
+
+use anyhow::{Context, bail, ensure};
+use heli_admin::{Admin, Collector, TrialIssuer, read_result};
+use heli_api::{ClientConfig, Reason};
+use heli_crypto::Weight;
+use heli_local::{Cluster, Rogue};
+use heli_task::{Definition, Name, RoundResult};
+
+use super::meter::Meter;
+use crate::commands::audit;
+use crate::commands::round::await_published;
+use crate::fleet::Fleet;
+use crate::input::{Holder, Row};
+use crate::output::count;
+use crate::settings::trial_issuer;
+
+pub(super) struct Scenario {
+    pub(super) task: Definition,
+    pub(super) round: Name,
+    pub(super) rows: Vec<Row>,
+    /// If the task has records, all who commit to some.
+    pub(super) holders: Vec<Holder>,
+    pub(super) dropouts: usize,
+    pub(super) cheaters: usize,
+    pub(super) decryptors: usize,
+    pub(super) collector: Option<Collector>,
+    pub(super) transcript: Option<PathBuf>,
+}
+
+impl Scenario {
+    /// The servers would refuse these too, but only after the whole run.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        let (rows, policy, max_clients) =
+            (self.rows.len() as u64, self.task.policy(), self.task.max_clients());
+        let required = policy.required((self.members().len() + self.cheaters) as u64);
+        ensure!(
+            rows >= required,
+            "the task's policy ({policy}) needs {required} rows, and the input has {rows}"
+        );
+        ensure!(
+            rows <= max_clients,
+            "the input has {rows} rows, and the task's max_clients is {max_clients}"
+        );
+        Ok(())
+    }
+
+    /// The number and the weight of each honest client.
+    fn members(&self) -> Vec<(usize, Weight)> {
+        let mut members = match self.holders.is_empty() {
+            true => Vec::from_iter(self.rows.iter().map(|row| (row.client, row.weight))),
+            false => {
+                Vec::from_iter(self.holders.iter().map(|holder| (holder.client, holder.weight)))
+            }
+        };
+        let absent = members.last().map_or(0, |(client, _)| *client) + 1..;
+        members.extend(absent.take(self.dropouts).map(|client| (client, Weight::MIN)));
+        members
+    }
+
+    /// Also returns a table of what it cost.
+    pub(super) async fn play(self, cluster: &mut Cluster) -> anyhow::Result<(RoundResult, String)> {
+        let (members, folder) =
+            (self.members(), self.transcript.clone().unwrap_or(cluster.site.0.clone()));
+        let Self { task, round, rows, holders, dropouts, cheaters, .. } = self;
+        let (name, round) = (task.name(), &round);
+        let mut admin = cluster.start_with(&env::current_exe()?, Some(self.decryptors)).await?;
+        admin.collector = self.collector;
+        admin.create_task(&task).await?;
+        let (config, issuer) =
+            (admin.client_config(vec![task.clone()]).await?, trial_issuer(&admin.profile)?);
+        let fleet = Fleet::new(&config, issuer, members.iter().copied(), None).await?;
+        let mut meter = Meter::start(cluster);
+
+        fleet.register().await?;
+        let rogues = join_rogues(&config, issuer, cheaters).await?;
+        meter.lap("registration, once");
+        eprintln!(
+            "{} clients registered with every server.",
+            count((members.len() + cheaters) as u64)
+        );
+        if !holders.is_empty() {
+            fleet.commit(name, holders).await?;
+            meter.lap("commitments, once");
+        }
+
+        let (start, tally) = (Instant::now(), fleet.submit(name, Some(round), rows).await?);
+        tally.check()?;
+        for rogue in &rogues {
+            cheat(rogue, &config, round).await?;
+        }
+        meter.lap("reports");
+        eprintln!("{} sent a valid report.", count(tally.accepted));
+        if dropouts + cheaters > 0 {
+            eprintln!("{dropouts} stayed away, and {cheaters} cheated and were caught.");
+        }
+        eprintln!();
+
+        admin.close_round(name, round).await?;
+        await_published(&admin, name, round).await?;
+        meter.lap("closing the round");
+        if !task.is_audited() {
+            return Ok((admin.result(name, Some(round)).await?, meter.table()));
+        }
+        let result = audited_result(&admin, &config, round, folder).await?;
+        let seconds = start.elapsed().as_secs_f64();
+        Ok((
+            result,
+            format!(
+                "{}\n\nFrom the first report to the verified result: {seconds:.2} s",
+                meter.table()
+            ),
+        ))
+    }
+}
+
+async fn audited_result(
+    admin: &Admin,
+    config: &ClientConfig,
+    round: &Name,
+    folder: PathBuf,
+) -> anyhow::Result<RoundResult> {
+    let (task, transcript) = (config.tasks[0].definition(), folder.join("round.transcript"));
+    audit::export(admin, task.name(), round, &transcript).await?;
+    fs::write(folder.join("client-config.json"), config.to_json())
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
+    read_result(task, audit::verify(&transcript, config)?.outcome, admin.collector.as_ref())
+}
+
+async fn join_rogues(
+    config: &ClientConfig,
+    issuer: &TrialIssuer,
+    count: usize,
+) -> anyhow::Result<Vec<Rogue>> {
+    let join = async |number| Rogue::join(config, issuer, &format!("cheater-{number}")).await;
+    futures::future::try_join_all((1..=count).map(join)).await
+}
+
+async fn cheat(rogue: &Rogue, config: &ClientConfig, round: &Name) -> anyhow::Result<()> {
+    let task = &config.tasks[0];
+    let verdicts =
+        rogue.send(vec![rogue.seal(task, round, &rogue.stuffed_body(task, round))]).await?;
+    match &verdicts[..] {
+        [Err(refusal)] if matches!(refusal.reason, Reason::InvalidProof | Reason::NotCommitted) => {
+            Ok(())
+        }
+        other => bail!("a cheater's report was not refused for its proof: {other:?}"),
+    }
+}

@@ -1,0 +1,66 @@
+//! The aggregator's signed word that it accepted a report, for audited tasks.
+
+use heli_api::{SealedReport, proto};
+use prost::Message;
+
+use crate::device::Delivery;
+use crate::{Device, Error, ReportId};
+
+/// The aggregator's signed word that it has accepted one report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt(pub(crate) proto::Receipt);
+
+impl Receipt {
+    /// The name of the report's round.
+    pub fn round(&self) -> &str {
+        &self.0.round
+    }
+
+    /// A `heli.v1.Receipt` message, to show to others. It says nothing of the report's values.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.encode_to_vec()
+    }
+}
+
+/// A free function, because the SDKs export [`Receipt`] and must not export the message with it.
+pub fn receipt_message(receipt: &Receipt) -> &proto::Receipt {
+    &receipt.0
+}
+
+impl Device {
+    /// Takes what came with an acceptance, before it is [settled](Self::settle).
+    pub fn keep_receipt(&mut self, id: &ReportId, signature: Vec<u8>) -> Result<(), Error> {
+        let task = self
+            .config
+            .tasks
+            .iter()
+            .find(|task| task.digest() == id.task && task.definition().is_audited());
+        let (Some(task), Some(keys), Some(Delivery::Pending(sealed))) =
+            (task, &self.keys, self.log.get(id))
+        else {
+            return Ok(());
+        };
+        let unsigned = SealedReport::decode(sealed).and_then(|sealed| {
+            Ok(proto::Receipt::unsigned(&sealed.header, &sealed.open(task, &keys.report_key)?))
+        });
+        let receipt = unsigned.ok().map(|unsigned| proto::Receipt { signature, ..unsigned });
+        let receipt = receipt
+            .filter(|receipt| receipt.is_signed_by(&self.config.population.aggregator.signing_key));
+        let receipt = receipt.ok_or_else(|| {
+            Error::Protocol("it accepted a report without a valid receipt".into())
+        })?;
+        self.receipts.push(Receipt(receipt));
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn receipts(&self, task: &str) -> Result<Vec<Receipt>, Error> {
+        let task = self.config.task(task).ok_or_else(|| Error::UnknownTask(task.to_owned()))?;
+        Ok(self
+            .receipts
+            .iter()
+            .filter(|receipt| receipt.0.task == task.digest().0)
+            .cloned()
+            .collect())
+    }
+}
