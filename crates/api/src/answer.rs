@@ -1,7 +1,7 @@
 //! A key holder's signed release.
 
 use ed25519_dalek::{Signer, SigningKey};
-use heli_crypto::{Canonical, EncodedCommitment, Key, KeyCommitment, Mask, Noise, Round};
+use heli_crypto::{Canonical, Digest, EncodedCommitment, Key, KeyCommitment, Mask, Noise, Round};
 use rand_core::CryptoRngCore;
 use thiserror::Error;
 
@@ -10,17 +10,15 @@ use crate::proto::ReleaseResponse;
 use crate::{Descriptor, ReleaseRequest, Role};
 
 #[derive(Debug, Error)]
-#[error("the {author}'s release is wrong: {problem}")]
-pub struct WrongRelease {
-    author: Role,
-    problem: String,
-}
-
-impl WrongRelease {
+pub enum WrongRelease {
+    /// Whoever passed it on may be at fault.
+    #[error("a release is forged: the {0} has not signed it for this round")]
+    Forged(Role),
+    #[error("the {0}'s release is wrong: {1}")]
+    Proof(Role, String),
     /// Its proof holds, for another key than the sum of the shares that its author gave out.
-    pub fn other_key(author: Role) -> Self {
-        Self { author, problem: "it is not for the shares of the participants".into() }
-    }
+    #[error("the {0}'s release is wrong: it is not for the shares of the participants")]
+    OtherKey(Role),
 }
 
 impl ReleaseRequest {
@@ -35,7 +33,7 @@ impl ReleaseRequest {
         let mut answer = ReleaseResponse {
             release: self.task.round(&self.round).release(key_sum, &self.set, noise, rng),
             commitment: key_sum.commit().encode().0.into(),
-            signature: Vec::new(),
+            ..ReleaseResponse::default()
         };
         self.sign_answer(&mut answer, author);
         answer
@@ -43,6 +41,28 @@ impl ReleaseRequest {
 
     pub fn sign_answer(&self, answer: &mut ReleaseResponse, author: &SigningKey) {
         answer.signature = author.sign(self.signed_answer(answer).as_ref()).to_vec();
+        if let Some(root) = self.reports {
+            let signed = signed_reports(&self.task.digest().0, self.round.as_str(), &root.0);
+            answer.reports_signature = author.sign(signed.as_ref()).to_vec();
+        }
+    }
+
+    pub fn check_signatures(
+        &self,
+        answer: &ReleaseResponse,
+        (population, author): (&Descriptor, Role),
+    ) -> Result<(), WrongRelease> {
+        let key = &population.holder(author).signing_key;
+        let has_reports = |root: Digest| {
+            is_signed_by(
+                key,
+                &signed_reports(&self.task.digest().0, self.round.as_str(), &root.0),
+                &answer.reports_signature,
+            )
+        };
+        let is_signed = is_signed_by(key, &self.signed_answer(answer), &answer.signature)
+            && self.reports.is_none_or(has_reports);
+        is_signed.then_some(()).ok_or(WrongRelease::Forged(author))
     }
 
     /// The caller must still compare the commitment with those of the participants' shares.
@@ -53,16 +73,12 @@ impl ReleaseRequest {
         (population, author): (&Descriptor, Role),
         rng: &mut impl CryptoRngCore,
     ) -> Result<(KeyCommitment, Mask), WrongRelease> {
-        let wrong = |problem: String| WrongRelease { author, problem };
-        let key = &population.holder(author).signing_key;
-        if !is_signed_by(key, &self.signed_answer(answer), &answer.signature) {
-            return Err(wrong("it is not signed by that server, for this round and set".into()));
-        }
+        self.check_signatures(answer, (population, author))?;
         let commitment = answer.commitment.as_slice().try_into().ok();
         let commitment = (commitment.and_then(|bytes| EncodedCommitment(bytes).decode().ok()))
-            .ok_or_else(|| WrongRelease::other_key(author))?;
+            .ok_or(WrongRelease::OtherKey(author))?;
         let mask = Mask::verify(round, &commitment, &self.set, &answer.release, rng);
-        Ok((commitment, mask.map_err(|error| wrong(error.to_string()))?))
+        Ok((commitment, mask.map_err(|error| WrongRelease::Proof(author, error.to_string()))?))
     }
 
     fn signed_answer(&self, answer: &ReleaseResponse) -> Canonical {
@@ -73,4 +89,10 @@ impl ReleaseRequest {
             .bytes(&answer.commitment)
             .bytes(&answer.release)
     }
+}
+
+/// A decryptor answers once for a round, so it signs one list of reports. The log alone could
+/// show a client a second entry for the round, which an auditor with an earlier checkpoint never sees.
+pub(crate) fn signed_reports(task: &[u8], round: &str, root: &[u8]) -> Canonical {
+    Canonical::new("reports").bytes(task).bytes(round).bytes(root)
 }

@@ -11,3 +11,6 @@ pub const MAX_REPORTS_PER_CALL: usize = 1024;
 
 /// A client's JWT. `Register` and `Enroll` may be twice this.
 pub const MAX_CREDENTIAL_BYTES: usize = 16 << 10;
+
+/// An auditor verifies a transcript's chunk as one batch, and a client downloads 36 bytes for each of its reports.
+pub const MAX_CHUNK_REPORTS: usize = 256;

@@ -4,6 +4,7 @@ use ed25519_dalek::{Signer, SigningKey};
 use heli_crypto::{Canonical, Digest, Slot, TreeHead};
 use sha2::{Digest as _, Sha256};
 
+use crate::answer::signed_reports;
 use crate::field::is_signed_by;
 use crate::proto::log_entry::Event;
 use crate::proto::{GetInclusionResponse, Inclusion, Receipt};
@@ -61,6 +62,16 @@ impl Receipt {
         };
         if !required("in_log", proof.in_log)?.holds(log, entry.leaf().as_ref())? {
             return Err(Refusal::invalid("the round is not in the signed log"));
+        }
+        let signed = signed_reports(&self.task, &self.round, &round.chunks_root);
+        for (index, role) in population.decryptors().enumerate() {
+            let (key, signature) =
+                (&population.holder(role).signing_key, proof.reports_signatures.get(index));
+            if !signature.is_some_and(|signature| is_signed_by(key, &signed, signature)) {
+                return Err(Refusal::invalid(format!(
+                    "the {role} released the round for other reports"
+                )));
+            }
         }
         let chunks = TreeHead {
             size: round.chunks,

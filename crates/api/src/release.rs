@@ -5,7 +5,7 @@ use heli_crypto::{Canonical, Digest, EncodedSlots, SlotSet};
 use heli_task::{Name, Task};
 
 use crate::field::is_signed_by;
-use crate::{Descriptor, Reason, Refusal, name, proto};
+use crate::{Descriptor, Reason, Refusal, fixed, name, proto};
 
 /// A request for a release, signed by the population's aggregator, for a task that meets the floor.
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub struct ReleaseRequest {
     pub round: Name,
     pub set: SlotSet,
     pub attempt: u32,
+    /// For an audited task, the root of its chunks.
+    pub reports: Option<Digest>,
 }
 
 impl ReleaseRequest {
@@ -24,6 +26,7 @@ impl ReleaseRequest {
             round: self.round.to_string(),
             slots: self.set.encoded().to_vec(),
             attempt: self.attempt,
+            reports: self.reports.map_or(Vec::new(), |root| root.0.into()),
             signature: Vec::new(),
         };
         Self::sign_message(&mut message, aggregator);
@@ -50,6 +53,9 @@ impl ReleaseRequest {
         Ok(Self {
             task: population.task_from_toml(&message.task_definition)?,
             attempt: message.attempt,
+            reports: (!message.reports.is_empty())
+                .then(|| fixed("reports", &message.reports).map(Digest))
+                .transpose()?,
             round: name("round", &message.round)?,
             set: SlotSet::decode(set).map_err(|error| Refusal::invalid(error.to_string()))?,
         })
@@ -63,4 +69,5 @@ fn signed(population: &[u8], message: &proto::ReleaseRequest, set: &EncodedSlots
         .bytes(&message.round)
         .bytes(set.digest())
         .number(message.attempt.into())
+        .bytes(&message.reports)
 }

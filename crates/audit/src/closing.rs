@@ -26,7 +26,7 @@ pub(crate) fn verify(
         let (commitment, mask) =
             request.verify_answer(round, release, (population, author), &mut rand::thread_rng())?;
         if commitment != shares {
-            return Err(WrongRelease::other_key(author).into());
+            return Err(WrongRelease::OtherKey(author).into());
         }
         masks.push(mask);
     }

@@ -3,7 +3,7 @@
 
 use std::io::{self, Read, Write};
 
-use heli_api::limits::MAX_RELEASE_BYTES;
+use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_RELEASE_BYTES};
 use heli_api::proto::TranscriptPart;
 use heli_api::proto::transcript_part::Content;
 use prost::Message;
@@ -11,8 +11,6 @@ use prost::Message;
 use crate::Flaw;
 
 const FIRST_LINE: &[u8] = b"heli transcript 1\n";
-/// Only an opening, with its set of slots, may be longer.
-const MAX_PART_BYTES: usize = 8 << 20;
 
 pub struct Writer<W>(W);
 
@@ -30,6 +28,7 @@ impl<W: Write> Writer<W> {
 
 pub struct Reader<R> {
     source: R,
+    /// For the next part. Only an opening, with its set of slots, may be long.
     limit: usize,
     /// A part that was read, and belongs to the next stage.
     pub(crate) ahead: Option<Content>,
@@ -53,7 +52,7 @@ impl<R: Read> Reader<R> {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize,
             _ => return Err(Flaw::CutShort),
         };
-        if length > std::mem::replace(&mut self.limit, MAX_PART_BYTES) {
+        if length > std::mem::replace(&mut self.limit, MAX_MESSAGE_BYTES) {
             return Err(Flaw::malformed("a part is too long"));
         }
         let bytes = self.up_to(length)?;

@@ -7,7 +7,7 @@ use thiserror::Error;
 /// What is wrong with a transcript, in the order in which an audit finds it.
 #[derive(Debug, Error)]
 pub enum Flaw {
-    #[error("cannot read the transcript: {0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
     #[error("it is not a transcript of version 1")]
     NotATranscript,
@@ -20,13 +20,17 @@ pub enum Flaw {
 
     #[error("the transcript is of another population than the client config")]
     OtherPopulation,
-    #[error("the client config does not pin the transcript's task")]
+    #[error(
+        "the client config does not pin the transcript's task; use the config that the app had at the time"
+    )]
     OtherTask,
 
     #[error("{0}, so the log may be a fork")]
     Checkpoint(String),
     #[error("the log was rewritten: its entries are not those that the key holders signed")]
     Rewritten,
+    #[error("the log was forked: every key holder has signed two histories")]
+    Forked,
     #[error("the log has no entry for {0}")]
     NotLogged(&'static str),
     #[error("the log has two entries for {0}")]

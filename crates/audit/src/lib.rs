@@ -31,17 +31,11 @@ pub struct Verified {
 
 /// Reads the transcript once, verifies its reports on every core, and stops at the first flaw.
 pub fn verify(transcript: impl Read, config: &ClientConfig) -> Result<Verified, Flaw> {
-    let mut parts = Reader::open(transcript)?;
-    let Some(Content::Opening(mut opening)) = parts.next_part()? else {
-        return Err(Flaw::OutOfOrder("its opening"));
-    };
-    let checkpoint = opening.checkpoint.take().unwrap_or_default();
-    let subject = Subject::new(opening, config)?;
-    let log = checkpoint.verify(subject.population, subject.population.roles());
-    let log = log.map_err(|refusal| Flaw::Checkpoint(refusal.message))?;
-
+    let (mut parts, opening, log) = open(transcript, config)?;
+    let mut subject = Subject::new(opening, config)?;
     let logged = Logged::read(&mut parts, &subject, log)?;
-    let reports = reports::verify(&mut parts, &subject, &logged)?;
+    let (root, reports) = reports::verify(&mut parts, &subject, &logged)?;
+    subject.request.reports = Some(root);
     let Some(Content::Closing(closing)) = parts.next_part()? else {
         return Err(Flaw::OutOfOrder("its releases"));
     };
@@ -50,6 +44,36 @@ pub fn verify(transcript: impl Read, config: &ClientConfig) -> Result<Verified, 
         Some(_) => Err(Flaw::OutOfOrder("its end")),
         None => Ok(Verified { task: subject.request.task, outcome, log }),
     }
+}
+
+/// Checks that one transcript's log extends the other's. They may be of any rounds of a population.
+pub fn compare(transcripts: [impl Read; 2], config: &ClientConfig) -> Result<(), Flaw> {
+    let [first, second] = transcripts.map(|transcript| open(transcript, config));
+    let mut both = [first?, second?];
+    both.sort_by_key(|(.., log)| log.size);
+    let [(.., earlier), (mut parts, _, later)] = both;
+    let mut is_extended = false;
+    log::replay(&mut parts, later, |_, tree| {
+        is_extended |=
+            tree.size() == earlier.size && tree.root().is_ok_and(|root| root == earlier.root);
+    })?;
+    is_extended.then_some(()).ok_or(Flaw::Forked)
+}
+
+/// Also returns the log that every key holder has signed.
+fn open<R: Read>(
+    transcript: R,
+    config: &ClientConfig,
+) -> Result<(Reader<R>, Opening, TreeHead), Flaw> {
+    let (mut parts, population) = (Reader::open(transcript)?, &config.population);
+    let Some(Content::Opening(mut opening)) = parts.next_part()? else {
+        return Err(Flaw::OutOfOrder("its opening"));
+    };
+    if opening.population_id != population.id().0 {
+        return Err(Flaw::OtherPopulation);
+    }
+    let log = opening.checkpoint.take().unwrap_or_default().verify(population, population.roles());
+    Ok((parts, opening, log.map_err(|refusal| Flaw::Checkpoint(refusal.message))?))
 }
 
 /// The round that a transcript is about.
@@ -62,9 +86,6 @@ struct Subject<'a> {
 impl<'a> Subject<'a> {
     fn new(opening: Opening, config: &'a ClientConfig) -> Result<Self, Flaw> {
         let population = &config.population;
-        if opening.population_id != population.id().0 {
-            return Err(Flaw::OtherPopulation);
-        }
         let digest = population
             .task_from_toml(&opening.task_definition)
             .map_err(|_| Flaw::OtherTask)?
@@ -76,6 +97,7 @@ impl<'a> Subject<'a> {
             round: opening.round.parse().map_err(Flaw::malformed)?,
             set: SlotSet::decode(opening.slots).map_err(Flaw::malformed)?,
             attempt: 0,
+            reports: None,
         };
         Ok(Self { population, round: task.round(&request.round), request })
     }

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use heli_api::proto::log_entry::Event;
 use heli_api::proto::transcript_part::Content;
-use heli_api::proto::{RosterEvent, RoundEvent};
+use heli_api::proto::{LogEntry, RosterEvent, RoundEvent};
 use heli_crypto::{Digest, Slot, Tree, TreeHead};
 
 use crate::{Flaw, Reader, Subject};
@@ -24,30 +24,39 @@ impl Logged {
         subject: &Subject,
         signed: TreeHead,
     ) -> Result<Self, Flaw> {
-        let (mut tree, mut found) = (Tree::default(), Found::default());
-        loop {
-            let part = parts.next_part()?.ok_or(Flaw::CutShort)?;
-            let Content::Log(log) = part else {
-                parts.ahead = Some(part);
-                break;
-            };
-            for entry in log.entries {
-                tree.push(entry.leaf().as_ref()).expect("pruning keeps what a push needs");
-                if let Some(event) =
-                    entry.event.filter(|_| entry.task == subject.request.task.digest().0)
-                {
-                    found.note(event, subject);
-                }
+        let mut found = Found::default();
+        replay(parts, signed, |entry, _| {
+            if let Some(event) =
+                entry.event.filter(|_| entry.task == subject.request.task.digest().0)
+            {
+                found.note(event, subject);
             }
-            tree.prune();
-        }
-        if (TreeHead { size: tree.size(), root: tree.root().expect("pruning keeps the root") })
-            != signed
-        {
-            return Err(Flaw::Rewritten);
-        }
+        })?;
         found.check(subject)
     }
+}
+
+/// Shows `visit` each entry, and the tree that ends with it.
+pub(crate) fn replay(
+    parts: &mut Reader<impl Read>,
+    signed: TreeHead,
+    mut visit: impl FnMut(LogEntry, &Tree),
+) -> Result<(), Flaw> {
+    let mut tree = Tree::default();
+    loop {
+        let part = parts.next_part()?.ok_or(Flaw::CutShort)?;
+        let Content::Log(log) = part else {
+            parts.ahead = Some(part);
+            break;
+        };
+        for entry in log.entries {
+            tree.push(entry.leaf().as_ref()).expect("pruning keeps what a push needs");
+            visit(entry, &tree);
+        }
+        tree.prune();
+    }
+    let head = TreeHead { size: tree.size(), root: tree.root().expect("pruning keeps the root") };
+    (head == signed).then_some(()).ok_or(Flaw::Rewritten)
 }
 
 #[derive(Default)]

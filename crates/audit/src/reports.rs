@@ -2,9 +2,11 @@
 
 use std::io::Read;
 
+use heli_api::limits::MAX_CHUNK_REPORTS;
 use heli_api::proto::Chunk;
 use heli_api::proto::transcript_part::Content;
-use heli_crypto::{Slot, Tree};
+use heli_crypto::{Digest, Slot, Tree};
+use heli_task::MAX_DECRYPTORS;
 use rayon::prelude::*;
 
 use crate::chunk::{self, Sums, slot_of};
@@ -14,11 +16,12 @@ use crate::{Flaw, Reader, Subject};
 /// More than one, so that cores seldom wait for the slowest.
 const CHUNKS_PER_CORE: usize = 4;
 
+/// Also returns the root of their tree.
 pub(crate) fn verify(
     parts: &mut Reader<impl Read>,
     subject: &Subject,
     logged: &Logged,
-) -> Result<Sums, Flaw> {
+) -> Result<(Digest, Sums), Flaw> {
     let (mut sums, mut tree) = (Sums::empty(subject), Tree::default());
     let (mut expected, mut last) = (subject.request.set.slots().iter(), None);
     while parts.ahead.as_ref().is_none_or(|part| matches!(part, Content::Chunk(_))) {
@@ -44,7 +47,7 @@ pub(crate) fn verify(
     }
     let root = tree.root().expect("pruning keeps the root");
     match tree.size() == logged.round.chunks && logged.round.chunks_root == root.0 {
-        true => Ok(sums),
+        true => Ok((root, sums)),
         false => Err(Flaw::OtherReports),
     }
 }
@@ -52,6 +55,9 @@ pub(crate) fn verify(
 fn read_some(parts: &mut Reader<impl Read>, chunks: &mut Vec<Chunk>) -> Result<(), Flaw> {
     while chunks.len() < CHUNKS_PER_CORE * rayon::current_num_threads() {
         match parts.next_part()?.ok_or(Flaw::CutShort)? {
+            Content::Chunk(chunk) if is_too_large(&chunk) => {
+                return Err(Flaw::malformed("a chunk has too many participants or tickets"));
+            }
             Content::Chunk(chunk) => chunks.push(chunk),
             other => {
                 parts.ahead = Some(other);
@@ -60,6 +66,12 @@ fn read_some(parts: &mut Reader<impl Read>, chunks: &mut Vec<Chunk>) -> Result<(
         }
     }
     Ok(())
+}
+
+/// An empty message takes two bytes in the file, and fifty times that in memory.
+fn is_too_large(Chunk { participants }: &Chunk) -> bool {
+    participants.len() > MAX_CHUNK_REPORTS
+        || participants.iter().any(|one| one.tickets.len() > MAX_DECRYPTORS)
 }
 
 fn check_order(

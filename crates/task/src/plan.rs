@@ -114,7 +114,7 @@ impl Plan {
             let fault = |problem| TaskError::Rule { rule: text.clone(), problem };
             let rule =
                 Rule::parse(text, &self.sources, &|name| resolver.operand(name)).map_err(fault)?;
-            layout.rule(&rule).ok_or_else(|| fault(TOO_WIDE.into()))?;
+            layout.rule(&rule).map_err(|problem| fault(problem.into()))?;
             layout.check_size()?;
         }
         Ok(())
@@ -166,11 +166,22 @@ impl Layout {
         Some(product)
     }
 
-    fn rule(&mut self, Rule { sum, is_equality }: &Rule) -> Option<()> {
+    fn rule(&mut self, Rule { sum, is_equality }: &Rule) -> Result<(), &'static str> {
         let terms = sum.iter().filter(|(term, _)| !term.factors().is_empty());
         let terms: Option<Vec<_>> =
             terms.map(|(term, coefficient)| Some((*coefficient, self.value(term)?))).collect();
-        self.builder.rule(sum.get(&Term::default()).copied().unwrap_or(0), &terms?, *is_equality)
+        let (constant, terms) =
+            (sum.get(&Term::default()).copied().unwrap_or(0), terms.ok_or(TOO_WIDE)?);
+        self.builder.rule(constant, &terms, *is_equality).ok_or(TOO_WIDE)?;
+
+        let reaches = terms.iter().map(|(coefficient, value)| coefficient * value.max() as i64);
+        let (lowest, highest) = reaches.fold((constant, constant), |(low, high), reach| {
+            (low + reach.min(0), high + reach.max(0))
+        });
+        match highest < 0 || (*is_equality && lowest > 0) {
+            true => Err("no values within the metrics' ranges meet it"),
+            false => Ok(()),
+        }
     }
 
     fn check_size(&self) -> Result<(), TaskError> {

@@ -110,6 +110,7 @@ impl Decryptor {
             round: "1".parse()?,
             set: set.clone(),
             attempt: 1,
+            reports: None,
         };
         Ok(request.sign(&self.aggregator, self.population.id()).encode_to_vec())
     }

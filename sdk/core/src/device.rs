@@ -16,7 +16,6 @@ pub struct Device {
     pub(crate) device_key: SigningKey,
     pub(crate) keys: Option<Keys>,
     pub(crate) log: BTreeMap<ReportId, Delivery>,
-    /// By task.
     pub(crate) records: BTreeMap<Digest, Records>,
     pub(crate) receipts: Vec<Receipt>,
 }
@@ -106,7 +105,7 @@ impl Device {
     /// under which the saved reports would fail their proofs. The log stays.
     pub(crate) fn forget_enrolment(&mut self) -> Error {
         self.keys = None;
-        self.records.clear();
+        self.records.values_mut().for_each(|records| records.is_logged = false);
         for delivery in
             self.log.values_mut().filter(|delivery| matches!(delivery, Delivery::Pending(_)))
         {

@@ -2,7 +2,7 @@
 
 use heli_api::proto::CommitRecordsRequest;
 use heli_api::{Header, Reason, Refusal};
-use heli_crypto::{Digest, Report};
+use heli_crypto::{Canonical, Digest, Key, Report};
 use heli_task::{Name, RecordTree, Task, Values};
 use rand_core::CryptoRngCore;
 
@@ -28,6 +28,7 @@ impl Device {
     ) -> Result<Option<(Digest, CommitRecordsRequest)>, Error> {
         let task = self.config.task(task).ok_or_else(|| Error::UnknownTask(task.to_owned()))?;
         let Keys { slot, key, report_key } = self.keys.as_ref().ok_or(Error::NotRegistered)?;
+        let id = records_id(task, key);
         let mut given = vec![None; task.definition().records().len()];
         for (name, values) in records {
             let round = name.parse().map_err(|_| Error::InvalidRound)?;
@@ -47,7 +48,7 @@ impl Device {
             given.unwrap_or(random)
         };
         let fresh = Records { commitments: given.iter().map(fill).collect(), is_logged: false };
-        let saved = self.records.entry(task.digest()).or_insert(fresh);
+        let saved = self.records.entry(id).or_insert(fresh);
         if !given
             .iter()
             .zip(&saved.commitments)
@@ -59,18 +60,18 @@ impl Device {
         }
         let root = RecordTree::new(&saved.commitments).root();
         let sealed_root = Header::of_records(task.digest(), *slot).seal(report_key, &root.0, rng);
-        Ok((!saved.is_logged).then(|| (task.digest(), CommitRecordsRequest { sealed_root })))
+        Ok((!saved.is_logged).then(|| (id, CommitRecordsRequest { sealed_root })))
     }
 
     /// Records the aggregator's answer to a commitment, and returns it as the app sees it.
     pub fn settle_commitment(
         &mut self,
-        task: Digest,
+        id: Digest,
         answer: Result<(), Refusal>,
     ) -> Result<(), Error> {
         match answer {
             Ok(()) => {
-                self.records.entry(task).and_modify(|records| records.is_logged = true);
+                self.records.entry(id).and_modify(|records| records.is_logged = true);
                 Ok(())
             }
             Err(refusal) if refusal.reason == Reason::NotEnrolled => Err(self.forget_enrolment()),
@@ -92,7 +93,11 @@ impl Device {
             return Ok(Vec::new());
         }
         let index = index_of(task, round)?;
-        let records = self.records.get(&task.digest()).filter(|records| records.is_logged);
+        let records = self
+            .keys
+            .as_ref()
+            .and_then(|keys| self.records.get(&records_id(task, &keys.key)))
+            .filter(|records| records.is_logged);
         let Records { commitments, .. } = records
             .ok_or_else(|| Error::Record("this device has not committed to its records".into()))?;
         if commitments.get(index) != Report::record_in(body) {
@@ -102,6 +107,11 @@ impl Device {
         }
         Ok(RecordTree::new(commitments).path(index))
     }
+}
+
+/// An aggregator can make a device join again. Only if that gives it another key may it commit anew.
+fn records_id(task: &Task, key: &Key) -> Digest {
+    Canonical::new("records").bytes(task.digest()).bytes(key.commit().encode().0).digest()
 }
 
 fn index_of(task: &Task, round: &Name) -> Result<usize, Error> {

@@ -149,7 +149,7 @@ impl SavedReport {
 #[derive(Message)]
 struct SavedRecords {
     #[prost(bytes = "vec", tag = "1")]
-    task: Vec<u8>,
+    id: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     commitments: Vec<u8>,
     #[prost(bool, tag = "3")]
@@ -157,9 +157,9 @@ struct SavedRecords {
 }
 
 impl SavedRecords {
-    fn new((task, records): (&Digest, &Records)) -> Self {
+    fn new((id, records): (&Digest, &Records)) -> Self {
         Self {
-            task: task.0.into(),
+            id: id.0.into(),
             commitments: records.commitments.concat(),
             is_logged: records.is_logged,
         }
@@ -170,6 +170,6 @@ impl SavedRecords {
             commitments: self.commitments.as_chunks().0.into(),
             is_logged: self.is_logged,
         };
-        Some((Digest(*self.task.first_chunk()?), records))
+        Some((Digest(*self.id.first_chunk()?), records))
     }
 }

@@ -22,7 +22,7 @@ impl Client {
         let records =
             Vec::from_iter(records.into_iter().map(|(name, values)| (name.into(), values)));
         let task = task.to_owned();
-        let Some((task, request)) =
+        let Some((id, request)) =
             self.store.update(move |device| device.commit(&task, &records, &mut OsRng)).await?
         else {
             return Ok(());
@@ -31,7 +31,7 @@ impl Client {
             Ok(self.aggregator.clone().commit_records(request.clone()).await.map(drop)?)
         };
         let answer = retry(self.patience, send).await;
-        self.store.update(move |device| device.settle_commitment(task, answer)).await
+        self.store.update(move |device| device.settle_commitment(id, answer)).await
     }
 
     /// One for each report that the aggregator has accepted for an audited task, oldest first.

@@ -31,6 +31,8 @@ CREATE TABLE rounds (
     roster       bigint,
     slot_set     bytea, -- committed before the decryptor hears of it
     sum          bytea,
+    chunks       bigint, -- if it is audited: the size and the root of its tree of reports
+    chunks_root  bytea,
     releases     bytea[], -- heli.v1.ReleaseResponse, from each decryptor, and in an audited round its own
     weight       bigint,
     totals       bigint[],

@@ -37,10 +37,11 @@ CREATE TABLE record_roots (
 -- An audited round's reports by slot, in runs that are the leaves of its Merkle tree.
 CREATE TABLE chunks (
     round      bigint NOT NULL,
+    attempt    integer NOT NULL,
     index      bigint NOT NULL,
     first_slot bigint NOT NULL,
     listings   bytea  NOT NULL,
     path       bytea, -- to the root, so that a client's proof reads this row alone
-    PRIMARY KEY (round, index),
-    UNIQUE (round, first_slot)
+    PRIMARY KEY (round, attempt, index),
+    UNIQUE (round, attempt, first_slot)
 );

@@ -70,7 +70,7 @@ impl Closing {
 
     async fn load(&self, id: i64) -> Result<(Arc<Attempt>, Progress), Error> {
         let row: Row = sqlx::query_as(
-            "SELECT r.name, digest, state, attempt, slot_set, sum, releases, was_restored()
+            "SELECT r.name, digest, state, attempt, slot_set, sum, chunks_root, releases, was_restored()
              FROM rounds r JOIN tasks t ON t.id = task WHERE r.id = $1",
         )
         .bind(id)
@@ -88,6 +88,7 @@ impl Closing {
                 round: name.clone(),
                 set: SlotSet::decode(set)?,
                 attempt: row.attempt as u32,
+                reports: row.chunks_root.map(Digest),
             };
             Ok(Merged { request, sum: Aggregate::decode(&round, &sum)? })
         });
@@ -119,11 +120,20 @@ impl Closing {
         drop(chunks);
 
         let (set, sum) = (SlotSet::new(total.0), total.1);
+        let mut tree = None;
+        if attempt.task.task.definition().is_audited() {
+            tree = Some(chunks::store(&self.node.pool, &attempt).await?);
+        }
         let update = attempt.update(
-            "UPDATE rounds SET slot_set = $3, sum = $4
+            "UPDATE rounds SET slot_set = $3, sum = $4, chunks = $5, chunks_root = $6
              WHERE id = $1 AND attempt = $2 AND state = 'frozen' AND slot_set IS NULL",
         );
-        update.bind(set.encoded()).bind(sum.encode()).execute(&self.node.pool).await?;
+        let update = update.bind(set.encoded()).bind(sum.encode());
+        update
+            .bind(tree.map(|tree| tree.size as i64))
+            .bind(tree.map(|tree| tree.root.0))
+            .execute(&self.node.pool)
+            .await?;
         Ok(())
     }
 
@@ -185,17 +195,12 @@ impl Closing {
         merged: Merged,
         releases: Vec<ReleaseResponse>,
     ) -> Result<(), Error> {
-        let (node, task, mut evidence) = (self.node.clone(), attempt.task.task.definition(), None);
+        let (node, task) = (self.node.clone(), attempt.task.task.definition());
+        let evidence = task.is_audited().then(|| Evidence {
+            slot_set: merged.request.set.digest(),
+            releases: releases.clone(),
+        });
         let _turn = self.decoder.acquire().await;
-        if task.is_audited() {
-            let chunks =
-                give_up_after(MERGE_TIMEOUT, chunks::store(&node.pool, attempt.id, task)).await?;
-            evidence = Some(Evidence {
-                slot_set: merged.request.set.digest(),
-                chunks,
-                releases: releases.clone(),
-            });
-        }
         let unmasking = Unmasking::verify(&node.pool, attempt.population.clone(), merged, releases);
         let unmasking = give_up_after(QUERY_TIMEOUT, unmasking).await?;
         let opened = spawn_blocking(move || unmasking.open(&node.signing_key)).await??;
@@ -269,6 +274,7 @@ struct Row {
     attempt: i32,
     slot_set: Option<Vec<u8>>,
     sum: Option<Vec<u8>>,
+    chunks_root: Option<[u8; 32]>,
     releases: Option<Vec<Vec<u8>>>,
     was_restored: bool,
 }

@@ -2,7 +2,7 @@
 
 use heli_api::proto::log_entry::Event;
 use heli_api::proto::{Closing, LogEntry, ReleaseResponse, RosterEvent, RoundEvent};
-use heli_crypto::{Digest, TreeHead};
+use heli_crypto::Digest;
 use heli_service::{Error, Node};
 use prost::Message;
 
@@ -14,7 +14,6 @@ use crate::unmasking::Opened;
 /// What the log gets, besides the outcome.
 pub(crate) struct Evidence {
     pub(crate) slot_set: Digest,
-    pub(crate) chunks: TreeHead,
     /// The decryptors'.
     pub(crate) releases: Vec<ReleaseResponse>,
 }
@@ -27,10 +26,10 @@ pub(crate) async fn store(
     evidence: Option<Evidence>,
 ) -> Result<(), Error> {
     let mut transaction = node.pool.begin().await?;
-    let roster: Option<i64> = sqlx::query_scalar(
+    let published: Option<(i64, Option<i64>, Option<Vec<u8>>)> = sqlx::query_as(
         "UPDATE rounds SET state = 'published', totals = $3, sealed_totals = $4, weight = $5,
              releases = releases || $6, changed_at = $7, due_at = NULL, last_error = NULL
-         WHERE id = $1 AND attempt = $2 AND state = 'released' RETURNING roster",
+         WHERE id = $1 AND attempt = $2 AND state = 'released' RETURNING roster, chunks, chunks_root",
     )
     .bind(attempt.id)
     .bind(attempt.number)
@@ -42,7 +41,11 @@ pub(crate) async fn store(
     .fetch_optional(&mut *transaction)
     .await?;
 
-    if let (Some(roster), Some(Evidence { slot_set, chunks, mut releases })) = (roster, evidence) {
+    if let (
+        Some((roster, Some(chunks), Some(chunks_root))),
+        Some(Evidence { slot_set, mut releases }),
+    ) = (published, evidence)
+    {
         let outcome =
             results::outcomes(&mut *transaction, &attempt.task, Some(&attempt.name), None, 1)
                 .await?
@@ -58,8 +61,8 @@ pub(crate) async fn store(
             }),
             Event::Round(RoundEvent {
                 round,
-                chunks: chunks.size,
-                chunks_root: chunks.root.0.into(),
+                chunks: chunks as u64,
+                chunks_root,
                 closing: closing.digest().0.into(),
             }),
         ];

@@ -69,7 +69,7 @@ impl Unmasking {
         if claimed.fold(unmasking.own_key.commit(), |sum, own| sum + own)
             != unmasking.merged.sum.commitment()
         {
-            return Err(wrong(WrongRelease::other_key(unmasking.find_liar(pool).await?)));
+            return Err(wrong(WrongRelease::OtherKey(unmasking.find_liar(pool).await?)));
         }
         Ok(unmasking)
     }

@@ -30,12 +30,13 @@ fn altered(transcript: &Transcript, change: impl FnOnce(&mut Transcript)) -> Tra
     transcript
 }
 
-fn request(world: &World) -> ReleaseRequest {
+fn request(world: &World, transcript: &Transcript) -> ReleaseRequest {
     ReleaseRequest {
         task: world.task().clone(),
         round: name("r"),
         set: SlotSet::from_iter([0, 1, 3, 4]),
         attempt: 1,
+        reports: Some(transcript.reports_root()),
     }
 }
 
@@ -80,6 +81,8 @@ async fn a_report_that_is_dropped_added_doubled_or_swapped_is_named() {
     });
     check("slot 1 has no valid ticket from the decryptor-2", &|all| drop(all[1].tickets.pop()));
 
+    check("too many participants", &|all| all.resize(257, Participant::default()));
+
     let mut without = altered(&honest, |all| drop(all.participants().pop()));
     without.opening.slots = SlotSet::from_iter([0, 1, 3]).encoded().into();
     world.assert_flaw(&without, "the set of participants is not the one in the log");
@@ -99,7 +102,7 @@ async fn a_changed_result_or_a_forged_release_is_named() {
     check("the wrong round", &|all| all.outcome().round = "s".into());
     check("one release from each key holder", &|all| drop(all.closing.releases.pop()));
 
-    let (request, rng) = (request(&world), &mut rand::thread_rng());
+    let (request, rng) = (request(&world, &honest), &mut rand::thread_rng());
     let [aggregator, first, second] = world.servers()[..] else { unreachable!() };
     for (index, server) in [first, second, aggregator].into_iter().enumerate() {
         let (key, own) = (server.signing_key().await, &honest.closing.releases[index]);
@@ -113,7 +116,11 @@ async fn a_changed_result_or_a_forged_release_is_named() {
         let mut shifted = own.clone();
         shifted.release[..64].rotate_left(32);
         // Only its author can be blamed for a release, since anyone else's change breaks the signature.
-        check("it is not signed by that server", shifted.clone());
+        let forged = altered(&honest, |all| all.closing.releases[index] = shifted.clone());
+        world.assert_flaw(
+            &forged,
+            &format!("a release is forged: the {} has not signed it", server.role),
+        );
         request.sign_answer(&mut shifted, &key);
         check("the proof", shifted);
         check(
@@ -149,9 +156,19 @@ async fn a_log_that_is_rewritten_or_forked_is_named() {
             &format!("the {honest} has not signed the log's checkpoint, so the log may be a fork"),
         );
     }
-    // The signatures were all that was wrong with it.
     world.sign_log(&mut other, 3).await;
-    assert_eq!(world.audit(&other).unwrap().outcome.totals, [4, 41]);
+    world.assert_flaw(&other, "a release is forged");
+
+    let compare = |a: &Transcript, b: &Transcript| {
+        heli_audit::compare([&*a.file(), &*b.file()], &world.config)
+    };
+    let later = world.transcript("s").await;
+    for (a, b) in [(&honest, &later), (&later, &honest), (&honest, &honest)] {
+        compare(a, b).unwrap();
+    }
+    for honest in [&honest, &later] {
+        assert!(matches!(compare(honest, &other), Err(Flaw::Forked)));
+    }
 }
 
 /// Decryptors sign any log that only grows, so the auditor must read what is in it.
@@ -212,7 +229,7 @@ async fn a_transcript_passes_only_whole_and_under_its_own_config() {
 async fn the_secrets_of_all_key_holders_but_one_open_no_report() {
     let (world, _, mut transcript) = round_of(3).await;
     let (round, rng) = (world.task().round(&name("r")), &mut rand::thread_rng());
-    let Participant { commitment, report, .. } = transcript.participants().remove(0);
+    let Participant { commitment, report, .. } = transcript.participants()[0].clone();
     let report =
         Report::decode(&round, 0, &EncodedCommitment(commitment.try_into().unwrap()), &report);
     let mut alone = Aggregate::empty(&round);
@@ -235,7 +252,9 @@ async fn the_secrets_of_all_key_holders_but_one_open_no_report() {
             &transcript.closing.releases[(index + 3) % 4],
             (&world.config.population, honest.role),
         );
-        masks.push(request(&world).verify_answer(&round, release, author, rng).unwrap().1);
+        masks.push(
+            request(&world, &transcript).verify_answer(&round, release, author, rng).unwrap().1,
+        );
         assert!(alone.clone().open(&round, &masks, 1).is_err(), "{}", honest.role);
     }
 }

@@ -123,7 +123,7 @@ async fn a_wrong_release_is_never_published() {
 
     let round = world.freeze_until_error("r").await;
     assert!(
-        round.state() == RoundState::Frozen && round.last_error.contains("release is wrong"),
+        round.state() == RoundState::Frozen && round.last_error.contains("release is forged"),
         "{round:?}"
     );
     relay.set(Fault::None);

@@ -56,8 +56,14 @@ async fn an_auditor_checks_a_result_that_it_cannot_read() {
 async fn a_release_that_is_encrypted_to_another_key_names_its_author() {
     let world = world_with(&Collector::generate(), &audited(TASK)).await;
     let mut transcript = world.transcript("r").await;
-    let request =
-        |task| ReleaseRequest { task, round: name("r"), set: SlotSet::from_iter(0..3), attempt: 1 };
+    let reports = Some(transcript.reports_root());
+    let request = |task| ReleaseRequest {
+        task,
+        round: name("r"),
+        set: SlotSet::from_iter(0..3),
+        attempt: 1,
+        reports,
+    };
     let other =
         Definition::with_collector(world.task().definition(), Collector::generate().public())
             .unwrap();

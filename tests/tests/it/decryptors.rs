@@ -144,6 +144,7 @@ async fn a_release_for_another_key_names_its_author() {
             round: name(&round),
             set: (0..3).collect(),
             attempt: 1,
+            reports: None,
         };
         let (other_key, rng) = (ShareSecret::new(&[0; 32]).share(0), &mut rand::rngs::OsRng);
         let lie = request.answer(&other_key, &Noise::none(), &liar.signing_key().await, rng);

@@ -113,6 +113,17 @@ async fn the_log_waits_through_an_outage_and_then_catches_up() {
 }
 
 #[tokio::test]
+async fn a_round_that_reopens_lists_the_reports_of_its_last_freeze() {
+    let world = World::with_task(&audited(TASK)).await;
+    let clients = world.join_many(4).await;
+    world.register_users(4..8).await;
+    world.submit_all(&clients[1..], "r", 1).await;
+    assert_eq!(world.freeze_until_error("r").await.state(), proto::RoundState::Open);
+    world.submit_all(&clients[..1], "r", 1).await;
+    assert_eq!(world.transcript("r").await.participants().len(), 4);
+}
+
+#[tokio::test]
 async fn a_client_finds_its_report_in_the_signed_log() {
     let ann = Ann::living_in(World::with_task(&audited(TASK)).await);
     ann.register().await.unwrap();
@@ -196,4 +207,10 @@ async fn an_aggregator_cannot_show_a_report_that_it_left_out() {
         ];
     (proof.checkpoint, proof.in_log) = (Some(fork), Some(proto::Inclusion::new(0, &[])));
     assert_eq!(refusal(&proof), "the decryptor has not signed the log's checkpoint");
+
+    // A decryptor does sign a log with a second entry for the round, since it sees only hashes.
+    let fork = proof.checkpoint.as_mut().unwrap();
+    fork.signatures[1] =
+        fork.signature(world.config.population.id(), &world.decryptor.signing_key().await);
+    assert_eq!(refusal(&proof), "the decryptor released the round for other reports");
 }

@@ -104,7 +104,8 @@ async fn a_result_holds_the_noise_of_both_servers_however_often_it_is_worked_out
     );
 
     // As if the release and the result had both been lost.
-    let again = "UPDATE rounds SET state = 'frozen', release = NULL, totals = NULL, due_at = now()";
+    let again =
+        "UPDATE rounds SET state = 'frozen', releases = NULL, totals = NULL, due_at = now()";
     world.decryptor.restart().await;
     world.aggregator.database().await.execute(again).await.unwrap();
     assert_eq!(world.published("r").await.unwrap(), result);
@@ -140,6 +141,7 @@ async fn both_servers_hold_tasks_to_a_floors_epsilon() {
             round: name("r"),
             set: SlotSet::from_iter([]),
             attempt: 1,
+            reports: None,
         };
         let request = request.sign(&world.aggregator.signing_key().await, population.id());
         assert_eq!(

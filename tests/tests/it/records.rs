@@ -164,5 +164,12 @@ async fn the_sdk_commits_once_and_reports_nothing_else() {
     refused(ann.submit("b", 2).await.map(drop), "not the values committed");
     assert_eq!(ann.relay.seen().len(), 2);
     ann.submit("a", 1).await.unwrap();
-    ann.submit("c", 3).await.unwrap();
+
+    // The aggregator feigns to have forgotten her, and she joins again under the same key.
+    let database = ann.world.aggregator.database().await;
+    sqlx::raw_sql("UPDATE slots SET slot = slot + 1").execute(&database).await.unwrap();
+    assert!(matches!(ann.submit("c", 3).await, Err(Error::NotRegistered)));
+    sqlx::raw_sql("UPDATE slots SET slot = slot - 1").execute(&database).await.unwrap();
+    ann.register().await.unwrap();
+    refused(commit(&[("a", 1), ("c", 4)]).await, "committed to other values");
 }

@@ -49,6 +49,7 @@ async fn a_set_below_the_policy_is_refused_without_using_up_the_round() {
             task: world.task().clone(),
             round: name("r"),
             attempt: slots.end,
+            reports: None,
             set: slots.collect(),
         };
         let answer = world.send_release(request.sign(&key, world.config.population.id())).await;
@@ -100,7 +101,13 @@ async fn a_task_below_the_floor_is_refused() {
     let (population, key) = (world.config.population.id(), world.aggregator.signing_key().await);
     for lax in [TASK.replace("= 3", "= 2"), TASK.replace("0.5", "0.95")] {
         let task = Task::new(&population, Definition::from_toml(&lax).unwrap());
-        let request = ReleaseRequest { task, round: name("r"), set: (0..3).collect(), attempt: 1 };
+        let request = ReleaseRequest {
+            task,
+            round: name("r"),
+            set: (0..3).collect(),
+            attempt: 1,
+            reports: None,
+        };
         assert_eq!(reason(world.send_release(request.sign(&key, population)).await), BelowFloor);
     }
 }
@@ -149,6 +156,7 @@ async fn of_different_releases_racing_on_two_replicas_one_is_granted() {
                 round: name(&round.to_string()),
                 set: (0..slots).collect(),
                 attempt: 1,
+                reports: None,
             };
             decryptor
                 .release(&world.release_token, request.sign(&key, world.config.population.id()))

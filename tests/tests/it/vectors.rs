@@ -65,8 +65,9 @@ fn server(byte: u8) -> (Secrets, SigningKey) {
 /// Leaves the device with committed records and a receipt.
 fn commit_and_report(mut device: Device, aggregator: &Secrets, signing_key: &SigningKey) -> Device {
     let (task, rng) = (&config().tasks[1], &mut ChaCha8Rng::seed_from_u64(1));
-    device.commit("every-key", &[("r1".into(), every_value())], rng).unwrap();
-    device.settle_commitment(task.digest(), Ok(())).unwrap();
+    let (id, _) =
+        device.commit("every-key", &[("r1".into(), every_value())], rng).unwrap().unwrap();
+    device.settle_commitment(id, Ok(())).unwrap();
     let (id, _) =
         device.report("every-key", RoundChoice::Named("r1".into()), &every_value(), rng).unwrap();
     let sealed =
@@ -118,6 +119,7 @@ fn every_party_writes_the_frozen_bytes() {
         round: name("r1"),
         set: SlotSet::from_iter([SLOT]),
         attempt: 1,
+        reports: None,
     };
     let (every_key, key) = (&config.tasks[1], &aggregator.shares.share(SLOT) + &share);
     let (round, witness) =

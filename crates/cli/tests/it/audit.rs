@@ -65,6 +65,11 @@ fn the_case_study_agrees_with_scipy() {
         }
     }
     desk.fails("result gwas snp1", "only its collector can read");
+    desk.fails("audit export gwas snp1 researcher.key", "exists, and is not a transcript");
+    desk.succeeds("audit export gwas snp3 snp3.transcript");
+    desk.succeeds(
+        "audit verify snp3.transcript --client-config client-config.json --compare snp1.transcript",
+    );
 }
 
 #[test]

@@ -179,7 +179,7 @@ impl Cluster {
         let given =
             stored(&self.decryptor, "SELECT convert_from(round, 'UTF8'), release FROM releases")
                 .await?;
-        let used = stored(&self.aggregator, "SELECT name, release FROM rounds").await?;
+        let used = stored(&self.aggregator, "SELECT name, releases[1] FROM rounds").await?;
         ensure!(
             given == used && given.len() == rounds,
             "the releases in the ledger are not those that the rounds used"

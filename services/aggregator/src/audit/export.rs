@@ -110,8 +110,9 @@ impl<'a> Logged<'a> {
     }
 
     async fn chunk(&self, index: u64) -> Result<Option<Chunk>, Error> {
-        let listings =
-            sqlx::query_scalar("SELECT listings FROM chunks WHERE round = $1 AND index = $2");
+        let listings = sqlx::query_scalar(
+            "SELECT listings FROM chunks JOIN rounds USING (attempt) WHERE id = $1 AND round = $1 AND index = $2",
+        );
         let listings: Option<Vec<u8>> =
             listings.bind(self.id).bind(index as i64).fetch_optional(self.pool).await?;
         let Some(listings) = listings else { return Ok(None) };
@@ -141,13 +142,17 @@ impl<'a> Logged<'a> {
         Ok(Some(Chunk { participants: rows.into_iter().map(participant).collect() }))
     }
 
-    async fn closing(&self) -> Result<Closing, Error> {
+    pub(super) async fn releases(&self) -> Result<Vec<ReleaseResponse>, Error> {
         let releases =
             sqlx::query_scalar("SELECT releases FROM rounds WHERE id = $1").bind(self.id);
         let releases: Vec<Vec<u8>> = releases.fetch_one(self.pool).await?;
+        decode_releases(&releases)
+    }
+
+    async fn closing(&self) -> Result<Closing, Error> {
         let outcome =
             results::outcomes(self.pool, self.task, Some(&self.name), None, 1).await?.pop();
-        Ok(Closing { releases: decode_releases(&releases)?, outcome: outcome.map(Into::into) })
+        Ok(Closing { releases: self.releases().await?, outcome: outcome.map(Into::into) })
     }
 }
 

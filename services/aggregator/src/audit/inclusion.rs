@@ -30,11 +30,13 @@ pub(crate) async fn prove(
         )
         .into());
     }
-    let Logged { id, population, log_index, .. } = Logged::find(&node.pool, &task, name).await?;
+    let round = Logged::find(&node.pool, &task, name).await?;
+    let Logged { id, population, log_index, .. } = round;
     let checkpoint = log::checkpoint_with(&node.pool, population, log_index).await?;
 
     let (index, chunk, path): (i64, Vec<u8>, Vec<u8>) = sqlx::query_as(
-        "SELECT index, listings, path FROM chunks WHERE round = $1 AND first_slot <= $2 ORDER BY first_slot DESC LIMIT 1",
+        "SELECT index, listings, path FROM chunks
+         WHERE round = $1 AND attempt = (SELECT attempt FROM rounds WHERE id = $1) AND first_slot <= $2 ORDER BY first_slot DESC LIMIT 1",
     )
     .bind(id)
     .bind(i64::from(receipt.slot))
@@ -44,6 +46,7 @@ pub(crate) async fn prove(
     let (mut tree, in_log) =
         (Tree::stored(checkpoint.size), move |tree: &Tree| tree.inclusion(log_index));
     let in_log = log::ask(&mut *node.pool.acquire().await?, population, &mut tree, in_log).await?;
+    let releases = round.releases().await?.into_iter().take(task.decryptors as usize);
     Ok(GetInclusionResponse {
         chunk,
         in_round: Some(Inclusion {
@@ -53,5 +56,6 @@ pub(crate) async fn prove(
         entry: log::entries(&node.pool, population, log_index, log_index + 1).await?.pop(),
         in_log: Some(Inclusion::new(log_index, &in_log)),
         checkpoint: Some(checkpoint),
+        reports_signatures: releases.map(|release| release.reports_signature).collect(),
     })
 }

@@ -80,6 +80,7 @@ impl World {
             round: name(round),
             set: slots.into_iter().collect(),
             attempt: 1,
+            reports: None,
         };
         request.sign(&self.aggregator.signing_key().await, self.config.population.id())
     }

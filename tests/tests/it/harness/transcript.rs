@@ -5,7 +5,7 @@ use heli_api::proto::transcript_part::Content;
 use heli_api::proto::*;
 use heli_api::{listing, report_hash};
 use heli_audit::{Flaw, Reader, Verified, Writer};
-use heli_crypto::{Tree, TreeHead};
+use heli_crypto::{Digest, Tree, TreeHead};
 
 use super::{World, name};
 
@@ -53,15 +53,19 @@ impl Transcript {
         self.closing.outcome.as_mut().unwrap()
     }
 
-    /// Makes the log's last entry describe the round as it now is.
-    pub(crate) fn relog(&mut self) {
+    pub(crate) fn reports_root(&self) -> Digest {
         let listed = |one: &Participant| listing(one.tickets[0].slot, &report_hash(&one.report));
         let leaf = |chunk: &Chunk| Vec::from_iter(chunk.participants.iter().flat_map(listed));
+        Tree::from_iter(self.chunks.iter().map(leaf)).root().unwrap()
+    }
+
+    /// Makes the log's last entry describe the round as it now is.
+    pub(crate) fn relog(&mut self) {
+        let root = self.reports_root();
         let Some(Event::Round(round)) = &mut self.log.last_mut().unwrap().event else {
             panic!("no round")
         };
-        round.chunks_root = Tree::from_iter(self.chunks.iter().map(leaf)).root().unwrap().0.into();
-        round.closing = self.closing.digest().0.into();
+        (round.chunks_root, round.closing) = (root.0.into(), self.closing.digest().0.into());
     }
 }
 
