@@ -72,7 +72,7 @@ impl ClientConfig {
 
 #[derive(Debug, Error)]
 pub enum ConfigError {
-    #[error("{0}")]
+    #[error(transparent)]
     Syntax(#[from] serde_json::Error),
     #[error("it has version {0}, and this release reads version {VERSION}")]
     Version(u32),

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_zebra::{Signature, batch};
 use heli_api::proto::{Chunk, Participant};
 use heli_api::{Role, Ticket, listing, report_hash};
 use heli_crypto::{
@@ -121,24 +121,21 @@ fn check_tickets(
     }
 }
 
+/// This verifier adds up the terms of a batch that share a key, which halves its work.
 fn check_signatures(
     subject: &Subject,
     signer: Role,
     tickets: &[(Ticket, Signature)],
 ) -> Result<(), Flaw> {
-    let key = VerifyingKey::from_bytes(&subject.population.holder(signer).signing_key)
-        .map_err(Flaw::malformed)?;
-    let id = subject.population.id();
-    let (signed, signatures): (Vec<_>, Vec<_>) =
-        tickets.iter().map(|(ticket, signature)| (ticket.signed(id), *signature)).unzip();
-    let messages = Vec::from_iter(signed.iter().map(AsRef::as_ref));
-    if ed25519_dalek::verify_batch(&messages, &signatures, &vec![key; tickets.len()]).is_ok() {
-        return Ok(());
-    }
-    let is_forged = |(message, (_, signature)): &(&&[u8], &(Ticket, Signature))| {
-        key.verify_strict(message, signature).is_err()
+    let (key, id) = (subject.population.holder(signer).signing_key.into(), subject.population.id());
+    let item = |(ticket, signature): &(Ticket, Signature)| {
+        batch::Item::from((key, *signature, &ticket.signed(id)))
     };
-    iter::zip(&messages, tickets)
-        .find(is_forged)
-        .map_or(Ok(()), |(_, (ticket, _))| Err(Flaw::Ticket(ticket.slot, signer)))
+    let mut batch = batch::Verifier::new();
+    tickets.iter().for_each(|ticket| batch.queue(item(ticket)));
+    batch.verify(rand::thread_rng()).map_err(|cause| {
+        let forged = tickets.iter().find(|ticket| item(ticket).verify_single().is_err());
+        forged
+            .map_or_else(|| Flaw::malformed(cause), |(ticket, _)| Flaw::Ticket(ticket.slot, signer))
+    })
 }

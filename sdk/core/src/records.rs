@@ -60,7 +60,7 @@ impl Device {
         }
         let root = RecordTree::new(&saved.commitments).root();
         let sealed_root = Header::of_records(task.digest(), *slot).seal(report_key, &root.0, rng);
-        Ok((!saved.is_logged).then(|| (id, CommitRecordsRequest { sealed_root })))
+        Ok((!saved.is_logged).then_some((id, CommitRecordsRequest { sealed_root })))
     }
 
     /// Records the aggregator's answer to a commitment, and returns it as the app sees it.
