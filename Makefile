@@ -2,32 +2,49 @@
 export PATH := $(PATH):$(CURDIR)/target/tools/bin
 PYTHON := $(CURDIR)/target/tools-python/bin
 
-.PHONY: demo test lint bench loadtest chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test python-test lint bench bench-vectors wheel-test loadtest chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
 	@scripts/need.sh cc postgresql
 	cargo run --locked --release --bin heli -- demo
 
-## The Rust tests, on real PostgreSQL and gRPC.
+## The Rust and Python tests, on real PostgreSQL and gRPC.
 test:
 	@scripts/need.sh cc postgresql valgrind chromium
 	cargo test --locked --workspace
+	@$(MAKE) --no-print-directory python-test
+
+python-test:
+	@scripts/need.sh postgresql
+	scripts/python-dev.sh
+	$(PYTHON)/pytest sdk/python $(ARGS)
 
 lint:
-	@scripts/need.sh c++ buf mypy ruff shellcheck
+	@scripts/need.sh c++ buf mypy ruff shellcheck python-sdk
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	buf lint
 	$(PYTHON)/ruff format --check
 	$(PYTHON)/ruff check
-	$(PYTHON)/mypy --strict --cache-dir target/mypy scripts examples
+	$(PYTHON)/mypy
 	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh
 
 ## Heli beside Prio3, and against its targets. Run nothing else meanwhile. `ARGS=--help` lists its parts.
 bench:
 	@scripts/need.sh cc postgresql
 	cargo bench --locked --workspace --bench peers -- $(ARGS)
+
+## Vectors beside Flower's SecAgg+. `ARGS=thousand` runs a round of 1,000 clients.
+bench-vectors:
+	@scripts/need.sh postgresql
+	scripts/python-dev.sh release
+	FLWR_TELEMETRY_ENABLED=0 PYTHONPATH=examples/flower $(PYTHON)/python loadtest/flower/compare.py $(ARGS)
+
+## Installs the committed Python SDK from a wheel and from git, and runs a round with each.
+wheel-test:
+	@scripts/need.sh cc postgresql
+	scripts/wheel-test.sh
 
 ## As in `make loadtest ARGS="--clients 100000 --flags 32"`.
 loadtest:

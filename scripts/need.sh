@@ -20,6 +20,7 @@ is_present() {
     chromium) has chromium || has chromium-browser || has google-chrome ;;
     cni-plugins) has cnitool ;;
     mypy | pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
+    python-sdk) [ -x "$tools-python/bin/flwr" ] && [ -x "$tools-python/bin/pytest" ] ;;
     *) has "$1" ;;
     esac
 }
@@ -53,6 +54,7 @@ install() {
     buf | cni-plugins | coredns | etcd | jq | shellcheck | traefik) ;;
     mypy) from_pypi 'mypy==1.*'; return ;;
     pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
+    python-sdk) from_pypi 'pytest==9.*' 'flwr==1.42.*' numpy pandas pandas-stubs scikit-learn; return ;;
     ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac
     # Without root, conda-forge needs no password. Root runs PostgreSQL as another user, who may

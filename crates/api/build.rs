@@ -6,8 +6,17 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files =
-        ["aggregator", "decryptor", "log", "population", "reason", "task", "token", "transcript"];
+    let files = [
+        "aggregator",
+        "decryptor",
+        "log",
+        "population",
+        "reason",
+        "task",
+        "token",
+        "transcript",
+        "vector",
+    ];
     let descriptors =
         protox::compile(files.map(|file| format!("heli/v1/{file}.proto")), ["proto"])?;
 

@@ -4,7 +4,7 @@ import csv
 import json
 from pathlib import Path
 
-from scipy.stats import chi2_contingency  # type: ignore
+from scipy.stats import chi2_contingency
 
 
 def alleles(genotypes: list[int]) -> list[int]:

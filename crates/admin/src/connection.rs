@@ -3,6 +3,7 @@ use heli_api::proto::population_service_client::PopulationServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
 use heli_api::proto::transcript_service_client::TranscriptServiceClient;
+use heli_api::proto::vector_result_service_client::VectorResultServiceClient;
 use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
 use heli_task::Name;
 use tonic::service::interceptor::InterceptedService;
@@ -60,6 +61,10 @@ impl Admin {
 
     pub fn transcript_service(&self) -> anyhow::Result<TranscriptServiceClient<Authorized>> {
         Ok(TranscriptServiceClient::new(self.as_reader()?).max_decoding_message_size(usize::MAX))
+    }
+
+    pub fn vector_service(&self) -> anyhow::Result<VectorResultServiceClient<Authorized>> {
+        self.as_reader().map(VectorResultServiceClient::new)
     }
 
     fn as_reader(&self) -> anyhow::Result<Authorized> {

@@ -16,3 +16,4 @@ pub use connection::Admin;
 pub use issuer::TrialIssuer;
 pub use populations::NewPopulation;
 pub use profile::{Profile, ServerAccess, write_private};
+pub use tasks::{Unpublished, round_json};

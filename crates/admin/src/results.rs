@@ -1,7 +1,7 @@
 //! The statistics are worked out here, from the totals.
 
 use heli_api::Role::Aggregator;
-use heli_api::proto::{self, GetResultRequest, ListResultsRequest};
+use heli_api::proto::{self, GetResultRequest, GetVectorTotalsRequest, ListResultsRequest};
 use heli_api::required;
 use heli_task::{Definition, Name, RoundResult};
 
@@ -21,6 +21,7 @@ impl Admin {
             &Definition::from_toml(&response.definition)?,
             required("outcome", response.outcome)?,
         )
+        .await
     }
 
     /// The newest results, up to `most` of them, oldest first.
@@ -39,7 +40,7 @@ impl Admin {
             }
             let definition = Definition::from_toml(&page.definition)?;
             for outcome in page.outcomes.into_iter().take(most - results.len()) {
-                results.push(self.read(&definition, outcome)?);
+                results.push(self.read(&definition, outcome).await?);
             }
         }
         results.reverse();
@@ -48,7 +49,40 @@ impl Admin {
         Ok(results)
     }
 
-    fn read(&self, task: &Definition, outcome: proto::Outcome) -> anyhow::Result<RoundResult> {
+    async fn read(
+        &self,
+        task: &Definition,
+        mut outcome: proto::Outcome,
+    ) -> anyhow::Result<RoundResult> {
+        if let Some(vector) = task.vector() {
+            outcome.totals = self
+                .vector_totals(task.name(), &outcome.round, vector.encoding.word_count())
+                .await?;
+        }
         read_result(task, outcome.try_into()?, self.collector.as_ref())
+    }
+
+    async fn vector_totals(
+        &self,
+        task: &Name,
+        round: &str,
+        count: usize,
+    ) -> anyhow::Result<Vec<i64>> {
+        let (population, task, round) =
+            (self.population()?.to_string(), task.to_string(), round.to_owned());
+        let (mut request, mut totals) = (
+            GetVectorTotalsRequest { population, task, round, page: 0 },
+            Vec::with_capacity(count),
+        );
+        while totals.len() < count {
+            let page = self.answer(
+                Aggregator,
+                self.vector_service()?.get_vector_totals(request.clone()).await,
+            )?;
+            anyhow::ensure!(!page.totals.is_empty(), "the aggregator has only part of the vector");
+            totals.extend(page.totals.into_iter().map(u64::cast_signed));
+            request.page += 1;
+        }
+        Ok(totals)
     }
 }

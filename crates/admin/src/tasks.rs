@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -6,11 +7,17 @@ use heli_api::proto::{
     AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndTaskRequest, ListRoundsRequest,
     ListTasksRequest, Round, RoundState,
 };
-use heli_task::{Definition, Name};
+use heli_task::{Definition, Name, Time};
+use serde_json::json;
 
 use crate::Admin;
 
 const POLL: Duration = Duration::from_millis(50);
+
+/// A round that was closing ended with no result.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unpublished(String);
 
 impl Admin {
     pub async fn create_task(&self, definition: &Definition) -> anyhow::Result<()> {
@@ -113,8 +120,13 @@ impl Admin {
             let status = self.round(task, round).await?;
             match status.state() {
                 RoundState::Published => return Ok(()),
-                RoundState::Open => bail!("round {round} is open again: {}", status.last_error),
-                RoundState::Abandoned => bail!("round {round} is abandoned: {}", status.last_error),
+                RoundState::Open => bail!(Unpublished(format!(
+                    "round {round} is open again: {}",
+                    status.last_error
+                ))),
+                RoundState::Abandoned => {
+                    bail!(Unpublished(format!("round {round} is abandoned: {}", status.last_error)))
+                }
                 _ => watch(&status),
             }
             tokio::time::sleep(pause).await;
@@ -125,4 +137,19 @@ impl Admin {
 
 pub(crate) fn text(name: Option<&Name>) -> String {
     name.map(Name::to_string).unwrap_or_default()
+}
+
+/// As the CLI prints it, and the Python SDK gives it.
+pub fn round_json(round: &Round) -> serde_json::Value {
+    json!({
+        "round": round.name,
+        "state": round.state().name(),
+        "participants": round.participants,
+        "roster": round.roster,
+        "needed": round.needed,
+        "closes_at": (round.closes_at > 0).then_some(Time(round.closes_at)),
+        "repeats": round.repeats,
+        "refused": BTreeMap::from_iter(&round.refused),
+        "last_error": (!round.last_error.is_empty()).then_some(&round.last_error),
+    })
 }

@@ -2,6 +2,7 @@
 
 use ed25519_dalek::{Signer, SigningKey};
 use heli_crypto::{Canonical, Digest, EncodedCommitment, Key, KeyCommitment, Mask, Noise, Round};
+use heli_vector::lattice::Secret;
 use rand_core::CryptoRngCore;
 use thiserror::Error;
 
@@ -15,7 +16,7 @@ pub enum WrongRelease {
     #[error("a release is forged: the {0} has not signed it for this round")]
     Forged(Role),
     #[error("the {0}'s release is wrong: {1}")]
-    Proof(Role, String),
+    Invalid(Role, String),
     /// Its proof holds, for another key than the sum of the shares that its author gave out.
     #[error("the {0}'s release is wrong: it is not for the shares of the participants")]
     OtherKey(Role),
@@ -39,6 +40,23 @@ impl ReleaseRequest {
         answer
     }
 
+    /// For a vector task. Nothing proves that `shares` is the right sum.
+    pub fn answer_with_shares(&self, shares: &Secret, author: &SigningKey) -> ReleaseResponse {
+        let mut answer = ReleaseResponse { release: shares.encode(), ..ReleaseResponse::default() };
+        self.sign_answer(&mut answer, author);
+        answer
+    }
+
+    pub fn shares_in(
+        &self,
+        answer: &ReleaseResponse,
+        (population, author): (&Descriptor, Role),
+    ) -> Result<Secret, WrongRelease> {
+        self.check_signatures(answer, (population, author))?;
+        Secret::decode(&answer.release)
+            .map_err(|error| WrongRelease::Invalid(author, error.to_string()))
+    }
+
     pub fn sign_answer(&self, answer: &mut ReleaseResponse, author: &SigningKey) {
         answer.signature = author.sign(self.signed_answer(answer).as_ref()).to_vec();
         if let Some(root) = self.reports {
@@ -47,7 +65,7 @@ impl ReleaseRequest {
         }
     }
 
-    pub fn check_signatures(
+    fn check_signatures(
         &self,
         answer: &ReleaseResponse,
         (population, author): (&Descriptor, Role),
@@ -78,7 +96,7 @@ impl ReleaseRequest {
         let commitment = (commitment.and_then(|bytes| EncodedCommitment(bytes).decode().ok()))
             .ok_or(WrongRelease::OtherKey(author))?;
         let mask = Mask::verify(round, &commitment, &self.set, &answer.release, rng);
-        Ok((commitment, mask.map_err(|error| WrongRelease::Proof(author, error.to_string()))?))
+        Ok((commitment, mask.map_err(|error| WrongRelease::Invalid(author, error.to_string()))?))
     }
 
     fn signed_answer(&self, answer: &ReleaseResponse) -> Canonical {

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use thiserror::Error;
 use tonic::transport::{self, Certificate, Channel, ClientTlsConfig, Identity};
 
+use crate::limits::UPLOAD_TIMEOUT;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Finds a connection that has died without a word, so that a retry gets a new one.
@@ -28,7 +30,16 @@ impl Endpoint {
         self.channel_with(Handshake::default())
     }
 
+    /// Like [`channel`](Self::channel), for calls that take as long as a vector's upload.
+    pub fn upload_channel(&self) -> Result<Channel, EndpointError> {
+        Ok(self.configure(Handshake::default())?.timeout(UPLOAD_TIMEOUT).connect_lazy())
+    }
+
     pub fn channel_with(&self, handshake: Handshake) -> Result<Channel, EndpointError> {
+        Ok(self.configure(handshake)?.timeout(CALL_TIMEOUT).connect_lazy())
+    }
+
+    fn configure(&self, handshake: Handshake) -> Result<transport::Endpoint, EndpointError> {
         let mut endpoint = self.parse()?;
         if endpoint.uri().scheme_str() == Some("https") {
             let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
@@ -40,8 +51,7 @@ impl Endpoint {
             let tls = handshake.identity.into_iter().fold(tls, ClientTlsConfig::identity);
             endpoint = endpoint.tls_config(tls)?;
         }
-        let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT);
-        Ok(endpoint.http2_keep_alive_interval(KEEP_ALIVE).connect_lazy())
+        Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE))
     }
 
     pub fn check(&self) -> Result<(), EndpointError> {

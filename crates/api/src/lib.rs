@@ -20,6 +20,7 @@ mod release;
 mod role;
 mod sealed;
 mod ticket;
+mod upload;
 
 pub use answer::WrongRelease;
 pub use application::Application;
@@ -36,3 +37,4 @@ pub use release::ReleaseRequest;
 pub use role::Role;
 pub use sealed::{Header, ReportKey, SealedReport};
 pub use ticket::Ticket;
+pub use upload::{Upload, UploadId};

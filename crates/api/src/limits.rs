@@ -1,5 +1,7 @@
 //! Limits that both ends of a call know.
 
+use std::time::Duration;
+
 /// Any gRPC message that has no limit of its own.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
@@ -14,3 +16,9 @@ pub const MAX_CREDENTIAL_BYTES: usize = 16 << 10;
 
 /// An auditor verifies a transcript's chunk as one batch, and a client downloads 36 bytes for each of its reports.
 pub const MAX_CHUNK_REPORTS: usize = 256;
+
+/// One message of `UploadVector`.
+pub const MAX_VECTOR_CHUNK_BYTES: usize = 128 << 10;
+
+/// A whole call of `UploadVector`.
+pub const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);

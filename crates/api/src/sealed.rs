@@ -45,7 +45,11 @@ impl Header {
 
     /// The exact size of a sealed report with this header.
     pub fn sealed_len(&self, task: &Task) -> usize {
-        self.encode().len() + NONCE_BYTES + task.definition().report_len() + TAG_BYTES
+        self.framing_len() + task.definition().report_len()
+    }
+
+    pub(crate) fn framing_len(&self) -> usize {
+        self.encode().len() + NONCE_BYTES + TAG_BYTES
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -86,6 +90,12 @@ impl<'a> SealedReport<'a> {
 
     /// Returns the ciphertext and its proof. A report of the wrong size is refused unread.
     pub fn open(&self, task: &Task, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
+        if task.definition().vector().is_some() {
+            return Err(Refusal::new(
+                Reason::MalformedReport,
+                "the task takes vectors, through UploadVector",
+            ));
+        }
         let expected = task.definition().report_len() + TAG_BYTES;
         if self.sealed.len() != expected {
             let is_long = self.sealed.len() > expected;
@@ -102,7 +112,7 @@ impl<'a> SealedReport<'a> {
         fixed("the root", &self.unseal(key)?).map(Digest)
     }
 
-    fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
+    pub(crate) fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
         let payload = Payload { msg: self.sealed, aad: self.encoded_header };
         key.cipher().decrypt(self.nonce.into(), payload).map_err(|_| {
             Refusal::new(Reason::InvalidSeal, "the report is not sealed with its slot's key")

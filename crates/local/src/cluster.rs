@@ -12,7 +12,7 @@ use heli_admin::{Admin, Profile, ServerAccess};
 use heli_api::Role;
 use heli_crypto::Canonical;
 
-use crate::{Databases, Postgres, Process, Replica, Site, log_tail, populate_for_trial};
+use crate::{Databases, Postgres, Process, Program, Replica, Site, log_tail, populate_for_trial};
 
 /// A cluster whose files are all in one folder. Starting it there again finds everything as it was.
 ///
@@ -66,14 +66,14 @@ impl Cluster {
     }
 
     /// Starts the services as `PROGRAM serve ROLE`, with one population that a trial issuer admits.
-    pub async fn start(&mut self, program: &Path) -> anyhow::Result<Admin> {
+    pub async fn start(&mut self, program: &Program) -> anyhow::Result<Admin> {
         self.start_with(program, None).await
     }
 
     /// By default it has as many decryptors as it had, or one.
     pub async fn start_with(
         &mut self,
-        program: &Path,
+        program: &Program,
         decryptors: Option<usize>,
     ) -> anyhow::Result<Admin> {
         let path = self.profile_path();
@@ -156,7 +156,7 @@ impl Cluster {
         Ok(())
     }
 
-    async fn serve(&mut self, program: &Path, role: Role) -> anyhow::Result<ServerAccess> {
+    async fn serve(&mut self, program: &Program, role: Role) -> anyhow::Result<ServerAccess> {
         self.site.ensure_secrets(role)?;
         let last: toml::Table = fs::read_to_string(self.site.file(role, "toml"))
             .ok()

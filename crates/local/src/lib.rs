@@ -23,7 +23,7 @@ pub use databases::Databases;
 pub use interruption::interruption;
 pub use postgres::Postgres;
 pub use process::Process;
-pub use replica::Replica;
+pub use replica::{Program, Replica};
 pub use rogue::Rogue;
 pub use site::Site;
 pub use trial::populate_for_trial;

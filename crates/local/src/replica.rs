@@ -1,6 +1,6 @@
 use std::env;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -11,26 +11,43 @@ use heli_api::Role;
 
 use crate::{Process, log_tail};
 
+/// A command line that runs [`serve`](crate::serve) when `serve` and its arguments are added.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+impl Program {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), arguments: Vec::new() }
+    }
+
+    pub fn current() -> io::Result<Self> {
+        env::current_exe().map(Self::at)
+    }
+}
+
 /// A service in a process of its own, run as `PROGRAM serve ROLE --config STEM.toml`.
 pub struct Replica {
     pub role: Role,
     pub address: SocketAddr,
     pub process: Process,
-    program: PathBuf,
+    program: Program,
     stem: PathBuf,
 }
 
 impl Replica {
     /// Writes `STEM.toml`, and logs to `STEM.log`.
     pub async fn start(
-        program: &Path,
+        program: &Program,
         role: Role,
         settings: &toml::Table,
         stem: &Path,
     ) -> anyhow::Result<Self> {
         write_private(&stem.with_extension("toml"), &settings.to_string())?;
         let (process, address) = launch(program, role, stem).await?;
-        Ok(Self { role, address, process, program: program.into(), stem: stem.into() })
+        Ok(Self { role, address, process, program: program.clone(), stem: stem.into() })
     }
 
     /// After its process has ended. With port 0 in its settings, it gets a new address.
@@ -44,9 +61,16 @@ impl Replica {
     }
 }
 
-async fn launch(program: &Path, role: Role, stem: &Path) -> anyhow::Result<(Process, SocketAddr)> {
-    let (mut command, log) = (Process::command(program), stem.with_extension("log"));
-    command.args(["serve", role.service(), "--config"]).arg(stem.with_extension("toml"));
+async fn launch(
+    program: &Program,
+    role: Role,
+    stem: &Path,
+) -> anyhow::Result<(Process, SocketAddr)> {
+    let (mut command, log) = (Process::command(&program.path), stem.with_extension("log"));
+    command
+        .args(&program.arguments)
+        .args(["serve", role.service(), "--config"])
+        .arg(stem.with_extension("toml"));
     // The environment would override the file.
     for (name, _) in env::vars_os()
         .filter(|(name, _)| name != "HELI_LOG" && name.as_encoded_bytes().starts_with(b"HELI_"))

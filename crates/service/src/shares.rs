@@ -6,6 +6,7 @@ use futures::TryStreamExt;
 use heli_api::Role;
 use heli_crypto::{Block, Key, Slot, SlotSet, Weights};
 use heli_task::Task;
+use heli_vector::lattice::{self, Secret, Seed};
 use roaring::RoaringBitmap;
 use sqlx::PgConnection;
 
@@ -38,6 +39,24 @@ impl Shares {
             }
         }
         Ok(Self { weights, later_epochs })
+    }
+
+    /// The sum of this server's shares of the participants' secrets, in a vector round.
+    pub fn vector_sum(
+        &self,
+        population: &Population,
+        round: &lattice::Round,
+        set: &SlotSet,
+    ) -> Secret {
+        let secrets = &population.secrets;
+        let later = Vec::from_iter(
+            self.later_epochs.iter().map(|(epoch, slots)| (secrets.shares_of_epoch(*epoch), slots)),
+        );
+        let seed = |slot| {
+            let shares = later.iter().find(|(_, slots)| slots.contains(slot));
+            Seed::of_share(&shares.map_or(&secrets.shares, |(shares, _)| shares).share(slot))
+        };
+        Secret::derive(round, set.slots().iter().map(seed))
     }
 
     /// `block_sums` are of the shares from before any recovery, and only save time.

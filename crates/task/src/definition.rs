@@ -3,6 +3,7 @@ use std::sync::Arc;
 use heli_crypto::{
     Canonical, Circuit, CollectorKey, CollectorSecret, MAX_TOTAL, RangeProofs, Weight, Witness,
 };
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -11,7 +12,7 @@ use crate::plan::{Plan, Settings};
 use crate::schedule::Period;
 use crate::{
     Change, Column, Laplace, MAX_DECRYPTORS, Name, Outcome, Policy, Proof, RoundResult, Schedule,
-    TaskError, Time, ValueError, Values, WrongTotals,
+    TaskError, Time, ValueError, Values, VectorPlan, WrongTotals,
 };
 
 /// The largest task file that is read.
@@ -27,6 +28,7 @@ pub struct Definition {
     schedule: Schedule,
     pub(crate) plan: Arc<Plan>,
     circuit: Arc<Circuit>,
+    vector: Option<VectorPlan>,
 }
 
 impl Definition {
@@ -112,6 +114,11 @@ impl Definition {
         &self.file.rules
     }
 
+    /// A task that has one has no metrics, so its columns and its circuit are empty.
+    pub fn vector(&self) -> Option<&VectorPlan> {
+        self.vector.as_ref()
+    }
+
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
         self.plan.columns.iter()
     }
@@ -127,6 +134,9 @@ impl Definition {
 
     /// Checks a client's values, and turns them into the circuit's wires.
     pub fn witness(&self, values: &Values) -> Result<Witness, ValueError> {
+        if self.vector.is_some() {
+            return Err(ValueError::Vector("the task takes a vector, and not named values".into()));
+        }
         let inputs = self.inputs(values)?;
         self.circuit.assign(&inputs).map_err(|_| {
             let rule =
@@ -165,15 +175,11 @@ impl Definition {
         Ok(())
     }
 
-    /// Turns the totals of the circuit's outputs into a statistic for each metric.
+    /// Turns a round's totals into a statistic for each metric, or into the vector's mean.
     pub fn result(&self, outcome: &Outcome) -> Result<RoundResult, WrongTotals> {
         let Outcome { round, participants, dropouts, weight, totals, decryptors, .. } = outcome;
-        let mut sizes = totals.iter().map(|total| total.unsigned_abs()).chain([*weight]);
-        if totals.len() != self.circuit.output_count() || sizes.any(|size| size > MAX_TOTAL) {
-            return Err(WrongTotals);
-        }
         let window = self.schedule.window(round).map_err(|_| WrongTotals)?;
-        Ok(RoundResult {
+        let mut result = RoundResult {
             task: self.name().clone(),
             round: round.clone(),
             starts_at: window.closes_at.map(|_| Time(window.starts_at)),
@@ -181,8 +187,19 @@ impl Definition {
             dropouts: *dropouts,
             weight: self.max_weight().map(|_| *weight),
             epsilon: self.policy().epsilon,
-            metrics: self.plan.statistics(totals, *weight, *decryptors),
-        })
+            metrics: IndexMap::new(),
+            vector: None,
+        };
+        if let Some(plan) = &self.vector {
+            let (vector, weight) = plan.result(outcome)?;
+            return Ok(RoundResult { vector: Some(vector), weight, ..result });
+        }
+        let mut sizes = totals.iter().map(|total| total.unsigned_abs()).chain([*weight]);
+        if totals.len() != self.circuit.output_count() || sizes.any(|size| size > MAX_TOTAL) {
+            return Err(WrongTotals);
+        }
+        result.metrics = self.plan.statistics(totals, *weight, *decryptors);
+        Ok(result)
     }
 
     pub(crate) fn encode(&self, out: Canonical) -> Canonical {
@@ -195,7 +212,8 @@ impl Definition {
             .list(self.collector().as_slice(), |out, key| out.bytes(key.encode()))
             .list(self.records(), |out, record| out.bytes(record.as_str()))
             .list(self.rules(), |out, rule| out.bytes(rule));
-        privacy.encode(out).list(metrics, |out, metric| metric.encode(out))
+        let out = privacy.encode(out).list(metrics, |out, metric| metric.encode(out));
+        self.vector.iter().fold(out, |out, vector| vector.encode(out))
     }
 }
 
@@ -206,6 +224,11 @@ impl TryFrom<TaskFile> for Definition {
         file.check().map_err(TaskError::Invalid)?;
         let schedule = Schedule::new(file.schedule, file.grace, file.not_before)
             .map_err(|problem| TaskError::Invalid(problem.into()))?;
+        let vector = file
+            .vector
+            .map(|table| VectorPlan::new(table, &file))
+            .transpose()
+            .map_err(TaskError::Invalid)?;
         let settings = Settings {
             proof: match file.proof {
                 Proof::Bits => RangeProofs::Bits,
@@ -218,7 +241,8 @@ impl TryFrom<TaskFile> for Definition {
             collector: file.collector.map(|Collector(key)| key),
         };
         let (plan, circuit) = Plan::compile(&file.metrics, &file.rules, &settings)?;
-        let definition = Self { schedule, plan: Arc::new(plan), circuit: Arc::new(circuit), file };
+        let definition =
+            Self { schedule, plan: Arc::new(plan), circuit: Arc::new(circuit), vector, file };
         // The servers exchange this form, which can be longer than what its author typed.
         match definition.to_toml().len() > MAX_FILE_BYTES {
             true => Err(TaskError::FileTooLarge),

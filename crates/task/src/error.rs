@@ -58,6 +58,9 @@ pub enum ValueError {
     /// The values break this rule of the task.
     #[error("the values break the rule {0:?}")]
     Rule(String),
+    /// A vector or its weight does not fit the task, or the task takes the other kind of values.
+    #[error("{0}")]
+    Vector(String),
 }
 
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use crate::label::check_labels;
 use crate::metric::Metric;
 use crate::records::MAX_RECORDS;
 use crate::schedule::Period;
+use crate::vector::VectorTable;
 use crate::{Name, Policy, Span, Time};
 
 const MAX_CLIENTS: u64 = 1_000_000_000;
@@ -61,6 +62,9 @@ pub(crate) struct TaskFile {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) rules: Vec<String>,
     pub(crate) privacy: Policy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) vector: Option<VectorTable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) metrics: Vec<Metric>,
 }
 
@@ -70,15 +74,15 @@ impl TaskFile {
         if !(self.privacy.min_participants.into()..=MAX_CLIENTS).contains(&self.max_clients) {
             return Err(format!("max_clients must be from min_participants to {MAX_CLIENTS}"));
         }
-        if self.max_weight.is_some() && self.privacy.epsilon.is_none() {
+        if self.max_weight.is_some() && self.vector.is_none() && self.privacy.epsilon.is_none() {
             return Err(
                 "a task with max_weight needs an epsilon: without noise, a weighted total \
                         can show one client's value"
                     .into(),
             );
         }
-        if self.metrics.is_empty() {
-            return Err("a task needs at least one [[metrics]] table".into());
+        if self.metrics.is_empty() && self.vector.is_none() {
+            return Err("a task needs at least one [[metrics]] table, or a [vector]".into());
         }
         if self.rules.len() > MAX_RULES || self.rules.iter().any(|rule| rule.len() > MAX_RULE_BYTES)
         {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::{Epsilon, Name, Time};
+use crate::{Epsilon, Name, Time, VectorResult};
 
 /// A published round, as the aggregator stores it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub struct Outcome {
     pub dropouts: u64,
     /// Of all participants. Without weights, it is their number.
     pub weight: u64,
-    /// The sum of each of the circuit's outputs, with its noise.
+    /// The sum of each of the circuit's outputs, with its noise, or of each word of a vector.
     pub totals: Vec<i64>,
     /// In place of `totals`, for a task with a collector.
     pub sealed_totals: Vec<u8>,
@@ -34,7 +34,10 @@ pub struct RoundResult {
     pub weight: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epsilon: Option<Epsilon>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: IndexMap<String, Statistic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vector: Option<VectorResult>,
 }
 
 /// The answer to one metric, or to one group of a breakdown, by the name of each field.

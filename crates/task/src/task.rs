@@ -1,4 +1,5 @@
 use heli_crypto::{Canonical, Digest, Round};
+use heli_vector::lattice;
 
 use crate::{Definition, Name};
 
@@ -30,5 +31,10 @@ impl Task {
     /// Hashes the round's bases, which costs about 10 µs for each ciphertext element.
     pub fn round(&self, name: &Name) -> Round {
         Round::new(self.definition.circuit().clone(), self.digest, name.as_str().as_bytes())
+    }
+
+    /// The same for a task with a vector.
+    pub fn vector_round(&self, name: &Name) -> Option<lattice::Round> {
+        Some(self.definition.vector()?.lattice.round(self.digest, name.as_str().as_bytes()))
     }
 }

@@ -32,6 +32,43 @@ impl<C: Into<String>, V: Into<Value>> FromIterator<(C, V)> for Values {
     }
 }
 
+/// One client's private vector for one round of a task with a `[vector]`.
+#[derive(Clone, PartialEq, Zeroize, ZeroizeOnDrop)]
+pub struct Vector {
+    values: Vec<f64>,
+    weight: u32,
+}
+
+impl Vector {
+    /// With a weight of 1.
+    pub fn new(values: impl IntoIterator<Item = impl Into<f64>>) -> Self {
+        Self { values: values.into_iter().map(Into::into).collect(), weight: 1 }
+    }
+
+    /// Counts it so many times in the mean, for a task with `max_weight`. The weight stays hidden too.
+    #[must_use]
+    pub fn weighted(mut self, weight: u32) -> Self {
+        self.weight = weight;
+        self
+    }
+
+    /// Its values.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// Its weight.
+    pub fn weight(&self) -> u32 {
+        self.weight
+    }
+}
+
+impl fmt::Debug for Vector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Vector(..)")
+    }
+}
+
 /// One private value, made from a `bool`, a number, a string, a list of numbers or an `Option`.
 #[derive(Clone, PartialEq, Zeroize, ZeroizeOnDrop)]
 pub struct Value(pub(crate) Kind);

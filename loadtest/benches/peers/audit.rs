@@ -1,13 +1,12 @@
 //! An audit of a real round's transcript, on one core.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use heli_api::ClientConfig;
 use heli_loadtest::{Heli, Scheme, flags_task, random_flags, timed};
-use heli_local::{Cluster, Rogue};
+use heli_local::{Cluster, Program, Rogue};
 use rayon::ThreadPoolBuilder;
 
 use crate::table::{Results, TURNS, Target};
@@ -47,7 +46,7 @@ async fn run_round(flags: usize, decryptors: usize) -> anyhow::Result<(Vec<u8>, 
     let (folder, definition) = (tempfile::tempdir()?, flags_task("audited", flags)?.audited()?);
     let mut cluster = Cluster::open(folder.path()).await?;
     let admin = cluster
-        .start_with(Path::new(env!("CARGO_BIN_EXE_heli-loadtest")), Some(decryptors))
+        .start_with(&Program::at(env!("CARGO_BIN_EXE_heli-loadtest")), Some(decryptors))
         .await?;
     admin.create_task(&definition).await?;
     let config = admin.client_config(vec![definition]).await?;

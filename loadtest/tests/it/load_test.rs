@@ -100,7 +100,7 @@ async fn an_interrupted_run_resumes() {
 async fn shards_share_a_given_cluster_and_notice_a_wrong_total() {
     let folder = TempDir::new().unwrap();
     let mut cluster = Cluster::open(&folder.path().join("given")).await.unwrap();
-    cluster.start(PROGRAM.as_ref()).await.unwrap();
+    cluster.start(&heli_local::Program::at(PROGRAM)).await.unwrap();
     let whole =
         "--config given/heli.toml --clients 301 --flags 2 --dropout 0.2 --invalid 0.05 --seed 7";
     let shard = |number| start(folder.path(), &format!("{whole} --shards 3 --shard {number}"));

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use ed25519_dalek::SigningKey;
 use heli_api::{ClientConfig, Header, Reason, Refusal, ReportKey};
 use heli_crypto::{Digest, Key, Slot};
-use heli_task::{Name, Schedule, Values};
+use heli_task::{Name, Schedule, Task, Values};
+use heli_vector::lattice::Seed;
 use rand_core::CryptoRngCore;
 
 use crate::records::Records;
@@ -15,6 +16,8 @@ pub struct Device {
     pub(crate) config: Arc<ClientConfig>,
     pub(crate) device_key: SigningKey,
     pub(crate) keys: Option<Keys>,
+    /// One for each key holder, once it has `keys`.
+    pub(crate) seeds: Vec<Seed>,
     pub(crate) log: BTreeMap<ReportId, Delivery>,
     pub(crate) records: BTreeMap<Digest, Records>,
     pub(crate) receipts: Vec<Receipt>,
@@ -26,6 +29,7 @@ impl Device {
             config,
             device_key: SigningKey::generate(rng),
             keys: None,
+            seeds: Vec::new(),
             log: BTreeMap::new(),
             records: BTreeMap::new(),
             receipts: Vec::new(),
@@ -46,26 +50,11 @@ impl Device {
         rng: &mut impl CryptoRngCore,
     ) -> Result<(ReportId, Submission), Error> {
         let task = self.config.task(task).ok_or_else(|| Error::UnknownTask(task.to_owned()))?;
-        let round = match (round, task.definition().schedule()) {
-            (RoundChoice::Named(name), Schedule::Manual { .. }) => {
-                name.parse().map_err(|_| Error::InvalidRound)?
-            }
-            (RoundChoice::Named(_), _) => return Err(Error::WrongSchedule),
-            (RoundChoice::At(now), schedule) => {
-                schedule.round_at(now).ok_or(Error::WrongSchedule)?
-            }
-        };
-        let id = ReportId { task: task.digest(), round };
+        let id = round.of(task)?;
         let witness = task.definition().witness(values)?;
         let Keys { slot, key, report_key } = self.keys.as_ref().ok_or(Error::NotRegistered)?;
-        match self.log.get(&id) {
-            Some(Delivery::Refused(reason)) => {
-                let refusal =
-                    Refusal::new(*reason, "the aggregator has refused this round's report");
-                return Err(refusal_error(refusal, true));
-            }
-            Some(_) => return Ok((id, Submission::Repeat)),
-            None => {}
+        if self.has_reported(&id)? {
+            return Ok((id, Submission::Repeat));
         }
         let mut body = task.round(&id.round).encrypt(key, *slot, &witness, rng);
         body.extend(self.record_path(task, &id.round, &body)?);
@@ -74,7 +63,17 @@ impl Device {
         Ok((id, Submission::First))
     }
 
-    /// The sealed reports that still have to be sent.
+    pub(crate) fn has_reported(&self, id: &ReportId) -> Result<bool, Error> {
+        match self.log.get(id) {
+            Some(Delivery::Refused(reason)) => Err(refusal_error(
+                Refusal::new(*reason, "the aggregator has refused this round's report"),
+                true,
+            )),
+            delivery => Ok(delivery.is_some()),
+        }
+    }
+
+    /// The sealed reports and uploads that still have to be sent.
     pub fn pending(&self) -> impl Iterator<Item = (&ReportId, &[u8])> {
         self.log.iter().filter_map(|(id, delivery)| match delivery {
             Delivery::Pending(sealed) => Some((id, sealed.as_slice())),
@@ -104,7 +103,7 @@ impl Device {
     /// The aggregator was restored from before this device joined. Joining again gives a new key,
     /// under which the saved reports would fail their proofs. The log stays.
     pub(crate) fn forget_enrolment(&mut self) -> Error {
-        self.keys = None;
+        (self.keys, self.seeds) = (None, Vec::new());
         self.records.values_mut().for_each(|records| records.is_logged = false);
         for delivery in
             self.log.values_mut().filter(|delivery| matches!(delivery, Delivery::Pending(_)))
@@ -142,6 +141,19 @@ pub enum RoundChoice {
     Named(String),
     /// For a scheduled task: the device's own time, in seconds since 1970.
     At(u64),
+}
+
+impl RoundChoice {
+    pub(crate) fn of(self, task: &Task) -> Result<ReportId, Error> {
+        let round = match (self, task.definition().schedule()) {
+            (Self::Named(name), Schedule::Manual { .. }) => {
+                name.parse().map_err(|_| Error::InvalidRound)?
+            }
+            (Self::Named(_), _) => return Err(Error::WrongSchedule),
+            (Self::At(now), schedule) => schedule.round_at(now).ok_or(Error::WrongSchedule)?,
+        };
+        Ok(ReportId { task: task.digest(), round })
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -12,9 +12,11 @@ mod receipts;
 mod records;
 mod registration;
 mod state;
+mod vectors;
 
 pub use device::{Device, Keys, ReportId, RoundChoice, Submission};
 pub use error::{Error, refusal_error};
 pub use receipts::{Receipt, receipt_message};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;
+pub use vectors::VectorSubmission;

@@ -10,6 +10,7 @@ use heli_api::{
     Application, Audiences, ClientConfig, Refusal, ReportKey, Role, Ticket, fixed, required,
 };
 use heli_crypto::Key;
+use heli_vector::lattice::Seed;
 use serde::Deserialize;
 use zeroize::Zeroizing;
 
@@ -24,6 +25,7 @@ pub struct Registration {
     identity_salt: Vec<u8>,
     /// The sum of their shares.
     share: Key,
+    seeds: Vec<Seed>,
 }
 
 impl Device {
@@ -45,11 +47,18 @@ impl Device {
             return Err(Error::NotRegistered);
         }
         let report_key = Zeroizing::new(response.report_key);
-        self.keys.get_or_insert(Keys {
-            slot: registration.ticket.slot,
-            key: &registration.share + &share(response.share)?,
-            report_key: ReportKey(fixed("report_key", &report_key).map_err(wrong)?.into()),
-        });
+        let (share, report_key) = (
+            share(response.share)?,
+            ReportKey(fixed("report_key", &report_key).map_err(wrong)?.into()),
+        );
+        if self.keys.is_none() {
+            self.keys = Some(Keys {
+                slot: registration.ticket.slot,
+                key: &registration.share + &share,
+                report_key,
+            });
+            self.seeds = [&registration.seeds[..], &[Seed::of_share(&share)]].concat();
+        }
         Ok(())
     }
 }
@@ -95,6 +104,7 @@ impl Joining {
             return Err(Error::Protocol(format!("the {from}'s ticket differs from the first")));
         }
         registration.share = &registration.share + &further.share;
+        registration.seeds.extend(further.seeds);
         registration.further_tickets.push(further.signed_ticket);
         Ok(())
     }
@@ -116,6 +126,7 @@ impl Joining {
             signed_ticket,
             further_tickets: Vec::new(),
             identity_salt,
+            seeds: vec![Seed::of_share(&share)],
             share,
         })
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ed25519_dalek::SigningKey;
 use heli_api::{ClientConfig, Reason, ReportKey, proto};
 use heli_crypto::{Canonical, Digest, Key};
+use heli_vector::lattice::Seed;
 use prost::Message;
 use thiserror::Error;
 use zeroize::{ZeroizeOnDrop, Zeroizing};
@@ -33,6 +34,7 @@ impl Device {
                 slot: keys.slot,
                 key: keys.key.encode().to_vec(),
                 report_key: keys.report_key.0.to_vec(),
+                seeds: self.seeds.iter().map(|seed| seed.0.to_vec()).collect(),
             }),
             log: self.log.iter().map(SavedReport::new).collect(),
             records: self.records.iter().map(SavedRecords::new).collect(),
@@ -66,11 +68,19 @@ impl Device {
                 report_key: ReportKey(Zeroizing::new(*keys.report_key.first_chunk()?)),
             }),
         };
+        let seeds = saved.keys.iter().flat_map(|keys| &keys.seeds);
+        let seeds: Vec<_> = seeds
+            .map(|seed| Some(Seed(Zeroizing::new(*seed.first_chunk()?))))
+            .collect::<Option<_>>()?;
+        // A vector under fewer seeds than there are key holders would open without one of them.
+        if keys.is_some() && seeds.len() != config.population.roles().count() {
+            return None;
+        }
         let device_key = SigningKey::from_bytes(saved.device_key.first_chunk()?);
         let log = saved.log.iter().map(SavedReport::entry).collect::<Option<_>>()?;
         let records = saved.records.iter().map(SavedRecords::entry).collect::<Option<_>>()?;
         let receipts = saved.receipts.iter().cloned().map(Receipt).collect();
-        Some(Self { config, device_key, keys, log, records, receipts })
+        Some(Self { config, device_key, keys, seeds, log, records, receipts })
     }
 }
 
@@ -108,6 +118,8 @@ struct SavedKeys {
     key: Vec<u8>,
     #[prost(bytes = "vec", tag = "3")]
     report_key: Vec<u8>,
+    #[prost(bytes = "vec", repeated, tag = "4")]
+    seeds: Vec<Vec<u8>>,
 }
 
 /// Accepted, if it is neither pending nor refused.

@@ -6,6 +6,7 @@ use std::{fmt, iter, mem};
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_REPORTS_PER_CALL};
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::proto::vector_service_client::VectorServiceClient;
 use heli_api::proto::{RegisterRequest, RegisterResponse, SubmitReportsRequest};
 use heli_api::{ClientConfig, Refusal, Role};
 use heli_sdk_core::{Device, Error, ReportId, RoundChoice, Submission, refusal_error};
@@ -25,6 +26,7 @@ pub struct Client {
     pub(crate) config: Arc<ClientConfig>,
     pub(crate) store: Store,
     pub(crate) aggregator: AggregatorServiceClient<Channel>,
+    pub(crate) vectors: VectorServiceClient<Channel>,
     decryptors: Arc<[DecryptorServiceClient<Channel>]>,
     pub(crate) patience: Duration,
 }
@@ -40,6 +42,9 @@ impl Client {
         Ok(Self {
             aggregator: AggregatorServiceClient::new(
                 config.aggregator.channel().map_err(config_error)?,
+            ),
+            vectors: VectorServiceClient::new(
+                config.aggregator.upload_channel().map_err(config_error)?,
             ),
             decryptors: (config.decryptors())
                 .map(|endpoint| {
@@ -134,8 +139,7 @@ impl Client {
 
     /// Like [`submit`](Self::submit), for the round of a scheduled task that this device's clock is in.
     pub async fn submit_scheduled(&self, task: &str, values: &Values) -> Result<Submission, Error> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.submit_to(task, RoundChoice::At(now.as_secs()), values).await
+        self.submit_to(task, current_round(), values).await
     }
 
     async fn submit_to(
@@ -157,7 +161,7 @@ impl Client {
         Ok(submission)
     }
 
-    /// Sends every saved report that has no verdict yet, such as those from before a restart.
+    /// Sends every saved report and vector that has no verdict yet, such as those from before a restart.
     /// Returns how many still have none.
     pub async fn flush(&self) -> Result<usize, Error> {
         let outbox = self.store.update(|device| Ok(outbox(device))).await?;
@@ -167,6 +171,7 @@ impl Client {
                 Err(error) => return Err(error),
             }
         }
+        self.flush_vectors().await?;
         self.store.update(|device| Ok(device.pending().count())).await
     }
 
@@ -217,10 +222,18 @@ impl fmt::Debug for Client {
     }
 }
 
+pub(crate) fn current_round() -> RoundChoice {
+    RoundChoice::At(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+}
+
 type Outgoing = (ReportId, Vec<u8>);
 
 fn outbox(device: &Device) -> Vec<Outgoing> {
-    device.pending().map(|(id, sealed)| (id.clone(), sealed.to_vec())).collect()
+    device
+        .pending()
+        .filter(|(id, _)| device.upload(id).is_none())
+        .map(|(id, sealed)| (id.clone(), sealed.to_vec()))
+        .collect()
 }
 
 /// Splits `outbox` into calls that stay well within the aggregator's limits.

@@ -19,7 +19,8 @@ mod audit;
 mod client;
 mod retry;
 mod store;
+mod vectors;
 
 pub use client::Client;
-pub use heli_sdk_core::{Error, Receipt, Submission};
-pub use heli_task::{Value, ValueError, Values};
+pub use heli_sdk_core::{Error, Receipt, Submission, VectorSubmission};
+pub use heli_task::{Value, ValueError, Values, Vector};

@@ -27,6 +27,7 @@ use crate::publishing::{self, Evidence};
 use crate::rounds::State;
 use crate::tasks::{StoredTask, Tasks};
 use crate::unmasking::{Merged, Unmasking};
+use crate::vectors::opening;
 
 const PARTIAL_SUMS_AT_ONCE: usize = 256;
 /// A replica keeps its lease while it waits, so every wait has an end. Only decoding has none.
@@ -157,7 +158,14 @@ impl Closing {
             }
         }
         let encoded = Vec::from_iter(releases.iter().map(Message::encode_to_vec));
-        Unmasking::verify(&self.node.pool, population.clone(), merged, releases).await?;
+        match attempt.task.task.definition().vector() {
+            Some(_) => {
+                drop(opening::released_shares(&population.descriptor, &merged.request, &releases)?)
+            }
+            None => drop(
+                Unmasking::verify(&self.node.pool, population.clone(), merged, releases).await?,
+            ),
+        }
         let update = attempt.update(
             "UPDATE rounds SET state = 'released', releases = $3, changed_at = $4, failures = 0, last_error = NULL
              WHERE id = $1 AND attempt = $2 AND state = 'frozen'",
@@ -201,6 +209,13 @@ impl Closing {
             releases: releases.clone(),
         });
         let _turn = self.decoder.acquire().await;
+        if let Some(plan) = task.vector() {
+            return give_up_after(
+                MERGE_TIMEOUT,
+                opening::publish(&node, &attempt, *plan, merged.request, &releases),
+            )
+            .await;
+        }
         let unmasking = Unmasking::verify(&node.pool, attempt.population.clone(), merged, releases);
         let unmasking = give_up_after(QUERY_TIMEOUT, unmasking).await?;
         let opened = spawn_blocking(move || unmasking.open(&node.signing_key)).await??;
@@ -253,7 +268,10 @@ pub(crate) struct Attempt {
 
 impl Attempt {
     /// Binds `$1` to the round and `$2` to this attempt.
-    fn update(&self, statement: &'static str) -> Query<'static, sqlx::Postgres, PgArguments> {
+    pub(crate) fn update(
+        &self,
+        statement: &'static str,
+    ) -> Query<'static, sqlx::Postgres, PgArguments> {
         sqlx::query(statement).bind(self.id).bind(self.number)
     }
 }

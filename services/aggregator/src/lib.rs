@@ -19,15 +19,18 @@ mod status;
 mod tally;
 mod tasks;
 mod unmasking;
+mod vectors;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use heli_api::Role;
-use heli_api::limits::MAX_MESSAGE_BYTES;
+use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_VECTOR_CHUNK_BYTES};
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::transcript_service_server::TranscriptServiceServer;
+use heli_api::proto::vector_result_service_server::VectorResultServiceServer;
+use heli_api::proto::vector_service_server::VectorServiceServer;
 use heli_api::proto::{
     CommitRecordsRequest, CommitRecordsResponse, EnrollRequest, EnrollResponse,
     GetInclusionRequest, GetInclusionResponse, SubmitReportsRequest, SubmitReportsResponse,
@@ -49,6 +52,7 @@ use crate::ingest::Ingest;
 use crate::owner::Owner;
 use crate::tally::Tally;
 use crate::tasks::Tasks;
+use crate::vectors::uploads::Uploads;
 
 const SUBMIT_REPORTS: &str = "/heli.v1.AggregatorService/SubmitReports";
 
@@ -68,6 +72,10 @@ pub struct Settings {
     /// How long a finished round keeps its ciphertexts. Its result, and an audited round's transcript, stay for good
     #[arg(long, env = "HELI_RETENTION", value_name = "SPAN", default_value = "7d")]
     retention: Span,
+
+    /// The MiB for vectors that are arriving or waiting for their commit. The longest vector takes 110
+    #[arg(long, env = "HELI_VECTOR_MEMORY", value_name = "MIB", default_value_t = 256, value_parser = clap::value_parser!(u16).range(128..))]
+    vector_memory: u16,
 }
 
 /// The aggregator's `recover` needs no flags of its own.
@@ -117,17 +125,24 @@ impl Service for Settings {
             records: Records::spawn(node.clone(), tasks.clone(), &background),
             tasks: tasks.clone(),
         };
+        let memory = usize::from(self.vector_memory) << 20;
+        let uploads =
+            Uploads::spawn(node.clone(), tasks.clone(), tally.clone(), memory, &background);
         let owner = Owner { node: node.clone(), tasks, closer, tally };
         let services = Services {
             public: Routes::new(
                 AggregatorServiceServer::new(aggregator)
                     .max_decoding_message_size(MAX_MESSAGE_BYTES),
+            )
+            .add_service(
+                VectorServiceServer::new(uploads).max_decoding_message_size(MAX_VECTOR_CHUNK_BYTES),
             ),
             shedder: Some(Shedder::new(SUBMIT_REPORTS, &node.metrics, move || ingest.is_full())),
             admin: Box::new(|routes| {
                 routes
                     .add_service(TaskServiceServer::new(owner.clone()))
-                    .add_service(TranscriptServiceServer::new(owner))
+                    .add_service(TranscriptServiceServer::new(owner.clone()))
+                    .add_service(VectorResultServiceServer::new(owner))
             }),
             client_roots: None,
         };

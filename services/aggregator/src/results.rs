@@ -28,7 +28,7 @@ pub(crate) async fn get(
     let describe = move || {
         let definition = task.task.definition();
         let mut json = String::new();
-        if definition.collector().is_none() {
+        if definition.collector().is_none() && definition.vector().is_none() {
             let result = definition.result(&outcome).map_err(Error::corrupt("result"))?;
             json = serde_json::to_string(&result).map_err(Error::corrupt("result"))?;
         }
@@ -49,7 +49,7 @@ pub(crate) async fn list(
     let definition = task.task.definition();
     // A sealed total is as long as eight plain ones.
     let totals = definition.circuit().output_count() * definition.collector().map_or(1, |_| 8);
-    let page = (TOTALS_PER_PAGE / totals).clamp(1, PAGE);
+    let page = (TOTALS_PER_PAGE / totals.max(1)).clamp(1, PAGE);
     let outcomes = outcomes(pool, task, None, before.as_ref(), page).await?;
     Ok(ListResultsResponse {
         outcomes: outcomes.into_iter().map(Outcome::into).collect(),

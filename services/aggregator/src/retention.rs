@@ -41,6 +41,7 @@ async fn purge_one(node: &Node, retention: Span) -> Result<bool, Error> {
     let purge = format!(
         "DELETE FROM partial_sums WHERE round = {round};
          DELETE FROM chunks WHERE round = {round};
+         DELETE FROM vector_sums WHERE round = {round};
          SET LOCAL lock_timeout = '200ms';
          DROP TABLE {}",
         crate::rounds::partition(round)

@@ -43,6 +43,10 @@ pub(crate) async fn check(
         let message = format!("the set holds slot {slot}, which was never assigned here");
         return Err(Refusal::new(Reason::UnassignedSlot, message).into());
     }
+    // Each participant costs work here, and a vector task's limit is low enough for that.
+    if definition.vector().is_some() && slots.len() > definition.max_clients() {
+        return Err(Refusal::invalid("the set is larger than the task's max_clients").into());
+    }
     // Skipped slots have no block sums, so this bounds the work of a release.
     if slots.len() > devices as u64 + u64::from(population.quotas.registrations) {
         return Err(Refusal::new(

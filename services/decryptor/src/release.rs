@@ -105,6 +105,12 @@ async fn prove(
     let block_sums = block_sums::load(db, &population).await?;
     let work = move || {
         let ReleaseRequest { task, round, set, .. } = &*request;
+        if let Some(round) = task.vector_round(round) {
+            return request.answer_with_shares(
+                &shares.vector_sum(&population, &round, set),
+                &node.signing_key,
+            );
+        }
         let key_sum = shares.sum(&population, set, &block_sums);
         let noise = population.secrets.noise(task, round, set);
         request.answer(&key_sum, &noise, &node.signing_key, &mut OsRng)

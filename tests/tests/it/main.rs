@@ -20,5 +20,6 @@ mod schedules;
 mod sdk;
 mod tenants;
 mod transport;
+mod uploads;
 mod vectors;
 mod weights;

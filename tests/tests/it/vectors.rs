@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use heli_api::proto::{EnrollResponse, Receipt, RegisterResponse};
-use heli_api::{ClientConfig, ReleaseRequest, Role, SealedReport, Ticket};
+use heli_api::{ClientConfig, Header, ReleaseRequest, Role, SealedReport, Ticket};
 use heli_crypto::{
     Aggregate, CollectorSecret, Key, Mask, Noise, Report, SlotSet, Weight, verify_batch,
 };
 use heli_sdk_core::{Device, RestoreError, RoundChoice, Submission};
 use heli_service::Secrets;
-use heli_task::{Task, Values};
+use heli_task::{Definition, Task, Values};
+use heli_vector::lattice::{Secret, Seed};
 use prost::Message;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -60,6 +61,30 @@ fn fixed_noise(task: &Task) -> Noise {
 /// The aggregator's secret and signing key are all ones, and the decryptor's all twos.
 fn server(byte: u8) -> (Secrets, SigningKey) {
     (Secrets::new(&[byte; 32]), SigningKey::from_bytes(&[byte; 32]))
+}
+
+/// A vector task's digest, an upload under `share` alone, and the digest of that share's release.
+fn vector_round(share: &Key) -> Value {
+    let file = "name = 'v'\nschedule = 'manual'\nmax_clients = 9\nprivacy = { min_participants = 3, max_dropout = 0.5 }\n\
+                vector = { length = 3, clip = 1.5, bits = 12, max_weight = 7 }";
+    let (task, rng) = (
+        Task::new(&config().population.id(), Definition::from_toml(file).unwrap()),
+        &mut ChaCha8Rng::seed_from_u64(2),
+    );
+    let header = Header { task: task.digest(), slot: SLOT, round: name("r1") };
+    let round = task.vector_round(&header.round).unwrap();
+    let (secret, encoding) = (
+        Secret::derive(&round, [Seed::of_share(share)]),
+        task.definition().vector().unwrap().encoding,
+    );
+    let words = encoding.encode(&[0.1, -2.0, 0.0], 3, rng).unwrap().words;
+    let upload =
+        header.seal_upload(&server(1).0.report_key(SLOT), round.encrypt(&secret, &words, rng), rng);
+    json!([
+        task.digest().to_string(),
+        hex::encode(upload),
+        hex::encode(heli_api::report_hash(&secret.encode()))
+    ])
 }
 
 /// Leaves the device with committed records and a receipt.
@@ -136,6 +161,7 @@ fn every_party_writes_the_frozen_bytes() {
         "audited_device_state": hex::encode(commit_and_report(device, &aggregator, &aggregator_key).save()),
         "release_request": hex::encode(request.sign(&aggregator_key, population).encode_to_vec()),
         "release": hex::encode(request.answer(&share, &Noise::none(), &decryptor_key, rng).encode_to_vec()),
+        "vector": vector_round(&share),
         "every_key_body": hex::encode(round.encrypt(&key, SLOT, &witness, rng)),
         "every_key_release": hex::encode(round.release(&share, &request.set, &fixed_noise(every_key), rng)),
     });

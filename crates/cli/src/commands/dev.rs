@@ -1,7 +1,6 @@
-use std::env;
 use std::path::PathBuf;
 
-use heli_local::{Cluster, interruption};
+use heli_local::{Cluster, Program, interruption};
 
 use crate::output::{print, spinner};
 use crate::settings::decryptor_count;
@@ -28,7 +27,7 @@ impl Dev {
     async fn serve(&self) -> anyhow::Result<()> {
         let starting = spinner("Starting the cluster");
         let mut cluster = Cluster::open(&self.dir).await?;
-        cluster.start_with(&env::current_exe()?, self.decryptors).await?;
+        cluster.start_with(&Program::current()?, self.decryptors).await?;
         drop(starting);
 
         for (replica, metrics) in cluster.services() {

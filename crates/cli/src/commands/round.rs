@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
-use heli_admin::Admin;
+use heli_admin::{Admin, round_json};
 use heli_api::proto::{Round, RoundState};
 use heli_task::{Name, Time};
-use serde_json::json;
 
 use crate::output::{count, counted, print, spinner, table};
 use crate::settings::Settings;
@@ -118,7 +117,7 @@ fn list(rounds: &[Round], as_json: bool) -> anyhow::Result<()> {
     if as_json {
         return print(format_args!(
             "{:#}",
-            serde_json::Value::from_iter(rounds.iter().map(to_json))
+            serde_json::Value::from_iter(rounds.iter().map(round_json))
         ));
     }
     let row = |round: &Round| {
@@ -139,7 +138,7 @@ fn list(rounds: &[Round], as_json: bool) -> anyhow::Result<()> {
 
 fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
     if as_json {
-        return print(format_args!("{:#}", to_json(round)));
+        return print(format_args!("{:#}", round_json(round)));
     }
     let (participants, roster) = (counted(round.participants, "participant"), count(round.roster));
     print(format_args!(
@@ -171,18 +170,4 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
 
 fn refused(round: &Round) -> BTreeMap<&str, u64> {
     round.refused.iter().map(|(reason, reports)| (reason.as_str(), *reports)).collect()
-}
-
-fn to_json(round: &Round) -> serde_json::Value {
-    json!({
-        "round": round.name,
-        "state": round.state().name(),
-        "participants": round.participants,
-        "roster": round.roster,
-        "needed": round.needed,
-        "closes_at": (round.closes_at > 0).then_some(Time(round.closes_at)),
-        "repeats": round.repeats,
-        "refused": refused(round),
-        "last_error": (!round.last_error.is_empty()).then_some(&round.last_error),
-    })
 }

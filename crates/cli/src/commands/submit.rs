@@ -25,7 +25,7 @@ pub(crate) struct Submit {
 
 #[derive(clap::Args)]
 pub(super) struct Clients {
-    /// CSV, TSV or JSON Lines, or - for standard input. Row N is always the same client, so a rerun counts nothing twice
+    /// CSV, TSV or JSON Lines, or - for standard input; for a vector, .npy. Row N is always the same client, so a rerun counts nothing twice
     #[arg(long, value_name = "FILE")]
     pub(super) input: PathBuf,
     /// Where the clients keep their keys [default: `clients` beside the config]
@@ -71,7 +71,7 @@ impl Submit {
             (_, round) => round,
         };
 
-        let members = rows.iter().map(|row| (row.client, row.weight));
+        let members = rows.members().into_iter();
         let fleet = clients.register(settings, &admin, definition, members).await?;
         let tally = fleet.submit(&task, round.as_ref(), rows).await?;
         let round = round.map_or("the current round".into(), |round| format!("round {round}"));

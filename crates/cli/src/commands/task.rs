@@ -70,7 +70,7 @@ fn list(tasks: &[(Definition, bool)]) -> anyhow::Result<()> {
         [
             task.name().to_string(),
             if *has_ended { "ended".into() } else { task.schedule().to_string() },
-            task.circuit().size().to_string(),
+            task.vector().map_or_else(|| task.circuit().size().to_string(), |_| "vector".into()),
             count(task.policy().min_participants.into()),
             f64::from(task.policy().max_dropout).to_string(),
             task.policy().epsilon.map_or("none".into(), |epsilon| epsilon.to_string()),

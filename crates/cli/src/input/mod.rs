@@ -4,6 +4,8 @@ mod cell;
 mod decimal;
 mod header;
 mod json_lines;
+mod matrix;
+mod problems;
 mod rows;
 mod table;
 
@@ -16,6 +18,7 @@ use anyhow::Context;
 use heli_crypto::Weight;
 use heli_task::{Definition, MAX_FILE_BYTES, Name, Values};
 
+use self::matrix::Matrix;
 pub(crate) use self::rows::{Reading, Row};
 
 const MAX_ROWS_BYTES: usize = 256 << 20;
@@ -25,17 +28,54 @@ pub(crate) fn read_task(path: &Path) -> anyhow::Result<Definition> {
         .with_context(|| path.display().to_string())
 }
 
+/// What the clients of one round will submit.
+pub(crate) enum Input {
+    Rows(Vec<Row>),
+    Vectors(Matrix),
+}
+
+impl Input {
+    /// Each client's number, and the weight in its credentials.
+    pub(crate) fn members(&self) -> Vec<(usize, Weight)> {
+        match self {
+            Self::Rows(rows) => rows.iter().map(|row| (row.client, row.weight)).collect(),
+            Self::Vectors(matrix) => {
+                matrix.clients.iter().map(|client| (*client, Weight::MIN)).collect()
+            }
+        }
+    }
+}
+
 /// Checks every row of a file, or of standard input for `-`, and says what it changed or skipped.
 pub(crate) fn read_rows(
     path: &Path,
     task: &Definition,
     record: Option<&Name>,
     reading: &Reading,
-) -> anyhow::Result<Vec<Row>> {
-    let (name, text) = read_input(path)?;
-    let (rows, notes) = reading.parse_record(&text, task, record).context(name)?;
+) -> anyhow::Result<Input> {
+    let (input, notes) = match task.vector() {
+        Some(vector) => {
+            anyhow::ensure!(
+                path.is_file(),
+                "{} is not a file; a task with a [vector] reads a .npy file twice",
+                path.display()
+            );
+            anyhow::ensure!(
+                reading.weight_column.is_none(),
+                "a vector's weight is its row's last column, so --weight-column is of no use"
+            );
+            let (matrix, notes) = Matrix::check(path, vector.encoding, reading)
+                .with_context(|| path.display().to_string())?;
+            (Input::Vectors(matrix), notes)
+        }
+        None => {
+            let (name, text) = read_input(path)?;
+            let (rows, notes) = reading.parse_record(&text, task, record).context(name)?;
+            (Input::Rows(rows), notes)
+        }
+    };
     notes.iter().for_each(|note| eprintln!("{note}"));
-    Ok(rows)
+    Ok(input)
 }
 
 /// A client of a task that has records.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::{iter, slice};
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use heli_crypto::Weight;
 use heli_task::{Change, Column, Definition, Domain, Name, ValueError, Values, folded};
 
@@ -11,23 +11,22 @@ use super::cell::{Cell, ambiguous};
 use super::decimal::{Mark, NotRead, Notation};
 use super::header::Header;
 use super::json_lines::JsonLines;
+use super::problems::Problems;
 use super::table::Table;
 use crate::output::counted;
-
-const PROBLEMS_SHOWN: usize = 10;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Input")]
 pub(crate) struct Reading {
     /// Go on without the rows that cannot be used, and list them
     #[arg(long)]
-    skip_invalid: bool,
+    pub(super) skip_invalid: bool,
     /// How the file writes decimals [default: as its numbers show]
     #[arg(long, value_name = "MARK")]
     decimal_mark: Option<Mark>,
     /// For a task with max_weight, the column of each client's weight [default: weight]
     #[arg(long, value_name = "NAME")]
-    weight_column: Option<String>,
+    pub(super) weight_column: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -129,29 +128,15 @@ impl Reading {
         lines: impl Iterator<Item = Line>,
         mut checker: Checker,
     ) -> anyhow::Result<(Vec<Row>, Vec<String>)> {
-        let (mut rows, mut problems, mut invalid) = (Vec::new(), Vec::new(), 0);
+        let (mut rows, mut problems) = (Vec::new(), Problems::new(self));
         for (Line { number, cells }, client) in lines.zip(1..) {
             match cells.and_then(|cells| checker.row(client, cells)) {
                 Ok(row) => rows.push(row),
-                Err(problem) => {
-                    invalid += 1;
-                    if self.skip_invalid || problems.len() < PROBLEMS_SHOWN {
-                        problems.push(format!("\n  line {number}: {problem}"));
-                    }
-                }
+                Err(problem) => problems.add(format_args!("line {number}: {problem}")),
             }
         }
-        if invalid > 0 && (rows.is_empty() || !self.skip_invalid) {
-            problems.truncate(PROBLEMS_SHOWN);
-            if invalid > problems.len() {
-                problems.push(format!("\n  and {} more", invalid - problems.len()));
-            }
-            let remedy = if rows.is_empty() { "" } else { "\nMend them, or pass --skip-invalid." };
-            bail!("nothing was sent, because of these rows:{}{remedy}", problems.concat());
-        }
+        let skipped = problems.finish(rows.len())?;
         ensure!(!rows.is_empty(), "there are no rows under the header");
-        let skipped = (invalid > 0)
-            .then(|| format!("Skipped {}:{}", counted(invalid as u64, "row"), problems.concat()));
         Ok((rows, skipped.into_iter().chain(checker.notes()).collect()))
     }
 }

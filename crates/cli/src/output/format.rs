@@ -4,7 +4,7 @@ use std::{fs, slice};
 use anyhow::Context;
 use heli_task::RoundResult;
 
-use super::{html, print, spreadsheet, terminal};
+use super::{html, outline, print, spreadsheet, terminal};
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
@@ -25,25 +25,26 @@ impl Format {
     pub(crate) fn show(&self, result: &RoundResult) -> anyhow::Result<()> {
         match self {
             Self { json: true, .. } => print(serde_json::to_string_pretty(result)?),
-            Self { csv: false, html: None, .. } => print(terminal::round(result)),
+            Self { csv: false, html: None, .. } => print(terminal::round(&outline::of(result))),
             _ => self.show_history(slice::from_ref(result)),
         }
     }
 
     /// `results` are of one task, oldest first.
     pub(crate) fn show_history(&self, results: &[RoundResult]) -> anyhow::Result<()> {
+        let outlines = Vec::from_iter(results.iter().map(outline::of));
         let newest =
-            results.last().context("no round of the task has been closed and published")?;
+            outlines.last().context("no round of the task has been closed and published")?;
         match self {
             Self { json: true, .. } => print(serde_json::to_string_pretty(results)?),
             Self { csv: true, .. } => print(spreadsheet::csv(results)?.trim_end_matches('\n')),
             Self { html: Some(path), .. } => {
-                fs::write(path, html::page(newest, results))
+                fs::write(path, html::page(newest, &outlines))
                     .with_context(|| format!("cannot write {}", path.display()))?;
                 eprintln!("Wrote {}", path.display());
                 Ok(())
             }
-            _ => print(terminal::history(newest, results)),
+            _ => print(terminal::history(newest, &outlines)),
         }
     }
 

@@ -49,7 +49,7 @@ fn summary(newest: &RoundResult, results: &[RoundResult]) -> Markup {
                         "Each round has noise for differential privacy, with epsilon = " (epsilon) ". "
                         "The 95% intervals, whiskers and bands show that noise, and not sampling error."
                     }
-                    None => "The figures are exact for those who took part, with no noise.",
+                    None => "The figures are for those who took part, with no noise.",
                 }
             }
         }

@@ -4,6 +4,7 @@ mod charts;
 mod figures;
 mod format;
 mod html;
+mod outline;
 mod spreadsheet;
 mod terminal;
 

@@ -1,43 +1,19 @@
-//! Counts the instructions that handling secrets takes, under Valgrind. A branch on a secret or a
-//! variable-time multiplication makes the count depend on the secret.
-
 use std::hint::black_box;
-use std::process::Command;
 use std::sync::Arc;
-use std::{env, fs};
 
 use heli_crypto::{CircuitBuilder, Digest, Mask, Noise, Round, ShareSecret, SlotSet};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-const CASE: &str = "HELI_CONSTANT_TIME_CASE";
+#[path = "instructions.rs"]
+mod instructions;
+
 const SECRETS: [(u8, [u64; 4]); 3] =
     [(0, [0, 0, 0, 0]), (255, [1, 1, 2, 100]), (90, [1, 0, 1, 63])];
 
 #[test]
 fn the_instruction_count_is_the_same_for_every_secret() {
-    if let Ok(case) = env::var(CASE) {
-        return run_case(case.parse().unwrap());
-    }
-    let counts = [0, 1, 2].map(count_instructions);
-    assert!(counts[0] > 1_000_000, "Valgrind did not find the measured function");
-    assert_eq!(counts, [counts[0]; 3]);
-}
-
-/// Runs this same test again, as a child under Valgrind.
-fn count_instructions(case: usize) -> u64 {
-    let profile = tempfile::NamedTempFile::new().unwrap();
-    let output = Command::new("valgrind")
-        .args(["--tool=callgrind", "--toggle-collect=*::use_secrets"])
-        .arg(format!("--callgrind-out-file={}", profile.path().display()))
-        .arg(env::current_exe().unwrap())
-        .args(["constant_time", "--test-threads=1"])
-        .env(CASE, case.to_string())
-        .output()
-        .expect("this test needs Valgrind, which `make test` installs");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let profile = fs::read_to_string(profile).unwrap();
-    profile.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap().parse().unwrap()
+    instructions::assert_equal_counts(run_case);
 }
 
 fn run_case(case: usize) {

@@ -10,7 +10,9 @@ use axum::http::Request;
 use futures::FutureExt;
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
-use heli_api::limits::{MAX_CREDENTIAL_BYTES, MAX_MESSAGE_BYTES, MAX_RELEASE_BYTES};
+use heli_api::limits::{
+    MAX_CREDENTIAL_BYTES, MAX_MESSAGE_BYTES, MAX_RELEASE_BYTES, UPLOAD_TIMEOUT,
+};
 use heli_api::proto::FILE_DESCRIPTOR_SET;
 use heli_api::{Reason, Refusal};
 use http_body_util::{Full, Limited};
@@ -31,10 +33,12 @@ use super::{Peer, Shedder};
 use crate::{Background, Node};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(50);
+/// The one method whose request is not read whole before it is routed.
+const STREAMING: &str = "UploadVector";
 
 pub(super) type Response = axum::http::Response<Body>;
 
-/// The paths of Heli's own methods, which are all unary. They bound the label `method`.
+/// The paths of Heli's own methods. They bound the label `method`.
 static METHODS: LazyLock<HashSet<String>> = LazyLock::new(|| {
     let files = FileDescriptorSet::decode(FILE_DESCRIPTOR_SET).expect("the built-in schema").file;
     let services = files.iter().flat_map(|file| &file.service);
@@ -105,8 +109,8 @@ impl Gate {
             Err(Refusal::new(Reason::Unavailable, "the call took too long")
                 .retry_after(Duration::from_secs(1)))
         };
-        let answer =
-            timeout(CALL_TIMEOUT, self.admit(method, peer, request)).await.unwrap_or_else(late);
+        let limit = if method == STREAMING { UPLOAD_TIMEOUT } else { CALL_TIMEOUT };
+        let answer = timeout(limit, self.admit(method, peer, request)).await.unwrap_or_else(late);
         let response = answer.unwrap_or_else(|refusal| Status::from(refusal).into_http());
 
         // A unary call that fails has its status in the headers.
@@ -133,6 +137,10 @@ impl Gate {
             let wait = until.wait_time_from(self.rate.clock().now()).max(Duration::from_secs(1));
             return Err(Refusal::new(Reason::RateLimited, "too many calls from this address")
                 .retry_after(wait));
+        }
+        if method == STREAMING {
+            let _memory = self.uploads.hold_stream(address)?;
+            return Ok(self.route(Request::from_parts(parts, Body::new(body))).await);
         }
         let mut stranger = Some(address);
         // A release may be larger than an address's allowance, so a stranger's is not read at all.

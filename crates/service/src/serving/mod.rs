@@ -96,13 +96,13 @@ impl Server {
                 .add_service(TokenServiceServer::new(admin))
         };
         let role = server.node.role;
-        let (public_names, admin_names) = ([public_service(role)], admin_services(role));
+        let (public_names, admin_names) = (public_services(role), admin_services(role));
         let (routes, names) = match admin {
             Some(admin) => {
                 server.serve_grpc(admin, with_admin(Routes::default()), admin_names, None)?;
                 (services.public, public_names.to_vec())
             }
-            None => (with_admin(services.public), [&public_names, admin_names].concat()),
+            None => (with_admin(services.public), [public_names, admin_names].concat()),
         };
         server.serve_grpc(public, routes, &names, services.shedder)?;
         if let Some(listener) = metrics {
@@ -156,10 +156,10 @@ impl Server {
     }
 }
 
-fn public_service(role: Role) -> &'static str {
+fn public_services(role: Role) -> &'static [&'static str] {
     match role {
-        Role::Aggregator => "heli.v1.AggregatorService",
-        Role::Decryptor | Role::Further(_) => "heli.v1.DecryptorService",
+        Role::Aggregator => &["heli.v1.AggregatorService", "heli.v1.VectorService"],
+        Role::Decryptor | Role::Further(_) => &["heli.v1.DecryptorService"],
     }
 }
 
@@ -170,6 +170,7 @@ fn admin_services(role: Role) -> &'static [&'static str] {
             "heli.v1.TaskService",
             "heli.v1.TokenService",
             "heli.v1.TranscriptService",
+            "heli.v1.VectorResultService",
         ],
         Role::Decryptor | Role::Further(_) => {
             &["heli.v1.PopulationService", "heli.v1.TokenService"]

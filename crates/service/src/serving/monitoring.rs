@@ -13,7 +13,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
 use super::listener::Listener;
-use super::public_service;
+use super::public_services;
 use crate::metrics::set;
 use crate::{Background, Error, Node, check_not_restored};
 
@@ -77,7 +77,7 @@ impl Readiness {
     async fn publish(&self) {
         let status =
             if self.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
-        for name in ["", public_service(self.node.role)] {
+        for name in [""].iter().chain(public_services(self.node.role)) {
             self.reporter.set_service_status(name, status).await;
         }
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use heli_api::limits::MAX_VECTOR_CHUNK_BYTES;
 use heli_api::{Reason, Refusal};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -39,9 +40,7 @@ impl Uploads {
         stranger: Option<IpAddr>,
     ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
         let allowance = match stranger {
-            Some(address) => (self.allowances().entry(address))
-                .or_insert_with(|| Semaphore::new(UPLOADING_BYTES).into())
-                .clone(),
+            Some(address) => self.allowance(address),
             None => Semaphore::new(MEMORY_BYTES).into(),
         };
         let (mut message, mut memory) = (Vec::new(), charge(&self.memory, CALL_BYTES)?);
@@ -64,6 +63,21 @@ impl Uploads {
             }
         }
         Ok((message, memory))
+    }
+
+    /// Charges for a stream, which has one message being received and one being decoded.
+    pub(super) fn hold_stream(&self, address: IpAddr) -> Result<impl Sized, Refusal> {
+        let bytes = 2 * MAX_VECTOR_CHUNK_BYTES as u32;
+        let uploading =
+            self.allowance(address).try_acquire_many_owned(bytes).map_err(|_| overloaded())?;
+        Ok((uploading, charge(&self.memory, bytes)?))
+    }
+
+    fn allowance(&self, address: IpAddr) -> Arc<Semaphore> {
+        self.allowances()
+            .entry(address)
+            .or_insert_with(|| Semaphore::new(UPLOADING_BYTES).into())
+            .clone()
     }
 
     pub(super) fn forget_idle(&self) {

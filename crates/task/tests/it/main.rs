@@ -7,3 +7,4 @@ mod private;
 mod rules;
 mod statistics;
 mod survey;
+mod vector;

@@ -1,13 +1,12 @@
 //! What every drill sets up.
 
-use std::env;
 use std::net::SocketAddr;
 
 use anyhow::Context;
 use heli_admin::{Admin, NewPopulation, Profile, TrialIssuer};
 use heli_api::proto::{PopulationSettings, Scope};
 use heli_api::{ClientConfig, Role};
-use heli_local::{Databases, Postgres, Replica, Site};
+use heli_local::{Databases, Postgres, Program, Replica, Site};
 use heli_task::{Definition, Name};
 use tempfile::TempDir;
 
@@ -42,7 +41,7 @@ impl Rig {
         database_url: &str,
     ) -> anyhow::Result<Replica> {
         let stem = self.site.0.join(format!("{role}-{number}"));
-        Replica::start(&env::current_exe()?, role, &self.site.settings(role, database_url), &stem)
+        Replica::start(&Program::current()?, role, &self.site.settings(role, database_url), &stem)
             .await
     }
 

@@ -27,7 +27,7 @@ use futures::FutureExt;
 use heli_admin::{Admin, Profile};
 use heli_api::Role;
 use heli_api::proto::PopulationSettings;
-use heli_local::{Cluster, interruption};
+use heli_local::{Cluster, Program, interruption};
 use heli_service::Quotas;
 
 use crate::meter::Meter;
@@ -99,7 +99,7 @@ async fn on_own_cluster(
     let mut cluster =
         Cluster::open_with(&folder.join("cluster"), postgres_settings(options.clients)).await?;
     let work = async {
-        let admin = cluster.start(&env::current_exe()?).await?;
+        let admin = cluster.start(&Program::current()?).await?;
         lift_quota(&admin).await?;
         run::run(options, folder, admin, Meter::of(&cluster).await?).await
     };

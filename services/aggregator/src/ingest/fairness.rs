@@ -9,17 +9,22 @@ use heli_api::Refusal;
 use heli_crypto::Slot;
 use heli_service::overloaded;
 
-const QUEUED_PER_CLIENT: u32 = 32;
-
-/// How many reports each client has in the queue, by population and slot.
-#[derive(Clone, Default)]
-pub(super) struct Fairness(Arc<Mutex<HashMap<(i32, Slot), u32>>>);
+#[derive(Clone)]
+pub(crate) struct Fairness {
+    limit: u32,
+    /// How many reports each client has in the queue, by population and slot.
+    counts: Arc<Mutex<HashMap<(i32, Slot), u32>>>,
+}
 
 impl Fairness {
-    pub(super) fn admit(&self, population: i32, slot: Slot) -> Result<Queued, Refusal> {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn new(limit: u32) -> Self {
+        Self { limit, counts: Arc::default() }
+    }
+
+    pub(crate) fn admit(&self, population: i32, slot: Slot) -> Result<Queued, Refusal> {
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         let count = counts.entry((population, slot)).or_default();
-        if *count >= QUEUED_PER_CLIENT {
+        if *count >= self.limit {
             return Err(overloaded());
         }
         *count += 1;
@@ -28,14 +33,15 @@ impl Fairness {
 }
 
 /// Counts against its client until it is dropped.
-pub(super) struct Queued {
+pub(crate) struct Queued {
     fairness: Fairness,
     client: (i32, Slot),
 }
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        match self.fairness.0.lock().unwrap_or_else(PoisonError::into_inner).entry(self.client) {
+        match self.fairness.counts.lock().unwrap_or_else(PoisonError::into_inner).entry(self.client)
+        {
             Entry::Occupied(last) if *last.get() == 1 => drop(last.remove()),
             entry => drop(entry.and_modify(|count| *count -= 1)),
         }

@@ -1,8 +1,8 @@
 //! `SubmitReports`: opens each report's seal, and queues it for a batch.
 
 mod batch;
-mod fairness;
-mod store;
+pub(crate) mod fairness;
+pub(crate) mod store;
 mod verify;
 
 use std::collections::{HashMap, HashSet};
@@ -36,6 +36,7 @@ const MAX_QUEUE_BYTES: usize = 64 << 20;
 const REPORT_OVERHEAD: usize = 1024;
 /// A bit of a Bulletproof takes as long to verify as this many bytes of another report.
 const RANGE_BIT_BYTES: usize = 128;
+const QUEUED_PER_CLIENT: u32 = 32;
 /// With less room than this, calls are refused unread.
 const LEAST_ROOM: usize = 64 << 10;
 
@@ -73,7 +74,7 @@ impl Ingest {
             verifier: Verifier::new(cores, &node.metrics)?,
         };
         let batcher = Batcher::spawn(writer, limits, &node.metrics, background);
-        Ok(Self { node, tasks, tally, fairness: Fairness::default(), batcher })
+        Ok(Self { node, tasks, tally, fairness: Fairness::new(QUEUED_PER_CLIENT), batcher })
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -9,7 +9,7 @@
 use std::collections::{HashMap, HashSet};
 
 use heli_api::{Reason, Refusal};
-use heli_crypto::{Aggregate, EncodedCommitment, Round, Slot, SlotSet, VerifiedReport, Weight};
+use heli_crypto::{Aggregate, EncodedCommitment, Slot, SlotSet, Weight};
 use heli_service::{Population, StoredWeight};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool, PgTransaction};
 
@@ -58,14 +58,14 @@ pub(crate) async fn clients(
 
 /// An identity's committed turn.
 #[derive(FromRow)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     identity: i64,
     #[sqlx(try_from = "i64")]
-    pub(super) slot: Slot,
-    pub(super) ciphertext: Option<Vec<u8>>,
+    pub(crate) slot: Slot,
+    pub(crate) ciphertext: Option<Vec<u8>>,
 }
 
-pub(super) async fn entries(
+pub(crate) async fn entries(
     pool: &PgPool,
     round: i64,
     identities: &[i64],
@@ -126,26 +126,33 @@ pub(super) async fn append(
     }
     let reports: Vec<_> =
         added.iter().filter_map(|turn| Some((turn.report.as_ref()?, turn.weight))).collect();
-    insert_sum(&mut transaction, round, &checked.round, &reports).await?;
+    if !reports.is_empty() {
+        let mut sum = Aggregate::empty(&checked.round);
+        reports.iter().for_each(|(report, weight)| sum.vartime_add_weighted(report, *weight));
+        let slots = reports.iter().map(|(report, _)| report.slot()).collect();
+        insert_sum(&mut transaction, round, &slots, &sum).await?;
+    }
     transaction.commit().await?;
 
     let entry = |turn: &Turn| {
         let ciphertext = turn.stored().map(Vec::from);
         (turn.identity, Entry { identity: turn.identity, slot: turn.slot, ciphertext })
     };
-    let full =
-        || Refusal::new(Reason::RoundFull, format!("the round has its {max_clients} clients"));
     Ok(Appended {
         entries: added.into_iter().map(entry).collect(),
-        no_room: (room == 0).then(full),
+        no_room: (room == 0).then(|| full(max_clients)),
     })
+}
+
+pub(crate) fn full(max_clients: u64) -> Refusal {
+    Refusal::new(Reason::RoundFull, format!("the round has its {max_clients} clients"))
 }
 
 /// Locks the round if it is open, and says how many more participants it can take.
 ///
 /// A round can fill only if the roster is larger than `max_clients`. Only then are participants
 /// counted, which takes the lock exclusively.
-async fn begin(
+pub(crate) async fn begin(
     pool: &PgPool,
     round: i64,
     max_clients: u64,
@@ -168,38 +175,40 @@ async fn insert<'a>(
     round: i64,
     turns: &[&'a Turn],
 ) -> sqlx::Result<Vec<&'a Turn>> {
-    let new: Vec<i64> = sqlx::query_scalar(AssertSqlSafe(format!(
+    let rows = turns.iter().map(|turn| (turn.identity, turn.slot, turn.stored()));
+    let new = insert_entries(db, round, rows.collect()).await?;
+    Ok(turns.iter().copied().filter(|turn| new.contains(&turn.identity)).collect())
+}
+
+/// Takes each entry's identity, slot and ciphertext, and returns the identities that were new.
+pub(crate) async fn insert_entries(
+    db: &mut PgConnection,
+    round: i64,
+    rows: Vec<(i64, Slot, Option<&[u8]>)>,
+) -> sqlx::Result<HashSet<i64>> {
+    let insert = sqlx::query_scalar(AssertSqlSafe(format!(
         "INSERT INTO {} (round, identity, slot, ciphertext)
          SELECT $1, * FROM unnest($2, $3, $4) ON CONFLICT DO NOTHING RETURNING identity",
         rounds::partition(round)
     )))
     .bind(round)
-    .bind(Vec::from_iter(turns.iter().map(|turn| turn.identity)))
-    .bind(Vec::from_iter(turns.iter().map(|turn| i64::from(turn.slot))))
-    .bind(Vec::from_iter(turns.iter().map(|turn| turn.stored())))
-    .fetch_all(db)
-    .await?;
-    let new = HashSet::<i64>::from_iter(new);
-    Ok(turns.iter().copied().filter(|turn| new.contains(&turn.identity)).collect())
+    .bind(Vec::from_iter(rows.iter().map(|(identity, ..)| *identity)))
+    .bind(Vec::from_iter(rows.iter().map(|(_, slot, _)| i64::from(*slot))))
+    .bind(Vec::from_iter(rows.iter().map(|(.., ciphertext)| *ciphertext)));
+    Ok(insert.fetch_all(db).await?.into_iter().collect::<HashSet<i64>>())
 }
 
-async fn insert_sum(
+pub(crate) async fn insert_sum(
     db: &mut PgConnection,
     id: i64,
-    round: &Round,
-    reports: &[(&VerifiedReport, Weight)],
+    slots: &SlotSet,
+    sum: &Aggregate,
 ) -> sqlx::Result<()> {
-    if reports.is_empty() {
-        return Ok(());
-    }
-    let mut sum = Aggregate::empty(round);
-    reports.iter().for_each(|(report, weight)| sum.vartime_add_weighted(report, *weight));
-    let slots: SlotSet = reports.iter().map(|(report, _)| report.slot()).collect();
     sqlx::query(
         "INSERT INTO partial_sums (round, participants, slots, sum) VALUES ($1, $2, $3, $4)",
     )
     .bind(id)
-    .bind(reports.len() as i32)
+    .bind(slots.slots().len() as i32)
     .bind(slots.encoded())
     .bind(sum.encode())
     .execute(db)

@@ -11,7 +11,7 @@ use heli_task::{Definition, Name, Schedule};
 
 use self::scenario::Scenario;
 use super::submit::record;
-use crate::input::{Holder, Reading, Row, read_holders, read_rows, read_task};
+use crate::input::{Holder, Input, Reading, Row, read_holders, read_rows, read_task};
 use crate::output::{Format, spinner};
 use crate::settings::{Settings, decryptor_count};
 
@@ -20,7 +20,7 @@ pub(crate) struct Demo {
     /// A task file [default: a built-in example, with dropouts and cheaters]
     #[arg(long, value_name = "FILE", requires = "input")]
     task: Option<PathBuf>,
-    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input
+    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input; for a vector, .npy
     #[arg(long, value_name = "FILE", requires = "task")]
     input: Option<PathBuf>,
     /// Further clients that register and never report
@@ -80,7 +80,9 @@ impl Demo {
             self.round.clone().or(task.records().first().cloned()).unwrap_or("demo".parse()?);
         let (rows, holders) = match (&self.input, record(&task, Some(&round))?) {
             (None, _) => (
-                self.reading.parse(include_str!("../../../demo/app-health.csv"), &task)?.0,
+                Input::Rows(
+                    self.reading.parse(include_str!("../../../demo/app-health.csv"), &task)?.0,
+                ),
                 Vec::new(),
             ),
             (Some(input), None) => (read_rows(input, &task, None, &self.reading)?, Vec::new()),
@@ -90,7 +92,7 @@ impl Demo {
                     let (_, values) = records.iter().find(|(name, _)| name == record.as_str())?;
                     Some(Row { client, weight, values: values.clone() })
                 };
-                (holders.iter().filter_map(row).collect(), holders)
+                (Input::Rows(holders.iter().filter_map(row).collect()), holders)
             }
         };
         Ok(Scenario {

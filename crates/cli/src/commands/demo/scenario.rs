@@ -1,28 +1,28 @@
 //! One round, from the first registration to its result.
 
+use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
-use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
 use heli_admin::{Admin, Collector, TrialIssuer, read_result};
 use heli_api::{ClientConfig, Reason};
 use heli_crypto::Weight;
-use heli_local::{Cluster, Rogue};
+use heli_local::{Cluster, Program, Rogue};
 use heli_task::{Definition, Name, RoundResult};
 
 use super::meter::Meter;
 use crate::commands::audit;
 use crate::commands::round::await_published;
 use crate::fleet::Fleet;
-use crate::input::{Holder, Row};
+use crate::input::{Holder, Input};
 use crate::output::count;
 use crate::settings::trial_issuer;
 
 pub(super) struct Scenario {
     pub(super) task: Definition,
     pub(super) round: Name,
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Input,
     /// If the task has records, all who commit to some.
     pub(super) holders: Vec<Holder>,
     pub(super) dropouts: usize,
@@ -35,8 +35,12 @@ pub(super) struct Scenario {
 impl Scenario {
     /// The servers would refuse these too, but only after the whole run.
     pub(super) fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.cheaters == 0 || self.task.vector().is_none(),
+            "a vector has no proof, so --cheaters would not be caught"
+        );
         let (rows, policy, max_clients) =
-            (self.rows.len() as u64, self.task.policy(), self.task.max_clients());
+            (self.rows.members().len() as u64, self.task.policy(), self.task.max_clients());
         let required = policy.required((self.members().len() + self.cheaters) as u64);
         ensure!(
             rows >= required,
@@ -52,7 +56,7 @@ impl Scenario {
     /// The number and the weight of each honest client.
     fn members(&self) -> Vec<(usize, Weight)> {
         let mut members = match self.holders.is_empty() {
-            true => Vec::from_iter(self.rows.iter().map(|row| (row.client, row.weight))),
+            true => self.rows.members(),
             false => {
                 Vec::from_iter(self.holders.iter().map(|holder| (holder.client, holder.weight)))
             }
@@ -68,7 +72,7 @@ impl Scenario {
             (self.members(), self.transcript.clone().unwrap_or(cluster.site.0.clone()));
         let Self { task, round, rows, holders, dropouts, cheaters, .. } = self;
         let (name, round) = (task.name(), &round);
-        let mut admin = cluster.start_with(&env::current_exe()?, Some(self.decryptors)).await?;
+        let mut admin = cluster.start_with(&Program::current()?, Some(self.decryptors)).await?;
         admin.collector = self.collector;
         admin.create_task(&task).await?;
         let (config, issuer) =

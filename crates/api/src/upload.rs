@@ -1,0 +1,98 @@
+//! A vector's ciphertext, as a run of chunks that are each sealed like a report.
+//!
+//! ```text
+//! body = upload id (16) | chunk's index (4) | chunk
+//! ```
+
+use heli_vector::lattice::Parameters;
+use rand_core::CryptoRngCore;
+
+use crate::{Header, Reason, Refusal, ReportKey, SealedReport};
+
+/// It ties an upload's chunks together, and tells a repeat from another upload.
+pub type UploadId = [u8; 16];
+const PREFIX_BYTES: usize = size_of::<UploadId>() + size_of::<u32>();
+
+impl Header {
+    /// The sealed chunks, one after another.
+    pub fn seal_upload(
+        &self,
+        key: &ReportKey,
+        chunks: impl Iterator<Item = Vec<u8>>,
+        rng: &mut impl CryptoRngCore,
+    ) -> Vec<u8> {
+        let (mut id, mut upload) = (UploadId::default(), Vec::new());
+        rng.fill_bytes(&mut id);
+        let count = chunks.size_hint().0;
+        for (index, chunk) in (0u32..).zip(chunks) {
+            let sealed = self.seal(key, &[&id[..], &index.to_le_bytes(), &chunk].concat(), rng);
+            upload.reserve(if index == 0 { count * sealed.len() } else { 0 });
+            upload.extend(sealed);
+        }
+        upload
+    }
+
+    /// The size of every sealed chunk but the last, which may be shorter.
+    pub fn sealed_chunk_len(&self, lattice: &Parameters) -> usize {
+        self.framing_len() + PREFIX_BYTES + lattice.chunk_len(0)
+    }
+
+    pub fn upload_len(&self, lattice: &Parameters) -> usize {
+        lattice.chunk_count() * (self.framing_len() + PREFIX_BYTES) + lattice.ciphertext_len()
+    }
+}
+
+/// The chunks so far of an upload, known to come from the owner of its slot.
+pub struct Upload {
+    pub header: Header,
+    pub id: UploadId,
+    lattice: Parameters,
+    key: ReportKey,
+    bodies: Vec<Vec<u8>>,
+}
+
+impl Upload {
+    pub fn begin(
+        first: &SealedReport,
+        lattice: Parameters,
+        key: ReportKey,
+    ) -> Result<Self, Refusal> {
+        let mut upload = Self {
+            header: first.header.clone(),
+            id: UploadId::default(),
+            lattice,
+            key,
+            bodies: Vec::new(),
+        };
+        upload.push(first).map(|()| upload)
+    }
+
+    pub fn push(&mut self, sealed: &SealedReport) -> Result<(), Refusal> {
+        let (body, index) = (sealed.unseal(&self.key)?, self.bodies.len());
+        let malformed =
+            |problem| Refusal::new(Reason::MalformedReport, format!("chunk {index} {problem}"));
+        let (id, rest) = body.split_first_chunk().ok_or_else(|| malformed("is too short"))?;
+        if index == 0 {
+            self.id = *id;
+        }
+        if *id != self.id
+            || sealed.header != self.header
+            || !rest.starts_with(&(index as u32).to_le_bytes())
+        {
+            return Err(malformed("is out of order, or of another upload"));
+        }
+        if body.len() != PREFIX_BYTES + self.lattice.chunk_len(index) {
+            return Err(malformed("does not have this task's length"));
+        }
+        self.bodies.push(body);
+        Ok(())
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.bodies.len() == self.lattice.chunk_count()
+    }
+
+    pub fn chunk(&self, index: usize) -> &[u8] {
+        &self.bodies[index][PREFIX_BYTES..]
+    }
+}

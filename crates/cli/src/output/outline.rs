@@ -1,0 +1,38 @@
+//! A vector is too long for a table or a page, so those show its outline as if it were a metric.
+
+use heli_task::{Amount, Field, Figure, RoundResult, Statistic, VectorResult};
+
+const VALUES_SHOWN: usize = 8;
+
+pub(super) fn of(result: &RoundResult) -> RoundResult {
+    let RoundResult { task, round, metrics, vector, .. } = result;
+    let metrics = metrics
+        .clone()
+        .into_iter()
+        .chain(vector.iter().map(|vector| ("vector".into(), statistic(vector))));
+    RoundResult {
+        task: task.clone(),
+        round: round.clone(),
+        metrics: metrics.collect(),
+        vector: None,
+        ..*result
+    }
+}
+
+fn statistic(VectorResult { mean, .. }: &VectorResult) -> Statistic {
+    let figure = |amount| Figure::Known { amount, noise: None };
+    let real = |number| Field::One(figure(Amount::Real(number)));
+    let fields = [
+        ("length", Field::One(figure(Amount::Whole(mean.len() as i128)))),
+        (
+            "mean",
+            Field::List(
+                mean.iter().take(VALUES_SHOWN).map(|mean| figure(Amount::Real(*mean))).collect(),
+            ),
+        ),
+        ("least", real(mean.iter().copied().fold(f64::INFINITY, f64::min))),
+        ("greatest", real(mean.iter().copied().fold(f64::NEG_INFINITY, f64::max))),
+        ("norm", real(mean.iter().copied().fold(0.0, f64::hypot))),
+    ];
+    Statistic(fields.into_iter().collect())
+}

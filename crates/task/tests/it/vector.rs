@@ -1,0 +1,59 @@
+use heli_crypto::Digest;
+use heli_task::{Definition, Task};
+
+fn file(top: &str, vector: &str) -> String {
+    format!(
+        "name = 'v'\nschedule = 'manual'\n{top}\n[privacy]\nmin_participants = 2\nmax_dropout = 0.5\n[vector]\n{vector}"
+    )
+}
+
+const CLIENTS: &str = "max_clients = 1000";
+const VECTOR: &str = "length = 10\nclip = 1\nbits = 16\nscheme = 'lattice'";
+
+#[test]
+fn what_a_vector_task_cannot_have_is_named() {
+    let top = |more| file(&format!("{CLIENTS}\n{more}"), VECTOR);
+    let changed = |from, to| file(CLIENTS, &VECTOR.replace(from, to));
+    for (text, problem) in [
+        (top("audit = true"), "cannot have `audit`"),
+        (top("max_weight = 5"), "put max_weight under [vector]"),
+        (top("rules = ['a < 1']"), "cannot have `rules`"),
+        (top("metrics = [{ name = 'a', type = 'count' }]"), "cannot have [[metrics]]"),
+        (top("").replace("max_dropout", "epsilon = 1\nmax_dropout"), "cannot have an epsilon"),
+        (changed("10", "0"), "length must be from 1"),
+        (changed("10", "16_777_217"), "length must be from 1"),
+        (changed("16", "1"), "bits must be from 2 to 32"),
+        (changed("16", "33"), "bits must be from 2 to 32"),
+        (changed("clip = 1", "clip = nan"), "clip must be"),
+        (changed("clip = 1", "clip = -1"), "clip must be"),
+        (changed("clip", "clamp"), "unknown field `clamp`"),
+        (changed("lattice", "other"), "expected `lattice`"),
+        (
+            changed("16", "32\nmax_weight = 2"),
+            "could overflow: these bits and this max_weight allow a max_clients of at most 9",
+        ),
+        (file("max_clients = 1_000_001", VECTOR), "at most 1000000"),
+    ] {
+        let error = Definition::from_toml(&text).unwrap_err().to_string();
+        assert!(error.contains(problem), "{text}\n{error}");
+    }
+}
+
+#[test]
+fn every_key_is_in_the_digest_and_outlasts_saving() {
+    let digest =
+        |text: &str| Task::new(&Digest([0; 32]), Definition::from_toml(text).unwrap()).digest();
+    let changes = [
+        ("", ""),
+        ("10", "11"),
+        ("clip = 1", "clip = 1.5"),
+        ("clip = 1", ""),
+        ("16", "17"),
+        ("16", "16\nmax_weight = 1"),
+    ];
+    let files = changes.map(|(from, to)| file(CLIENTS, &VECTOR.replace(from, to)));
+    for (index, file) in files.iter().enumerate() {
+        assert_eq!(digest(file), digest(&Definition::from_toml(file).unwrap().to_toml()));
+        assert!(files[..index].iter().all(|other| digest(other) != digest(file)));
+    }
+}

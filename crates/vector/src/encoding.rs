@@ -1,0 +1,208 @@
+//! A client's numbers as words that add, and their totals as a mean.
+
+use std::iter;
+
+use heli_crypto::Canonical;
+use rand_core::CryptoRngCore;
+use thiserror::Error;
+use zeroize::Zeroizing;
+
+use crate::keystream::Keystream;
+
+/// An upload of this many values is 115 MB.
+pub const MAX_LENGTH: usize = 1 << 24;
+const MAX_BITS: u32 = 32;
+const ROUNDED_AT_ONCE: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Encoding {
+    length: usize,
+    bits: u32,
+    /// Without it, values are whole numbers and their sums exact.
+    clip: Option<f64>,
+    max_weight: Option<u32>,
+}
+
+/// One client's words: its values times its weight, and then that weight if the task has weights.
+pub struct Encoded {
+    pub words: Zeroizing<Vec<u64>>,
+    /// How many values were past the `clip`.
+    pub clipped: usize,
+}
+
+/// What a round's words add up to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Totals {
+    pub weight: u64,
+    pub mean: Vec<f64>,
+    /// Of whole numbers.
+    pub sum: Option<Vec<u64>>,
+}
+
+impl Encoding {
+    /// The error names the key of the task file that is wrong.
+    pub fn new(
+        length: usize,
+        bits: u32,
+        clip: Option<f64>,
+        max_weight: Option<u32>,
+    ) -> Result<Self, String> {
+        let least_bits = if clip.is_some() { 2 } else { 1 };
+        if !(1..=MAX_LENGTH).contains(&length) {
+            return Err(format!("length must be from 1 to {MAX_LENGTH}"));
+        }
+        if !(least_bits..=MAX_BITS).contains(&bits) {
+            return Err(format!("bits must be from {least_bits} to {MAX_BITS}"));
+        }
+        if clip.is_some_and(|clip| !(clip.is_normal() && clip > 0.0)) {
+            return Err("clip must be a finite number above 0".into());
+        }
+        if max_weight == Some(0) {
+            return Err("max_weight must be at least 1".into());
+        }
+        Ok(Self { length, bits, clip, max_weight })
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn max_weight(&self) -> Option<u32> {
+        self.max_weight
+    }
+
+    pub fn word_count(&self) -> usize {
+        self.length + usize::from(self.max_weight.is_some())
+    }
+
+    pub fn max_word(&self) -> u64 {
+        self.steps() * u64::from(self.max_weight.unwrap_or(1))
+    }
+
+    /// The distance between two numbers that a word can stand for, if values are rounded.
+    pub fn step(&self) -> Option<f64> {
+        self.clip.map(|clip| clip * (2.0 / self.steps() as f64))
+    }
+
+    /// What a value may be, in words.
+    pub fn allowed(&self) -> String {
+        match self.clip {
+            Some(clip) => format!("a finite number, which is clipped to ±{clip}"),
+            None => format!("a whole number from 0 to {}", self.steps()),
+        }
+    }
+
+    /// It is even for floats, so that zero is one of the levels.
+    fn steps(&self) -> u64 {
+        (1 << self.bits) - 1 - u64::from(self.clip.is_some())
+    }
+
+    /// Returns how many values would be clipped.
+    pub fn check(&self, values: &[f64], weight: u32) -> Result<usize, InvalidVector> {
+        if values.len() != self.length {
+            return Err(InvalidVector::Length { found: values.len(), expected: self.length });
+        }
+        if !(1..=self.max_weight.unwrap_or(1)).contains(&weight) {
+            return Err(self.max_weight.map_or(InvalidVector::NoWeights, InvalidVector::Weight));
+        }
+        let steps = self.steps() as f64;
+        let wrong = match self.clip {
+            Some(_) => values.iter().position(|value| !value.is_finite()),
+            None => values
+                .iter()
+                .position(|value| !(0.0..=steps).contains(value) || *value as i64 as f64 != *value),
+        };
+        match wrong {
+            Some(index) => Err(InvalidVector::Element { index, allowed: self.allowed() }),
+            None => Ok(self
+                .clip
+                .map_or(0, |clip| values.iter().filter(|value| value.abs() > clip).count())),
+        }
+    }
+
+    /// Rounds up with a probability equal to the fraction, so that a mean has no bias.
+    pub fn encode(
+        &self,
+        values: &[f64],
+        weight: u32,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<Encoded, InvalidVector> {
+        let clipped = self.check(values, weight)?;
+        let mut words = Zeroizing::new(Vec::with_capacity(self.word_count()));
+        match self.clip {
+            None => words.extend(values.iter().map(|value| *value as u64 * u64::from(weight))),
+            Some(clip) => {
+                let zero = (self.steps() / 2 * u64::from(weight)) as f64;
+                let (mut stream, mut coins) =
+                    (Keystream::random(rng), Zeroizing::new([0; ROUNDED_AT_ONCE]));
+                for values in values.chunks(ROUNDED_AT_ONCE) {
+                    stream.fill(&mut coins[..values.len()]);
+                    let level = |value: &f64| (value.clamp(-clip, clip) / clip + 1.0) * zero;
+                    words.extend(
+                        iter::zip(values, &*coins).map(|(value, coin)| round(level(value), *coin)),
+                    );
+                }
+            }
+        }
+        words.extend(self.max_weight.map(|_| u64::from(weight)));
+        Ok(Encoded { words, clipped })
+    }
+
+    /// The participants' total weight, if honest ones could have given these totals.
+    pub fn weight_of(&self, totals: &[u64], participants: u64) -> Result<u64, Spoiled> {
+        let (values, weight) = totals.split_at_checked(self.length).ok_or(Spoiled)?;
+        let weight = match (weight, self.max_weight) {
+            ([], None) => participants,
+            ([weight], Some(max))
+                if (participants..=participants.saturating_mul(max.into())).contains(weight) =>
+            {
+                *weight
+            }
+            _ => return Err(Spoiled),
+        };
+        let most = weight.checked_mul(self.steps()).filter(|most| *most > 0).ok_or(Spoiled)?;
+        values.iter().all(|total| *total <= most).then_some(weight).ok_or(Spoiled)
+    }
+
+    pub fn decode(&self, totals: &[u64], participants: u64) -> Result<Totals, Spoiled> {
+        let (weight, values) = (self.weight_of(totals, participants)?, &totals[..self.length]);
+        let zero = (self.steps() / 2 * weight) as f64;
+        let mean = |total: &u64| match self.clip {
+            Some(clip) => (*total as f64 - zero) / zero * clip,
+            None => *total as f64 / weight as f64,
+        };
+        Ok(Totals {
+            weight,
+            mean: values.iter().map(mean).collect(),
+            sum: self.clip.is_none().then(|| values.into()),
+        })
+    }
+
+    pub fn describe(&self, out: Canonical) -> Canonical {
+        (out.number(self.length as u64).number(self.bits.into()))
+            .number(self.clip.map_or(0, f64::to_bits))
+            .number(self.max_weight.unwrap_or(0).into())
+    }
+}
+
+fn round(level: f64, coin: u64) -> u64 {
+    let (whole, uniform) = (level as i64, (coin >> 11) as i64 as f64 / (1u64 << 53) as f64);
+    whole as u64 + u64::from(uniform < level - whole as f64)
+}
+
+/// A client's vector does not fit the task. No variant holds a value or a weight.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum InvalidVector {
+    #[error("the vector has {found} values, and the task's length is {expected}")]
+    Length { found: usize, expected: usize },
+    #[error("value {index} of the vector must be {allowed}")]
+    Element { index: usize, allowed: String },
+    #[error("the weight must be a whole number from 1 to the task's max_weight of {0}")]
+    Weight(u32),
+    #[error("the task has no max_weight, so a vector takes no weight")]
+    NoWeights,
+}
+
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[error("the sum is spoiled: a client or a decryptor sent what no honest one would")]
+pub struct Spoiled;

@@ -1,0 +1,26 @@
+//! Random words in bulk, from AES-256 in counter mode.
+
+use aes::Aes256;
+use ctr::Ctr64LE;
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
+
+pub(crate) struct Keystream(Ctr64LE<Aes256>);
+
+impl Keystream {
+    pub(crate) fn new(key: &[u8; 32]) -> Self {
+        Self(Ctr64LE::new(key.into(), &[0; 16].into()))
+    }
+
+    pub(crate) fn random(rng: &mut impl CryptoRngCore) -> Self {
+        let mut key = Zeroizing::new([0; 32]);
+        rng.fill_bytes(&mut *key);
+        Self::new(&key)
+    }
+
+    pub(crate) fn fill(&mut self, words: &mut [u64]) {
+        self.0.write_keystream(bytemuck::cast_slice_mut(words));
+        words.iter_mut().for_each(|word| *word = u64::from_le(*word));
+    }
+}

@@ -1,0 +1,78 @@
+//! `Z_q[X] / (X^4096 + 1)`
+
+use std::sync::LazyLock;
+
+use tfhe_ntt::prime64::Plan;
+use zeroize::Zeroizing;
+
+use crate::keystream::Keystream;
+
+pub(super) const DEGREE: usize = 4096;
+pub(super) const BITS: usize = 55;
+pub(super) const MASK: u64 = (1 << BITS) - 1;
+/// The largest prime below 2^55 that is 1 modulo twice the degree.
+pub(super) const Q: u64 = (1 << BITS) - 311_295;
+
+static NTT: LazyLock<Plan> =
+    LazyLock::new(|| Plan::try_new(DEGREE, Q).expect("q has the roots of unity"));
+
+pub(super) type Coefficients = [u64; DEGREE];
+
+/// A draw with any word past `q` is thrown away whole. That is one in 2^25, and says nothing of the next.
+pub(super) fn uniform(key: &[u8; 32], out: &mut Coefficients) {
+    let mut stream = Keystream::new(key);
+    loop {
+        stream.fill(out);
+        out.iter_mut().for_each(|word| *word &= MASK);
+        if out.iter().fold(u64::MAX, |all, word| all & word.wrapping_sub(Q)) >> 63 == 1 {
+            return;
+        }
+    }
+}
+
+/// A polynomial that is ready to multiply others.
+pub(super) struct Factor(Zeroizing<Vec<u64>>);
+
+impl Factor {
+    pub(super) fn new(coefficients: &[u64]) -> Self {
+        let mut transformed = Zeroizing::new(coefficients.to_vec());
+        NTT.fwd(&mut transformed);
+        Self(transformed)
+    }
+
+    pub(super) fn multiply(&self, other: &mut Coefficients) {
+        NTT.fwd(other);
+        NTT.mul_assign_normalize(other, &self.0);
+        NTT.inv(other);
+    }
+}
+
+/// Brings a value from `-q..q` into `0..q`, with no branch.
+pub(super) fn lift(value: i64) -> u64 {
+    value.wrapping_add(value >> 63 & Q as i64) as u64
+}
+
+pub(super) fn add(a: u64, b: u64) -> u64 {
+    lift(a.wrapping_add(b).wrapping_sub(Q) as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_product_wraps_round_with_a_minus_sign() {
+        let (mut a, mut b) = ([0; DEGREE], [0; DEGREE]);
+        uniform(&[1; 32], &mut a);
+        uniform(&[2; 32], &mut b);
+        let mut product = b;
+        Factor::new(&a).multiply(&mut product);
+        for k in [0, 1, 2000, DEGREE - 1] {
+            let term = |i: usize| {
+                let term = i128::from(a[i]) * i128::from(b[(DEGREE + k - i) % DEGREE]);
+                if i > k { -term } else { term }
+            };
+            assert_eq!((0..DEGREE).map(term).sum::<i128>().rem_euclid(Q.into()), product[k].into());
+        }
+    }
+}

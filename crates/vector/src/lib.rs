@@ -1,0 +1,10 @@
+//! Sums of vectors that are too long for a group element a value, with no I/O.
+//! `docs/vectors.md` has the scheme and its limits.
+//!
+//! This crate is internal to Heli and has no stable API.
+
+mod encoding;
+mod keystream;
+pub mod lattice;
+
+pub use encoding::{Encoded, Encoding, InvalidVector, MAX_LENGTH, Spoiled, Totals};

@@ -1,0 +1,3 @@
+mod constant_time;
+mod encoding;
+mod sums;

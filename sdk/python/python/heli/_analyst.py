@@ -1,0 +1,109 @@
+import json
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from heli import _native
+from heli._text import StrPath, text_or_file
+from heli.errors import Deferred
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Analyst:
+    """An owner's tasks, rounds and results, as far as the tokens in the CLI's `heli.toml` reach."""
+
+    def __init__(
+        self,
+        config: StrPath,
+        *,
+        population: str | None = None,
+        results_token: str | None = None,
+        collector_key: StrPath | None = None,
+    ) -> None:
+        self._native = _native.Analyst(config, population, results_token, collector_key)
+
+    def create_task(self, task: StrPath | Mapping[str, Any]) -> str:
+        """Takes a task file's path, its text, or the same as a dict. Returns the task's name."""
+        if isinstance(task, Mapping):
+            return self._native.create_task(json.dumps(task, default=_plain), True)
+        return self._native.create_task(text_or_file(task, "\n"), False)
+
+    def tasks(self) -> list[dict[str, Any]]:
+        """Each task's definition, and whether it has `ended`."""
+        return [{**task, "ended": ended} for task, ended in json.loads(self._native.tasks())]
+
+    def end_task(self, task: str) -> None:
+        """Stops its intake for good."""
+        self._native.end_task(task)
+
+    def client_config(self) -> str:
+        """What a `Client` takes. It pins every task that has not ended."""
+        return self._native.client_config()
+
+    def rounds(self, task: str) -> list[dict[str, Any]]:
+        """The status of each round, newest first."""
+        return list(json.loads(self._native.rounds(task)))
+
+    def round(self, task: str, round: str | int) -> dict[str, Any]:
+        """Its `state`, `participants`, how many more are `needed`, and its `last_error`."""
+        return dict(json.loads(self._native.round(task, str(round))))
+
+    def close_round(self, task: str, round: str | int, *, timeout: float | None = 600) -> None:
+        """Closes the round for good, and waits until it is published.
+
+        After `timeout` seconds it raises `Deferred`, and the aggregator keeps trying.
+        """
+        if not self._native.close_round(task, str(round), math.inf if timeout is None else timeout):
+            cause = self.round(task, round)["last_error"] or "it is still closing"
+            raise Deferred(f"round {round} is not published yet: {cause}", "NOT_PUBLISHED")
+
+    def abandon_round(self, task: str, round: str | int) -> None:
+        """Gives up a round that is open or frozen."""
+        self._native.abandon_round(task, str(round))
+
+    def result(self, task: str, round: str | int | None = None) -> dict[str, Any]:
+        """As `heli result --json` has it, with NumPy arrays in `vector`. By default the newest."""
+        return _result(self._native.result(task, None if round is None else str(round)))
+
+    def results(self, task: str, last: int | None = None) -> list[dict[str, Any]]:
+        """Of every published round, or the `last` so many, oldest first."""
+        return [_result(parts) for parts in self._native.results(task, last)]
+
+    def dataframe(self, task: str, last: int | None = None) -> "pd.DataFrame":
+        """The same with a row for each figure, as in `heli result --csv`. It needs pandas."""
+        import pandas as pd
+
+        frames = []
+        for parts in self._native.results(task, last):
+            result = _result(parts)
+            if "vector" not in result:
+                frames.append(pd.DataFrame(json.loads(parts[1])))
+            for field, values in result.pop("vector", {}).items():
+                figures = {"field": field, "label": np.arange(len(values)), "value": values}
+                frames.append(pd.DataFrame({**result, "metric": "vector", **figures}))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
+        """A JWT from the config's trial issuer, whose holder can invent clients."""
+        return self._native.trial_credential(subject, audience, weight)
+
+
+def _plain(value: Any) -> Any:
+    """Task keys are often NumPy's own numbers, such as a `length` from `np.prod`."""
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError(f"a task cannot hold a {type(value).__name__}")
+    return value.tolist()
+
+
+def _result(parts: "_native._Parts") -> dict[str, Any]:
+    text, _, mean, total = parts
+    result = dict(json.loads(text))
+    if mean is not None:
+        result["vector"] = {"mean": np.frombuffer(mean, "<f8")}
+    if total is not None:
+        result["vector"]["sum"] = np.frombuffer(total, "<i8")
+    return result

@@ -1,0 +1,99 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from heli import _native
+from heli._arrays import Arrays, flatten
+from heli._text import StrPath, text_or_file
+from heli.errors import ConfigError, InvalidValues
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What became of the values."""
+
+    is_repeat: bool
+    """The device had reported to the round before, and those earlier values stand."""
+    clipped: int = 0
+    """How many of a vector's values are past the task's `clip`."""
+
+
+class Client:
+    """One device. Threads may share it, and processes that open the same `state` are one device.
+
+    `config` is the output of `heli population client-config`, or its file. Keep the folder `state`
+    out of backups: a device that is put back could report twice in a round, which would reveal
+    the difference. With `state=None` the device lasts only as long as this object.
+    """
+
+    def __init__(self, config: StrPath, state: StrPath | None, *, retry_for: float = 60) -> None:
+        self._native = _native.Client(text_or_file(config, "{"), state, retry_for)
+
+    def register(self, credential: Callable[[str], str]) -> None:
+        """Joins the population, once. `credential` returns a JWT for the audience it is given."""
+        self._native.register(credential)
+
+    def submit(
+        self,
+        task: str,
+        values: Mapping[str, Any] | Arrays,
+        round: str | int | None = None,
+        *,
+        weight: int = 1,
+    ) -> Submission:
+        """Encrypts `values`, and returns once the aggregator has committed them.
+
+        A task with metrics takes a dict by column. One with a `[vector]` takes an array, or a list
+        or dict of arrays, and a `weight` if it has `max_weight`. A scheduled task takes no `round`.
+        """
+        name = None if round is None else str(round)
+        if not self._native.has_task(task):
+            raise ConfigError(f"the client config has no task {task!r}")
+        if self._native.takes_vectors(task):
+            return Submission(
+                *self._native.submit_vector(task, name, flatten(values), _whole(weight))
+            )
+        if weight != 1:
+            raise InvalidValues(
+                "only a vector takes a weight; other tasks read it from credentials"
+            )
+        return Submission(self._native.submit(task, name, _row(values)))
+
+    def flush(self) -> int:
+        """Sends the saved reports that have no verdict, and returns how many still have none."""
+        return self._native.flush()
+
+    def commit(self, task: str, records: Mapping[str, Mapping[str, Any]]) -> None:
+        """Commits once to this device's values for each of the task's `records`."""
+        self._native.commit(task, {name: _row(values) for name, values in records.items()})
+
+    def receipts(self, task: str) -> list[_native.Receipt]:
+        """One for each report that was accepted for an audited task, oldest first."""
+        return self._native.receipts(task)
+
+    def check_counted(self, receipt: _native.Receipt) -> None:
+        """Raises unless the report is in its published round."""
+        self._native.check_counted(receipt)
+
+
+def _whole(weight: float) -> int:
+    """No task allows a weight of 0, so that stands for every unusable one."""
+    return int(weight) if isinstance(weight, Real) and 0 < weight < 2**32 and weight % 1 == 0 else 0
+
+
+def _row(values: Any) -> dict[str, object]:
+    if not hasattr(values, "items"):
+        raise InvalidValues("the task takes a dict of values by column, and not a vector")
+    return {str(column): _cell(column, value) for column, value in values.items()}
+
+
+def _cell(column: str, value: object) -> object:
+    if value is None or isinstance(value, str):
+        return value
+    array = np.asarray(value)
+    if array.ndim > 1 or array.dtype.kind not in "biuf":
+        raise InvalidValues(f"{column!r} must be a bool, number, string, list of numbers or None")
+    return array.tolist()

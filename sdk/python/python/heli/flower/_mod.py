@@ -1,0 +1,70 @@
+import json
+import logging
+from collections.abc import Callable
+
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType, RecordDict
+
+from heli import Client, InvalidValues, ProtocolError
+
+RECORD = "heli"
+"""The config record that takes the round's name out, and brings the arrays' layout back."""
+
+_log = logging.getLogger("heli")
+
+
+class HeliMod:
+    """Submits the arrays of each training reply to `task`, and sends Flower the reply without them.
+
+    `connect` gives the node's registered client. The metric `weighted_by_key` is the weight, and
+    leaves the node as 1. With `None` every node weighs the same, for a task without `max_weight`.
+    Other metrics, and replies to other kinds of message, are not hidden.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        connect: Callable[[Context], Client],
+        *,
+        weighted_by_key: str | None = "num-examples",
+    ) -> None:
+        self._task, self._connect, self._weighted_by_key = task, connect, weighted_by_key
+
+    def __call__(
+        self, message: Message, context: Context, call_next: Callable[[Message, Context], Message]
+    ) -> Message:
+        if message.metadata.message_type.split(".")[0] != MessageType.TRAIN:
+            return call_next(message, context)
+        if RECORD not in message.content.config_records:
+            raise ProtocolError("the server asks for an update in the clear; it must use Heli too")
+        round = str(message.content.config_records[RECORD]["round"])
+        client = self._connect(context)
+        reply = call_next(message, context)
+        if reply.has_error():
+            return reply
+
+        content = reply.content
+        arrays = {
+            (record, key): array.numpy()
+            for record, arrays in content.array_records.items()
+            for key, array in arrays.items()
+        }
+        weight = self._take_weight(content)
+        submission = client.submit(self._task, list(arrays.values()), round, weight=weight)
+        if submission.clipped:
+            _log.warning("%d values of the update were clipped", submission.clipped)
+        for record in list(content.array_records):
+            content[record] = ArrayRecord()
+        layout = [[*place, array.dtype.str, array.shape] for place, array in arrays.items()]
+        content[RECORD] = ConfigRecord({"layout": json.dumps(layout)})
+        return reply
+
+    def _take_weight(self, content: RecordDict) -> int:
+        if self._weighted_by_key is None:
+            return 1
+        # The second is where a NumPyClient's reply has it.
+        for key in [self._weighted_by_key, "num_examples"]:
+            for metrics in content.metric_records.values():
+                if key in metrics:
+                    weight, metrics[key] = metrics[key], 1
+                    return weight  # type: ignore[return-value]  # `submit` checks it.
+        raise InvalidValues(f"the reply has no metric {self._weighted_by_key!r} for its weight")

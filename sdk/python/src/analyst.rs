@@ -1,0 +1,172 @@
+//! What is small crosses to Python as JSON, and vectors as bytes.
+
+use std::fs;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use heli_admin::{Admin, Collector, Profile, round_json};
+use heli_task::{Definition, RoundResult};
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+use serde_json::{Value, json};
+
+use crate::errors::{ConfigError, of_analyst};
+use crate::runtime::Runtime;
+
+#[pyclass(frozen, module = "heli._native")]
+pub(crate) struct Analyst {
+    admin: Admin,
+    runtime: Runtime,
+}
+
+/// A result's JSON, that of its rows, and a vector's mean and sum as little-endian words.
+type Parts<'py> =
+    (String, String, Option<Bound<'py, PyByteArray>>, Option<Bound<'py, PyByteArray>>);
+
+#[pymethods]
+impl Analyst {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        config: PathBuf,
+        population: Option<&str>,
+        results_token: Option<String>,
+        collector_key: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let open = async {
+            let mut profile = Profile::load(&config)
+                .with_context(|| format!("cannot read {}", config.display()))?;
+            profile.population = population.map(str::parse).transpose()?.or(profile.population);
+            profile.aggregator.results_token = results_token.or(profile.aggregator.results_token);
+            let mut admin = Admin::new(profile)?;
+            if let Some(path) = collector_key {
+                let read = || Collector::from_text(&fs::read_to_string(&path)?);
+                admin.collector =
+                    Some(read().with_context(|| format!("cannot read {}", path.display()))?);
+            }
+            anyhow::Ok(admin)
+        };
+        let runtime = Runtime::current()?;
+        let admin =
+            runtime.wait(py, open)?.map_err(|error| ConfigError::new_err(format!("{error:#}")))?;
+        Ok(Self { admin, runtime })
+    }
+
+    /// Returns its name.
+    fn create_task(&self, py: Python<'_>, text: &str, is_json: bool) -> PyResult<String> {
+        let definition = match is_json {
+            true => serde_json::from_str(text)
+                .map_err(|error| ConfigError::new_err(error.to_string()))?,
+            false => Definition::from_toml(text)
+                .map_err(|error| ConfigError::new_err(error.to_string()))?,
+        };
+        self.wait(py, self.admin.create_task(&definition))?;
+        Ok(definition.name().to_string())
+    }
+
+    fn tasks(&self, py: Python<'_>) -> PyResult<String> {
+        let tasks = self.wait(py, self.admin.tasks(None))?;
+        Ok(Value::from_iter(tasks.iter().map(|(task, ended)| json!([task, ended]))).to_string())
+    }
+
+    fn end_task(&self, py: Python<'_>, task: &str) -> PyResult<()> {
+        self.wait(py, async { self.admin.end_task(&task.parse()?).await })
+    }
+
+    fn client_config(&self, py: Python<'_>) -> PyResult<String> {
+        self.wait(py, async {
+            Ok(self.admin.client_config(self.admin.live_tasks().await?).await?.to_json())
+        })
+    }
+
+    fn rounds(&self, py: Python<'_>, task: &str) -> PyResult<String> {
+        let rounds = self.wait(py, async { self.admin.rounds(&task.parse()?).await })?;
+        Ok(Value::from_iter(rounds.iter().map(round_json)).to_string())
+    }
+
+    fn round(&self, py: Python<'_>, task: &str, round: &str) -> PyResult<String> {
+        self.wait(py, async {
+            Ok(round_json(&self.admin.round(&task.parse()?, &round.parse()?).await?).to_string())
+        })
+    }
+
+    /// Returns whether it was published within `timeout`.
+    fn close_round(&self, py: Python<'_>, task: &str, round: &str, timeout: f64) -> PyResult<bool> {
+        let patience = Duration::try_from_secs_f64(timeout.max(0.0)).unwrap_or(Duration::MAX);
+        self.wait(py, async {
+            let (task, round) = (task.parse()?, round.parse()?);
+            self.admin.close_round(&task, &round).await?;
+            let published =
+                tokio::time::timeout(patience, self.admin.await_published(&task, &round, |_| {}))
+                    .await;
+            Ok(published.ok().transpose()?.is_some())
+        })
+    }
+
+    fn abandon_round(&self, py: Python<'_>, task: &str, round: &str) -> PyResult<()> {
+        self.wait(py, async { self.admin.abandon_round(&task.parse()?, &round.parse()?).await })
+    }
+
+    fn result<'py>(
+        &self,
+        py: Python<'py>,
+        task: &str,
+        round: Option<&str>,
+    ) -> PyResult<Parts<'py>> {
+        let result = async {
+            self.admin.result(&task.parse()?, round.map(str::parse).transpose()?.as_ref()).await
+        };
+        Ok(parts(py, self.wait(py, result)?))
+    }
+
+    fn results<'py>(
+        &self,
+        py: Python<'py>,
+        task: &str,
+        last: Option<usize>,
+    ) -> PyResult<Vec<Parts<'py>>> {
+        let results = self.wait(py, async {
+            self.admin.results(&task.parse()?, last.unwrap_or(usize::MAX)).await
+        })?;
+        Ok(results.into_iter().map(|result| parts(py, result)).collect())
+    }
+
+    fn trial_credential(
+        &self,
+        subject: &str,
+        audience: &str,
+        weight: NonZeroU32,
+    ) -> PyResult<String> {
+        let issuer = self.admin.profile.trial_issuer.as_ref();
+        let issuer =
+            issuer.ok_or_else(|| ConfigError::new_err("the config has no [trial_issuer]"))?;
+        Ok(issuer.weighted_credential(subject, audience, weight))
+    }
+}
+
+impl Analyst {
+    fn wait<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl Future<Output = anyhow::Result<T>> + Send,
+    ) -> PyResult<T> {
+        self.runtime.wait(py, work)?.map_err(of_analyst)
+    }
+}
+
+fn parts(py: Python<'_>, mut result: RoundResult) -> Parts<'_> {
+    let vector = result.vector.take();
+    let words = |words: Vec<[u8; 8]>| PyByteArray::new(py, words.as_flattened());
+    let mean = vector
+        .as_ref()
+        .map(|vector| words(vector.mean.iter().map(|mean| mean.to_le_bytes()).collect()));
+    let sum = vector
+        .and_then(|vector| vector.sum)
+        .map(|sum| words(sum.into_iter().map(u64::to_le_bytes).collect()));
+    let rows = Vec::from_iter(result.rows(str::to_owned));
+    let [result, rows] = [serde_json::to_string(&result), serde_json::to_string(&rows)]
+        .map(|json| json.expect("JSON can hold every result"));
+    (result, rows, mean, sum)
+}

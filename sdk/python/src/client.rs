@@ -1,0 +1,165 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heli_api::ClientConfig;
+use heli_sdk::{Error, Submission, Value, Values, Vector};
+use heli_task::Domain;
+use pyo3::buffer::PyBuffer;
+use pyo3::prelude::*;
+use tokio::task::spawn_blocking;
+
+use crate::errors::{ConfigError, of_client};
+use crate::runtime::Runtime;
+
+#[pyclass(frozen, module = "heli._native")]
+pub(crate) struct Client {
+    client: heli_sdk::Client,
+    config: Arc<ClientConfig>,
+    runtime: Runtime,
+}
+
+#[derive(FromPyObject)]
+enum Cell {
+    Bool(bool),
+    Text(String),
+    Number(f64),
+    List(Vec<f64>),
+}
+
+type Row = HashMap<String, Option<Cell>>;
+
+#[pymethods]
+impl Client {
+    #[new]
+    fn new(py: Python<'_>, config: &str, state: Option<PathBuf>, retry_for: f64) -> PyResult<Self> {
+        let patience = Duration::try_from_secs_f64(retry_for);
+        let patience = patience
+            .map_err(|_| ConfigError::new_err("retry_for must be a number of seconds from 0"))?;
+        let runtime = Runtime::current()?;
+        let client =
+            runtime.wait(py, heli_sdk::Client::open(config, state.clone().unwrap_or_default()))?;
+        let client = client.map_err(|error| of_client(py, error))?.retry_for(patience);
+        let config = ClientConfig::from_json(config)
+            .map_err(|error| ConfigError::new_err(error.to_string()))?;
+        Ok(Self {
+            client: if state.is_some() { client } else { client.temporary_device() },
+            config: config.into(),
+            runtime,
+        })
+    }
+
+    fn register(&self, py: Python<'_>, credential: Py<PyAny>) -> PyResult<()> {
+        let credential = Arc::new(credential);
+        // On a thread of its own, so that the callback may itself call Heli.
+        let ask = |audience: String| {
+            let credential = credential.clone();
+            let call = move || {
+                Python::attach(|py| credential.call1(py, (audience,))?.extract::<String>(py))
+            };
+            async { spawn_blocking(call).await.map_err(std::io::Error::from)? }
+        };
+        self.wait(py, self.client.register(ask))
+    }
+
+    fn takes_vectors(&self, task: &str) -> bool {
+        self.config.task(task).is_some_and(|task| task.definition().vector().is_some())
+    }
+
+    fn has_task(&self, task: &str) -> bool {
+        self.config.task(task).is_some()
+    }
+
+    /// Returns whether it is a repeat.
+    fn submit(&self, py: Python<'_>, task: &str, round: Option<&str>, row: Row) -> PyResult<bool> {
+        let values = self.values(task, row);
+        let submission = match round {
+            Some(round) => self.wait(py, self.client.submit(task, round, &values)),
+            None => self.wait(py, self.client.submit_scheduled(task, &values)),
+        };
+        Ok(submission? == Submission::Repeat)
+    }
+
+    /// Also returns how many values were clipped.
+    fn submit_vector(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        round: Option<&str>,
+        values: PyBuffer<f64>,
+        weight: u32,
+    ) -> PyResult<(bool, usize)> {
+        let vector = Vector::new(values.to_vec(py)?).weighted(weight);
+        let outcome = match round {
+            Some(round) => self.wait(py, self.client.submit_vector(task, round, vector)),
+            None => self.wait(py, self.client.submit_vector_scheduled(task, vector)),
+        }?;
+        Ok((outcome.submission == Submission::Repeat, outcome.clipped))
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<usize> {
+        self.wait(py, self.client.flush())
+    }
+
+    fn commit(&self, py: Python<'_>, task: &str, records: HashMap<String, Row>) -> PyResult<()> {
+        let records =
+            Vec::from_iter(records.into_iter().map(|(name, row)| (name, self.values(task, row))));
+        self.wait(py, self.client.commit(task, records))
+    }
+
+    fn receipts(&self, py: Python<'_>, task: &str) -> PyResult<Vec<Receipt>> {
+        Ok(self.wait(py, self.client.receipts(task))?.into_iter().map(Receipt).collect())
+    }
+
+    fn check_counted(&self, py: Python<'_>, receipt: &Receipt) -> PyResult<()> {
+        self.wait(py, self.client.check_counted(&receipt.0))
+    }
+}
+
+impl Client {
+    fn wait<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl Future<Output = Result<T, Error>> + Send,
+    ) -> PyResult<T> {
+        self.runtime.wait(py, work)?.map_err(|error| of_client(py, error))
+    }
+
+    /// Python's data often has 0 and 1 for a flag, and NaN for what is missing.
+    fn values(&self, task: &str, row: Row) -> Values {
+        let columns =
+            self.config.task(task).into_iter().flat_map(|task| task.definition().columns());
+        let flags = Vec::from_iter(
+            columns.filter(|column| column.domain == Domain::Flag).map(|column| &column.name),
+        );
+        let value = |name: &String, cell| match cell {
+            Cell::Bool(flag) => Value::from(flag),
+            Cell::Text(text) => text.into(),
+            Cell::Number(number) if number.is_nan() => None::<f64>.into(),
+            Cell::Number(number @ (0.0 | 1.0)) if flags.contains(&name) => (number == 1.0).into(),
+            Cell::Number(number) => number.into(),
+            Cell::List(numbers) => numbers.into(),
+        };
+        row.into_iter()
+            .map(|(name, cell)| (name.clone(), cell.map(|cell| value(&name, cell))))
+            .collect()
+    }
+}
+
+/// The aggregator's signed word that it has accepted one report.
+#[pyclass(frozen, module = "heli")]
+pub(crate) struct Receipt(heli_sdk::Receipt);
+
+#[pymethods]
+impl Receipt {
+    /// The name of the report's round.
+    #[getter]
+    fn round(&self) -> &str {
+        self.0.round()
+    }
+
+    fn __bytes__(&self) -> Vec<u8> {
+        self.0.to_bytes()
+    }
+}

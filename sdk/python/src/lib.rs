@@ -1,0 +1,17 @@
+//! `heli._native`, which the package in `python/heli` wraps. `_native.pyi` has its types.
+
+mod analyst;
+mod client;
+mod cluster;
+mod errors;
+mod runtime;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use crate::analyst::Analyst;
+    #[pymodule_export]
+    use crate::client::{Client, Receipt};
+    #[pymodule_export]
+    use crate::cluster::{Cluster, serve};
+}

@@ -1,0 +1,113 @@
+import re
+
+import digits
+import numpy as np
+import pytest
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.client import NumPyClient
+from flwr.clientapp import ClientApp
+from flwr.common import ndarrays_to_parameters
+from flwr.server import LegacyContext, ServerConfig
+from flwr.server import strategy as legacy
+from flwr.server.workflow import DefaultWorkflow
+from flwr.serverapp.strategy import FedAvg
+from local_grid import LocalGrid, context
+
+import heli
+from heli.flower import HeliMod, HeliStrategy, HeliWorkflow
+
+MODEL = [np.zeros((2, 2), np.float32), np.array(0)]
+VECTOR = {"length": 5, "clip": 100, "bits": 24, "max_weight": 10}
+
+
+class Watched(LocalGrid):
+    """Keeps what Flower's server gets to see."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.replies = []
+
+    def reply(self, message):
+        self.replies.append(super().reply(message))
+        return self.replies[-1]
+
+
+def mod(cluster, task):
+    return HeliMod(task, lambda context: cluster.client(context.node_config["partition-id"]))
+
+
+def app(mods, dropouts=()):
+    """Node n adds 3 * n to the model, and weighs n + 1."""
+    app = ClientApp(mods=mods)
+
+    @app.train()
+    def train(message, context):
+        node = context.node_config["partition-id"]
+        if (node, message.content["config"]["server-round"]) in dropouts:
+            raise ConnectionError
+        arrays = [np.asarray(a + 3 * node) for a in message.content["arrays"].to_numpy_ndarrays()]
+        metrics = MetricRecord({"num-examples": node + 1, "loss": node})
+        reply = RecordDict({"arrays": ArrayRecord(arrays), "metrics": metrics})
+        return Message(reply, reply_to=message)
+
+    return app
+
+
+def run(strategy, grid, rounds=1):
+    result = strategy.start(grid, ArrayRecord(MODEL), rounds, train_config=ConfigRecord())
+    return result.arrays.to_numpy_ndarrays()
+
+
+def test_the_example_ends_within_a_point_of_plain_fedavg(capsys):
+    digits.main()
+    printed = capsys.readouterr().out
+    plain, private = map(float, re.findall(r"([\d.]+)%", printed))
+    assert plain > 90
+    assert abs(plain - private) <= 1
+    assert "Rounds: 20, with 16 of 20 nodes" in printed
+
+
+def test_flower_sees_no_update_or_weight_and_a_small_round_changes_nothing(cluster, new_task):
+    task = new_task(vector=VECTOR)
+    grid = Watched(app([mod(cluster, task)], [(0, 2), (1, 2), (0, 3), (1, 3), (2, 3)]), 3)
+    matrix, count = run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 4)
+    np.testing.assert_allclose(matrix, np.full((2, 2), 8), atol=1e-4)
+    assert (matrix.shape, round(float(count))) == ((2, 2), 8)
+
+    for reply in filter(Message.has_content, grid.replies):
+        assert (len(reply.content["arrays"]), reply.content["metrics"]["num-examples"]) == (0, 1)
+    states = [round["state"] for round in cluster.analyst.rounds(task)]
+    assert states == ["published", "abandoned", "published"]
+
+
+def test_neither_side_falls_back_to_the_clear(cluster, new_task):
+    task = new_task(vector=VECTOR)
+    grid = Watched(app([mod(cluster, task)]), 2)
+    assert run(FedAvg(fraction_evaluate=0), grid) == []
+    assert ["in the clear" in reply.error.reason for reply in grid.replies] == [True, True]
+
+    with pytest.raises(heli.ProtocolError, match="needs HeliMod"):
+        run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), Watched(app([]), 2))
+
+
+def test_the_workflow_stands_in_for_secaggplus(cluster, new_task):
+    class Node(NumPyClient):
+        def __init__(self, node):
+            self.node = node
+
+        def fit(self, parameters, config):
+            if self.node == 3:
+                raise ConnectionError
+            return [parameters[0] + 3 * self.node], self.node + 1, {}
+
+    task = new_task(vector=VECTOR)
+    client_app = ClientApp(
+        lambda context: Node(context.node_config["partition-id"]).to_client(),
+        mods=[mod(cluster, task)],
+    )
+    start = ndarrays_to_parameters([np.zeros(5)])
+    strategy = legacy.FedAvg(fraction_evaluate=0, initial_parameters=start)
+    server = LegacyContext(context(1), ServerConfig(num_rounds=2), strategy)
+    DefaultWorkflow(HeliWorkflow(cluster.analyst, task))(LocalGrid(client_app, 4), server)
+    (model,) = server.state.array_records["parameters"].values()
+    np.testing.assert_allclose(model.numpy(), 8, atol=1e-4)

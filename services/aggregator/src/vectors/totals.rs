@@ -1,0 +1,54 @@
+//! `VectorResultService`: a published round's totals, in pages.
+
+use heli_api::name;
+use heli_api::proto::vector_result_service_server::VectorResultService;
+use heli_api::proto::{GetVectorTotalsRequest, GetVectorTotalsResponse, Scope};
+use heli_service::Error;
+use prost::Message;
+use sqlx::PgConnection;
+use tonic::{Request, Response, Status};
+
+use crate::owner::Owner;
+use crate::results;
+
+/// A total takes at most 7 bytes, so a page stays under gRPC's usual limit.
+const TOTALS_PER_PAGE: usize = 1 << 18;
+
+pub(super) async fn store(db: &mut PgConnection, round: i64, totals: &[u64]) -> sqlx::Result<()> {
+    for (page, totals) in (0i32..).zip(totals.chunks(TOTALS_PER_PAGE)) {
+        let totals = GetVectorTotalsResponse { totals: totals.into() }.encode_to_vec();
+        sqlx::query("INSERT INTO vector_totals VALUES ($1, $2, $3)")
+            .bind(round)
+            .bind(page)
+            .bind(totals)
+            .execute(&mut *db)
+            .await?;
+    }
+    Ok(())
+}
+
+#[tonic::async_trait]
+impl VectorResultService for Owner {
+    async fn get_vector_totals(
+        &self,
+        request: Request<GetVectorTotalsRequest>,
+    ) -> Result<Response<GetVectorTotalsResponse>, Status> {
+        let GetVectorTotalsRequest { population, task, round, page } = request.get_ref();
+        let (task, round) =
+            (self.task(&request, Scope::Results, population, task).await?, name("round", round)?);
+        let select = sqlx::query_scalar(
+            "SELECT coalesce(v.totals, '') FROM rounds r LEFT JOIN vector_totals v ON v.round = r.id AND page = $3
+             WHERE task = $1 AND name = $2 AND state = 'published'",
+        );
+        let select = select.bind(task.row).bind(round.as_str()).bind(i64::from(*page));
+        let Some::<Vec<u8>>(totals) =
+            select.fetch_optional(&self.node.pool).await.map_err(Error::from)?
+        else {
+            return Err(results::no_result(&self.node.pool, &task, Some(round))
+                .await
+                .map_err(Error::from)?
+                .into());
+        };
+        Ok(Response::new(Message::decode(&*totals).map_err(Error::corrupt("vector"))?))
+    }
+}
