@@ -33,6 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     ];
     tonic_prost_build::configure()
         .skip_debug(secret.map(|message| format!(".heli.v1.{message}")))
+        .bytes(".heli.v1.UploadVectorRequest")
         .compile_fds(descriptors)?;
     Ok(())
 }

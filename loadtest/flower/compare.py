@@ -4,15 +4,20 @@ It prints CPU times, and fails if a target is missed. Linux only.
 """
 
 import argparse
+import json
 import logging
 import os
+import socket
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -28,6 +33,7 @@ from local_grid import LocalGrid, context
 from numpy.typing import NDArray
 
 import heli
+from heli.flower import HeliMod, HeliWorkflow
 
 LENGTH, CLIENTS, NEIGHBOURS = 1_000_000, 100, 20
 SURVIVORS = [client for client in range(CLIENTS) if client % 10 >= 3]
@@ -85,16 +91,13 @@ class KeepMean(FedAvg):
         return None, {}
 
 
-def secaggplus() -> tuple[float, float]:
-    """The seconds of a client, and of the server."""
+def through_flower(mod: Any, workflow: Any) -> tuple[float, float]:
+    """The seconds of a client, and of Flower's server, in one round."""
     app = ClientApp(
-        lambda context: Node(int(context.node_config["partition-id"])).to_client(),
-        mods=[secaggplus_mod],
+        lambda context: Node(int(context.node_config["partition-id"])).to_client(), mods=[mod]
     )
     start_model = ndarrays_to_parameters([np.zeros(1)])
     grid, strategy = TimedGrid(app), KeepMean(fraction_evaluate=0, initial_parameters=start_model)
-    # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
-    workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
     start = time.process_time()
     DefaultWorkflow(workflow)(grid, LegacyContext(context(1), ServerConfig(1), strategy))
     server = time.process_time() - start - sum(grid.seconds.values())
@@ -118,67 +121,119 @@ def peak_megabytes(process: int) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
 
 
-def lattice(roster: int, clients: list[int], at_once: int) -> dict[str, float]:
-    """One round of real services, through the SDK, with the devices' state on disk."""
-    vector = {"length": LENGTH, "clip": 8.0, "bits": 22, "max_weight": WEIGHT}
-    privacy = {"min_participants": 2, "max_dropout": 0.5}
-    with heli.local_cluster() as cluster, ThreadPoolExecutor(at_once) as pool:
-        task = {"name": "model", "schedule": "manual", "max_clients": roster}
-        cluster.analyst.create_task({**task, "privacy": privacy, "vector": vector})
-        devices = list(pool.map(cluster.client, range(roster)))
-        servers = cluster._running.process_ids
+def upload_bytes() -> int:
+    """All that one client sends for a round, with TLS and HTTP/2, as a proxy counts it."""
+    with population(2) as (cluster, _devices), socket.create_server(("127.0.0.1", 0)) as proxy:
+        config = json.loads(cluster.analyst.client_config())
+        with TemporaryDirectory() as state, ThreadPoolExecutor(3) as pool:
+            register = partial(cluster.analyst.trial_credential, "counted")
+            heli.Client(json.dumps(config), state).register(register)
+            port = int(config["aggregator"]["url"].rpartition(":")[2])
+            config["aggregator"]["url"] = f"https://127.0.0.1:{proxy.getsockname()[1]}"
+            client = heli.Client(json.dumps(config), state)
+            sent = pool.submit(client.submit, "model", update(0), "r", weight=WEIGHT)
+            with proxy.accept()[0] as near, socket.create_connection(("127.0.0.1", port)) as far:
+                up, _ = pool.submit(forward, near, far), pool.submit(forward, far, near)
+                sent.result()
+                near.shutdown(socket.SHUT_RDWR)
+                far.shutdown(socket.SHUT_RDWR)
+                return up.result()
+
+
+def forward(source: socket.socket, sink: socket.socket) -> int:
+    total = 0
+    while received := source.recv(1 << 16):
+        sink.sendall(received)
+        total += len(received)
+    return total
+
+
+@contextmanager
+def population(roster: int) -> Iterator[tuple[heli.LocalCluster, list[heli.Client]]]:
+    """Real services, and registered devices with their state on disk."""
+    task = {
+        "name": "model",
+        "schedule": "manual",
+        "max_clients": roster,
+        "privacy": {"min_participants": 2, "max_dropout": 0.5},
+        "vector": {"length": LENGTH, "clip": 8.0, "bits": 22, "max_weight": WEIGHT},
+    }
+    with heli.local_cluster() as cluster, ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
+        cluster.analyst.create_task(task)
+        yield cluster, list(pool.map(cluster.client, range(roster)))
+
+
+def servers_seconds(cluster: heli.LocalCluster) -> NDArray[np.float64]:
+    """Of the aggregator, the decryptor and PostgreSQL."""
+    return np.array([cpu_seconds(process) for process in cluster._running.process_ids])
+
+
+def in_parallel(roster: int, clients: list[int]) -> dict[str, float]:
+    with population(roster) as (cluster, devices), ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
 
         def submit(client: int) -> None:
             devices[client].submit("model", update(client), "r", weight=WEIGHT)
 
-        before, start, wall = list(map(cpu_seconds, servers)), time.process_time(), time.monotonic()
+        before, wall = servers_seconds(cluster), time.monotonic()
         list(pool.map(submit, clients))
-        client_seconds = (time.process_time() - start) / len(clients)
-        cluster.analyst.close_round("model", "r")
         start = time.process_time()
+        cluster.analyst.close_round("model", "r")
         mean = cluster.analyst.result("model", "r")["vector"]["mean"]
-        reading = time.process_time() - start
-        aggregator, decryptor, postgres = np.subtract(list(map(cpu_seconds, servers)), before)
+        reader = time.process_time() - start
+        aggregator, decryptor, postgres = servers_seconds(cluster) - before
         check(mean, clients)
         return {
-            "client": client_seconds,
-            "servers": aggregator + decryptor + postgres + reading,
+            "servers": aggregator + decryptor + postgres + reader,
             "aggregator": aggregator,
             "decryptor": decryptor,
             "postgres": postgres,
-            "megabytes": peak_megabytes(servers[0]),
             "wall": time.monotonic() - wall,
+            "aggregator's MB": peak_megabytes(cluster._running.process_ids[0]),
         }
 
 
-def row(name: str, heli: float, beside: float, unit: str, most: float | None) -> bool:
-    is_met = most is None or heli / beside <= most
+def in_turn() -> tuple[float, float]:
+    """Like `through_flower`, with Heli's services added to the server."""
+    with population(CLIENTS) as (cluster, devices):
+        mod = HeliMod("model", lambda node: devices[int(node.node_config["partition-id"])])
+        before = servers_seconds(cluster)
+        client, server = through_flower(mod, HeliWorkflow(cluster.analyst, "model"))
+        return client, server + (servers_seconds(cluster) - before).sum()
+
+
+def row(name: str, own: float, beside: float, most: float | None) -> bool:
+    is_met = most is None or own / beside <= most
     target = "" if most is None else f"{'' if is_met else 'missed '}{most}"
-    print(
-        f"| {name} | {heli:,.0f} {unit} | {beside:,.0f} {unit} | {heli / beside:.3f} | {target} |"
-    )
+    print(f"| {name} | {own:.3f} s | {beside:.3f} s | {own / beside:.3f} | {target} |")
     return is_met
 
 
+def describe(cost: dict[str, float]) -> str:
+    return ", ".join(f"{name} {figure:.3f}" for name, figure in cost.items())
+
+
 def compare() -> bool:
-    together = lattice(CLIENTS, SURVIVORS, UPLOADS_AT_ONCE)
-    client, server = secaggplus()
-    alone = lattice(CLIENTS, SURVIVORS, 1)
+    together = in_parallel(CLIENTS, SURVIVORS)
+    # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
+    workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
+    client, server = through_flower(secaggplus_mod, workflow)
+    own_client, own_servers = in_turn()
     print("| Measure | Heli | SecAgg+ | Ratio | Target |\n| --- | ---: | ---: | ---: | ---: |")
     verdicts = [
-        row("Client", 1e3 * together["client"], 1e3 * client, "ms", 0.2),
-        row("Servers", 1e3 * together["servers"], 1e3 * server, "ms", 0.2),
-        row("Servers, with one upload at a time", 1e3 * alone["servers"], 1e3 * server, "ms", None),
+        row("Client", own_client, client, 0.2),
+        row(f"Servers, with {UPLOADS_AT_ONCE} uploads at once", together["servers"], server, 0.2),
+        row("Servers, with one upload at a time", own_servers, server, None),
     ]
-    parts = (f"{part} {together[part]:.2f} s" for part in ["aggregator", "decryptor", "postgres"])
-    print("\nOf the servers' time:", ", ".join(parts))
-    return all(verdicts)
+    print(f"\nWith {UPLOADS_AT_ONCE} at once:", describe(together))
+    upload = upload_bytes() / LENGTH
+    print(f"An upload is {upload:.3f} bytes a value, and the target is 7")
+    return all(verdicts) and upload <= 7
 
 
 def thousand() -> bool:
-    cost = lattice(1000, list(range(1000)), UPLOADS_AT_ONCE)
-    print("1,000 clients:", ", ".join(f"{name} {figure:.2f}" for name, figure in cost.items()))
-    return cost["megabytes"] < 1000
+    cost = in_parallel(1000, list(range(1000)))
+    print("1,000 clients:", describe(cost))
+    return cost["aggregator's MB"] < 1000
 
 
 if __name__ == "__main__":

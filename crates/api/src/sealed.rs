@@ -7,8 +7,7 @@
 
 use std::fmt;
 
-use aes_gcm::aead::{Aead, Payload};
-use aes_gcm::{Aes256Gcm, KeyInit};
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use heli_crypto::{Digest, Slot};
 use heli_task::{Name, Task};
 use rand_core::CryptoRngCore;
@@ -35,12 +34,26 @@ impl Header {
     }
 
     pub fn seal(&self, key: &ReportKey, body: &[u8], rng: &mut impl CryptoRngCore) -> Vec<u8> {
-        let mut nonce = [0; NONCE_BYTES];
+        let mut sealed = Vec::with_capacity(self.framing_len() + body.len());
+        self.seal_onto(&mut sealed, key, &[body], rng);
+        sealed
+    }
+
+    /// The body is `parts`, one after another.
+    pub(crate) fn seal_onto(
+        &self,
+        out: &mut Vec<u8>,
+        key: &ReportKey,
+        parts: &[&[u8]],
+        rng: &mut impl CryptoRngCore,
+    ) {
+        let (header, mut nonce) = (self.encode(), [0; NONCE_BYTES]);
         rng.fill_bytes(&mut nonce);
-        let header = self.encode();
-        let sealed = (key.cipher().encrypt(&nonce.into(), Payload { msg: body, aad: &header }))
-            .expect("a report is far below AES-GCM's limit");
-        [&header, &nonce[..], &sealed].concat()
+        let start = out.len() + header.len() + NONCE_BYTES;
+        [&header[..], &nonce].iter().chain(parts).for_each(|part| out.extend_from_slice(part));
+        let (nonce, body) = (Nonce::assume_unique_for_key(nonce), &mut out[start..]);
+        let tag = key.cipher().seal_in_place_separate_tag(nonce, Aad::from(header), body);
+        out.extend(tag.expect("a report is far below AES-GCM's limit").as_ref());
     }
 
     /// The exact size of a sealed report with this header.
@@ -113,10 +126,13 @@ impl<'a> SealedReport<'a> {
     }
 
     pub(crate) fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
-        let payload = Payload { msg: self.sealed, aad: self.encoded_header };
-        key.cipher().decrypt(self.nonce.into(), payload).map_err(|_| {
-            Refusal::new(Reason::InvalidSeal, "the report is not sealed with its slot's key")
-        })
+        let (nonce, mut body) = (Nonce::assume_unique_for_key(*self.nonce), self.sealed.to_vec());
+        let opened = key.cipher().open_in_place(nonce, Aad::from(self.encoded_header), &mut body);
+        let forged =
+            |_| Refusal::new(Reason::InvalidSeal, "the report is not sealed with its slot's key");
+        let length = opened.map_err(forged)?.len();
+        body.truncate(length);
+        Ok(body)
     }
 }
 
@@ -125,8 +141,8 @@ impl<'a> SealedReport<'a> {
 pub struct ReportKey(pub Zeroizing<[u8; 32]>);
 
 impl ReportKey {
-    fn cipher(&self) -> Aes256Gcm {
-        Aes256Gcm::new((&*self.0).into())
+    fn cipher(&self) -> LessSafeKey {
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*self.0).expect("a key of 32 bytes"))
     }
 }
 

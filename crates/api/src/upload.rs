@@ -14,22 +14,23 @@ pub type UploadId = [u8; 16];
 const PREFIX_BYTES: usize = size_of::<UploadId>() + size_of::<u32>();
 
 impl Header {
-    /// The sealed chunks, one after another.
+    /// Gives the sealed chunks, one after another.
     pub fn seal_upload(
         &self,
         key: &ReportKey,
         chunks: impl Iterator<Item = Vec<u8>>,
         rng: &mut impl CryptoRngCore,
-    ) -> Vec<u8> {
+    ) -> (UploadId, Vec<u8>) {
         let (mut id, mut upload) = (UploadId::default(), Vec::new());
         rng.fill_bytes(&mut id);
         let count = chunks.size_hint().0;
         for (index, chunk) in (0u32..).zip(chunks) {
-            let sealed = self.seal(key, &[&id[..], &index.to_le_bytes(), &chunk].concat(), rng);
-            upload.reserve(if index == 0 { count * sealed.len() } else { 0 });
-            upload.extend(sealed);
+            if index == 0 {
+                upload.reserve(count * (self.framing_len() + PREFIX_BYTES + chunk.len()));
+            }
+            self.seal_onto(&mut upload, key, &[&id, &index.to_le_bytes(), &chunk], rng);
         }
-        upload
+        (id, upload)
     }
 
     /// The size of every sealed chunk but the last, which may be shorter.

@@ -43,5 +43,5 @@ pub use rows::ResultRow;
 pub use scale::Change;
 pub use schedule::{NotAPeriod, Schedule, Span, Time, Window};
 pub use task::Task;
-pub use values::{Value, Values, Vector};
+pub use values::{Value, Values, Vector, vector_parts};
 pub use vector::{VectorPlan, VectorResult};

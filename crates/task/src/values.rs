@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use heli_vector::Floats;
 use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
 /// One client's private values for one round, by column name.
@@ -35,14 +36,20 @@ impl<C: Into<String>, V: Into<Value>> FromIterator<(C, V)> for Values {
 /// One client's private vector for one round of a task with a `[vector]`.
 #[derive(Clone, PartialEq, Zeroize, ZeroizeOnDrop)]
 pub struct Vector {
-    values: Vec<f64>,
+    values: Precision,
     weight: u32,
 }
 
+#[derive(Clone, PartialEq, Zeroize)]
+enum Precision {
+    Single(Vec<f32>),
+    Double(Vec<f64>),
+}
+
 impl Vector {
-    /// With a weight of 1.
+    /// With a weight of 1. `from` takes a `Vec<f32>` without widening it.
     pub fn new(values: impl IntoIterator<Item = impl Into<f64>>) -> Self {
-        Self { values: values.into_iter().map(Into::into).collect(), weight: 1 }
+        Self { values: Precision::Double(values.into_iter().map(Into::into).collect()), weight: 1 }
     }
 
     /// Counts it so many times in the mean, for a task with `max_weight`. The weight stays hidden too.
@@ -51,15 +58,19 @@ impl Vector {
         self.weight = weight;
         self
     }
+}
 
-    /// Its values.
-    pub fn values(&self) -> &[f64] {
-        &self.values
+impl From<Vec<f32>> for Vector {
+    fn from(values: Vec<f32>) -> Self {
+        Self { values: Precision::Single(values), weight: 1 }
     }
+}
 
-    /// Its weight.
-    pub fn weight(&self) -> u32 {
-        self.weight
+/// Its values and its weight. A free function, because the SDKs export [`Vector`] and not [`Floats`].
+pub fn vector_parts(vector: &Vector) -> (Floats<'_>, u32) {
+    match &vector.values {
+        Precision::Single(values) => (Floats::Single(values), vector.weight),
+        Precision::Double(values) => (Floats::Double(values), vector.weight),
     }
 }
 

@@ -1,18 +1,15 @@
 //! A client's numbers as words that add, and their totals as a mean.
 
-use std::iter;
-
 use heli_crypto::Canonical;
 use rand_core::CryptoRngCore;
 use thiserror::Error;
-use zeroize::Zeroizing;
 
 use crate::keystream::Keystream;
+use crate::words::{Encoded, Floats, WHOLE_FROM};
 
 /// An upload of this many values is 115 MB.
 pub const MAX_LENGTH: usize = 1 << 24;
 const MAX_BITS: u32 = 32;
-const ROUNDED_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Encoding {
@@ -21,13 +18,6 @@ pub struct Encoding {
     /// Without it, values are whole numbers and their sums exact.
     clip: Option<f64>,
     max_weight: Option<u32>,
-}
-
-/// One client's words: its values times its weight, and then that weight if the task has weights.
-pub struct Encoded {
-    pub words: Zeroizing<Vec<u64>>,
-    /// How many values were past the `clip`.
-    pub clipped: usize,
 }
 
 /// What a round's words add up to.
@@ -59,6 +49,9 @@ impl Encoding {
         }
         if max_weight == Some(0) {
             return Err("max_weight must be at least 1".into());
+        }
+        if f64::from(max_weight.unwrap_or(1)) * (1u64 << bits) as f64 > WHOLE_FROM {
+            return Err("a value times its weight would overflow; lower bits or max_weight".into());
         }
         Ok(Self { length, bits, clip, max_weight })
     }
@@ -98,54 +91,54 @@ impl Encoding {
     }
 
     /// Returns how many values would be clipped.
-    pub fn check(&self, values: &[f64], weight: u32) -> Result<usize, InvalidVector> {
+    pub fn check(&self, values: Floats, weight: u32) -> Result<usize, InvalidVector> {
+        match values {
+            Floats::Single(values) => {
+                self.check_each(values.iter().copied().map(f64::from), weight)
+            }
+            Floats::Double(values) => self.check_each(values.iter().copied(), weight),
+        }
+    }
+
+    fn check_each(
+        &self,
+        mut values: impl ExactSizeIterator<Item = f64> + Clone,
+        weight: u32,
+    ) -> Result<usize, InvalidVector> {
         if values.len() != self.length {
             return Err(InvalidVector::Length { found: values.len(), expected: self.length });
         }
         if !(1..=self.max_weight.unwrap_or(1)).contains(&weight) {
             return Err(self.max_weight.map_or(InvalidVector::NoWeights, InvalidVector::Weight));
         }
-        let steps = self.steps() as f64;
+        let (steps, clip) = (self.steps() as f64, self.clip.unwrap_or(f64::MAX));
+        let clipped = values.len() - values.clone().filter(|value| value.abs() <= clip).count();
         let wrong = match self.clip {
-            Some(_) => values.iter().position(|value| !value.is_finite()),
+            Some(_) if clipped == 0 => None,
+            Some(_) => values.position(|value| !value.is_finite()),
             None => values
-                .iter()
-                .position(|value| !(0.0..=steps).contains(value) || *value as i64 as f64 != *value),
+                .position(|value| !(0.0..=steps).contains(&value) || value as i64 as f64 != value),
         };
-        match wrong {
-            Some(index) => Err(InvalidVector::Element { index, allowed: self.allowed() }),
-            None => Ok(self
-                .clip
-                .map_or(0, |clip| values.iter().filter(|value| value.abs() > clip).count())),
-        }
+        wrong.map_or(Ok(clipped), |index| {
+            Err(InvalidVector::Element { index, allowed: self.allowed() })
+        })
     }
 
-    /// Rounds up with a probability equal to the fraction, so that a mean has no bias.
-    pub fn encode(
+    pub fn encode<'a>(
         &self,
-        values: &[f64],
+        values: Floats<'a>,
         weight: u32,
         rng: &mut impl CryptoRngCore,
-    ) -> Result<Encoded, InvalidVector> {
-        let clipped = self.check(values, weight)?;
-        let mut words = Zeroizing::new(Vec::with_capacity(self.word_count()));
-        match self.clip {
-            None => words.extend(values.iter().map(|value| *value as u64 * u64::from(weight))),
-            Some(clip) => {
-                let zero = (self.steps() / 2 * u64::from(weight)) as f64;
-                let (mut stream, mut coins) =
-                    (Keystream::random(rng), Zeroizing::new([0; ROUNDED_AT_ONCE]));
-                for values in values.chunks(ROUNDED_AT_ONCE) {
-                    stream.fill(&mut coins[..values.len()]);
-                    let level = |value: &f64| (value.clamp(-clip, clip) / clip + 1.0) * zero;
-                    words.extend(
-                        iter::zip(values, &*coins).map(|(value, coin)| round(level(value), *coin)),
-                    );
-                }
-            }
-        }
-        words.extend(self.max_weight.map(|_| u64::from(weight)));
-        Ok(Encoded { words, clipped })
+    ) -> Result<Encoded<'a>, InvalidVector> {
+        let (clipped, coins) = (self.check(values, weight)?, Keystream::random(rng));
+        Ok(Encoded {
+            clipped,
+            values,
+            weight: weight.into(),
+            clip: self.clip,
+            steps: self.steps(),
+            coins,
+        })
     }
 
     /// The participants' total weight, if honest ones could have given these totals.
@@ -183,11 +176,6 @@ impl Encoding {
             .number(self.clip.map_or(0, f64::to_bits))
             .number(self.max_weight.unwrap_or(0).into())
     }
-}
-
-fn round(level: f64, coin: u64) -> u64 {
-    let (whole, uniform) = (level as i64, (coin >> 11) as i64 as f64 / (1u64 << 53) as f64);
-    whole as u64 + u64::from(uniform < level - whole as f64)
 }
 
 /// A client's vector does not fit the task. No variant holds a value or a weight.

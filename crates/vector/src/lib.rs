@@ -6,5 +6,7 @@
 mod encoding;
 mod keystream;
 pub mod lattice;
+mod words;
 
-pub use encoding::{Encoded, Encoding, InvalidVector, MAX_LENGTH, Spoiled, Totals};
+pub use encoding::{Encoding, InvalidVector, MAX_LENGTH, Spoiled, Totals};
+pub use words::{Encoded, Floats, Words};

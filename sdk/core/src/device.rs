@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
-use heli_api::{ClientConfig, Header, Reason, Refusal, ReportKey};
+use heli_api::{ClientConfig, Header, Reason, Refusal, ReportKey, UploadId};
 use heli_crypto::{Digest, Key, Slot};
 use heli_task::{Name, Schedule, Task, Values};
 use heli_vector::lattice::Seed;
@@ -73,7 +73,7 @@ impl Device {
         }
     }
 
-    /// The sealed reports and uploads that still have to be sent.
+    /// The sealed reports that still have to be sent.
     pub fn pending(&self) -> impl Iterator<Item = (&ReportId, &[u8])> {
         self.log.iter().filter_map(|(id, delivery)| match delivery {
             Delivery::Pending(sealed) => Some((id, sealed.as_slice())),
@@ -92,7 +92,7 @@ impl Device {
             Err(refusal) => is_final(refusal.reason).then_some(Delivery::Refused(refusal.reason)),
         };
         let is_settled = settled.is_some();
-        if let (Some(delivery @ Delivery::Pending(_)), Some(settled)) =
+        if let (Some(delivery @ (Delivery::Pending(_) | Delivery::Uploading(_))), Some(settled)) =
             (self.log.get_mut(id), settled)
         {
             *delivery = settled;
@@ -105,8 +105,10 @@ impl Device {
     pub(crate) fn forget_enrolment(&mut self) -> Error {
         (self.keys, self.seeds) = (None, Vec::new());
         self.records.values_mut().for_each(|records| records.is_logged = false);
-        for delivery in
-            self.log.values_mut().filter(|delivery| matches!(delivery, Delivery::Pending(_)))
+        for delivery in self
+            .log
+            .values_mut()
+            .filter(|delivery| matches!(delivery, Delivery::Pending(_) | Delivery::Uploading(_)))
         {
             *delivery = Delivery::Refused(Reason::NotEnrolled);
         }
@@ -173,6 +175,8 @@ pub struct ReportId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Delivery {
     Pending(Vec<u8>),
+    /// A vector, whose bytes the wrapper keeps.
+    Uploading(UploadId),
     Accepted,
     Refused(Reason),
 }

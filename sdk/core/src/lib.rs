@@ -19,4 +19,4 @@ pub use error::{Error, refusal_error};
 pub use receipts::{Receipt, receipt_message};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;
-pub use vectors::VectorSubmission;
+pub use vectors::{PendingUpload, VectorSubmission};

@@ -122,7 +122,7 @@ struct SavedKeys {
     seeds: Vec<Vec<u8>>,
 }
 
-/// Accepted, if it is neither pending nor refused.
+/// Accepted, if it is neither pending, uploading nor refused.
 #[derive(Message)]
 struct SavedReport {
     #[prost(bytes = "vec", tag = "1")]
@@ -133,23 +133,28 @@ struct SavedReport {
     pending: Option<Vec<u8>>,
     #[prost(enumeration = "Reason", optional, tag = "4")]
     refused: Option<i32>,
+    #[prost(bytes = "vec", optional, tag = "5")]
+    upload: Option<Vec<u8>>,
 }
 
 impl SavedReport {
     fn new((id, delivery): (&ReportId, &Delivery)) -> Self {
         let (pending, refused) = match delivery {
             Delivery::Pending(sealed) => (Some(sealed.clone()), None),
-            Delivery::Accepted => (None, None),
+            Delivery::Accepted | Delivery::Uploading(_) => (None, None),
             Delivery::Refused(reason) => (None, Some(i32::from(*reason))),
         };
-        Self { task: id.task.0.into(), round: id.round.to_string(), pending, refused }
+        let upload =
+            if let Delivery::Uploading(upload) = delivery { Some(upload.into()) } else { None };
+        Self { task: id.task.0.into(), round: id.round.to_string(), pending, refused, upload }
     }
 
     fn entry(&self) -> Option<(ReportId, Delivery)> {
-        let delivery = match (&self.pending, self.refused) {
-            (Some(sealed), _) => Delivery::Pending(sealed.clone()),
-            (None, Some(_)) => Delivery::Refused(self.refused()),
-            (None, None) => Delivery::Accepted,
+        let delivery = match (&self.pending, &self.upload, self.refused) {
+            (Some(sealed), ..) => Delivery::Pending(sealed.clone()),
+            (_, Some(upload), _) => Delivery::Uploading(*upload.first_chunk()?),
+            (.., Some(_)) => Delivery::Refused(self.refused()),
+            _ => Delivery::Accepted,
         };
         Some((
             ReportId { task: Digest(*self.task.first_chunk()?), round: self.round.parse().ok()? },

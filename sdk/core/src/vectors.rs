@@ -1,8 +1,7 @@
 //! Reporting to a task with a `[vector]`.
 
-use heli_api::Header;
-use heli_task::{ValueError, Vector};
-use heli_vector::Encoded;
+use heli_api::{Header, UploadId};
+use heli_task::{ValueError, Vector, vector_parts};
 use heli_vector::lattice::Secret;
 use rand_core::CryptoRngCore;
 
@@ -20,12 +19,14 @@ pub struct VectorSubmission {
 }
 
 impl Device {
-    /// Like [`report`](Self::report).
+    /// Like [`report`](Self::report). The log has only the id of an upload, so a new one is given to
+    /// `keep`. Losing it costs the round, and no privacy.
     pub fn report_vector(
         &mut self,
         task: &str,
         round: RoundChoice,
         vector: &Vector,
+        keep: impl FnOnce(UploadId, Vec<u8>) -> Result<(), Error>,
         rng: &mut impl CryptoRngCore,
     ) -> Result<(ReportId, VectorSubmission), Error> {
         let task = self.config.task(task).ok_or_else(|| Error::UnknownTask(task.to_owned()))?;
@@ -34,25 +35,38 @@ impl Device {
             .ok_or_else(|| {
                 ValueError::Vector("the task takes named values, and not a vector".into())
             })?;
-        let Encoded { words, clipped } =
-            (plan.encoding.encode(vector.values(), vector.weight(), rng))
-                .map_err(|error| ValueError::Vector(error.to_string()))?;
+        let (values, weight) = vector_parts(vector);
+        let words = (plan.encoding.encode(values, weight, rng))
+            .map_err(|error| ValueError::Vector(error.to_string()))?;
+        let clipped = words.clipped;
         let Keys { slot, report_key, .. } = self.keys.as_ref().ok_or(Error::NotRegistered)?;
         if self.has_reported(&id)? {
             return Ok((id, VectorSubmission { submission: Submission::Repeat, clipped }));
         }
-        let chunks = round.encrypt(&Secret::derive(&round, self.seeds.clone()), &words, rng);
+        let chunks = round.encrypt(&Secret::derive(&round, self.seeds.clone()), words, rng);
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
-        self.log.insert(id.clone(), Delivery::Pending(header.seal_upload(report_key, chunks, rng)));
+        let (upload, sealed) = header.seal_upload(report_key, chunks, rng);
+        keep(upload, sealed)?;
+        self.log.insert(id.clone(), Delivery::Uploading(upload));
         Ok((id, VectorSubmission { submission: Submission::First, clipped }))
     }
 
-    /// The sealed chunks of what is [pending](Self::pending) under `id`, if that is an upload.
-    pub fn upload(&self, id: &ReportId) -> Option<impl Iterator<Item = &[u8]> + use<'_>> {
-        let task = self.config.tasks.iter().find(|task| task.digest() == id.task)?;
-        let Delivery::Pending(sealed) = self.log.get(id)? else { return None };
-        let header =
-            Header { task: id.task, slot: self.keys.as_ref()?.slot, round: id.round.clone() };
-        Some(sealed.chunks(header.sealed_chunk_len(&task.definition().vector()?.lattice)))
+    /// The uploads that have no verdict yet.
+    pub fn uploading(&self) -> impl Iterator<Item = PendingUpload> {
+        self.log.iter().filter_map(|(id, delivery)| {
+            let Delivery::Uploading(upload) = delivery else { return None };
+            let task = self.config.tasks.iter().find(|task| task.digest() == id.task)?;
+            let header =
+                Header { task: id.task, slot: self.keys.as_ref()?.slot, round: id.round.clone() };
+            let chunk_len = header.sealed_chunk_len(&task.definition().vector()?.lattice);
+            Some(PendingUpload { report: id.clone(), id: *upload, chunk_len })
+        })
     }
+}
+
+pub struct PendingUpload {
+    pub report: ReportId,
+    pub id: UploadId,
+    /// Where to cut its bytes into messages.
+    pub chunk_len: usize,
 }

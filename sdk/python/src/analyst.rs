@@ -92,8 +92,8 @@ impl Analyst {
         })
     }
 
-    /// Returns whether it was published within `timeout`.
-    fn close_round(&self, py: Python<'_>, task: &str, round: &str, timeout: f64) -> PyResult<bool> {
+    /// Waits at most `timeout` for its result.
+    fn close_round(&self, py: Python<'_>, task: &str, round: &str, timeout: f64) -> PyResult<()> {
         let patience = Duration::try_from_secs_f64(timeout.max(0.0)).unwrap_or(Duration::MAX);
         self.wait(py, async {
             let (task, round) = (task.parse()?, round.parse()?);
@@ -101,7 +101,7 @@ impl Analyst {
             let published =
                 tokio::time::timeout(patience, self.admin.await_published(&task, &round, |_| {}))
                     .await;
-            Ok(published.ok().transpose()?.is_some())
+            published.unwrap_or(Ok(()))
         })
     }
 

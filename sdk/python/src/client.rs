@@ -87,10 +87,14 @@ impl Client {
         py: Python<'_>,
         task: &str,
         round: Option<&str>,
-        values: PyBuffer<f64>,
+        values: &Bound<'_, PyAny>,
         weight: u32,
     ) -> PyResult<(bool, usize)> {
-        let vector = Vector::new(values.to_vec(py)?).weighted(weight);
+        let vector = match PyBuffer::<f32>::get(values) {
+            Ok(single) => Vector::from(single.to_vec(py)?),
+            Err(_) => Vector::new(PyBuffer::<f64>::get(values)?.to_vec(py)?),
+        };
+        let vector = vector.weighted(weight);
         let outcome = match round {
             Some(round) => self.wait(py, self.client.submit_vector(task, round, vector)),
             None => self.wait(py, self.client.submit_vector_scheduled(task, vector)),

@@ -30,7 +30,7 @@ def test_values_may_be_pythons_numpys_or_pandas(cluster, new_task):
         ROW,
         {"ok": np.True_, "os": np.str_("=linux"), "ms": np.float32(30), "pair": np.array([3, 4])},
         pd.Series({"ok": 0, "os": "NA", "ms": np.nan, "pair": (0, 0)}),
-        {"ok": 1, "os": "NA", "ms": None, "pair": [0.0, 1]},
+        {"ok": 1, "os": "NA", "ms": pd.NA, "pair": [0.0, 1]},
     ]
     for user, row in enumerate(rows):
         assert cluster.client(user).submit(task, row, 7) == heli.Submission(is_repeat=False)
@@ -48,7 +48,7 @@ def test_a_vector_may_be_an_array_a_list_or_a_dict_of_arrays(cluster, new_task):
     task = new_task(vector={"length": np.int64(7), "clip": 10, "bits": 24, "max_weight": 9})
     matrix, bias = np.arange(6.0).reshape(2, 3), np.float32([20])
     forms = [
-        [matrix, bias],
+        [matrix.view(np.matrix), bias],
         {"w": np.asfortranarray(matrix), "b": bias},
         (matrix.astype(">f4"), 20),
         np.array([0, 1, 2, 3, 4, 5, 20], np.uint8),
@@ -71,6 +71,7 @@ def test_whole_numbers_sum_exactly_from_many_threads(cluster, new_task):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda user: cluster.client(user).submit(task, rows[user], "r"), range(8)))
     assert np.array_equal(finish(cluster, task)["vector"]["sum"], rows.sum(axis=0))
+    cluster.analyst.close_round(task, "r", timeout=0)
     frame = cluster.analyst.dataframe(task)
     assert np.array_equal(frame.query("field == 'sum'").value, rows.sum(axis=0))
 
@@ -106,6 +107,7 @@ def test_every_failure_has_its_type(cluster, new_task, tmp_path):
         (heli.ConfigError, "no task", lambda: client.submit("other", np.zeros(1), "r")),
         (heli.ConfigError, "name a round", lambda: client.submit(task, ROW)),
         (heli.ConfigError, "unknown field `bit`", lambda: new_task(vector={"bit": 1})),
+        (heli.ConfigError, "not valid", lambda: new_task(vector={"clip": np.inf})),
         (heli.ConfigError, "a name is", lambda: analyst.rounds("no such")),
         (heli.InvalidValues, "from 0 to 100", lambda: client.submit(task, ROW | {"ms": 101}, "r")),
         (heli.InvalidValues, "must be a bool", lambda: client.submit(task, ROW | {"ms": {}}, "r")),

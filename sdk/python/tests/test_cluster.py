@@ -87,3 +87,25 @@ def test_the_demo_names_a_file_that_is_no_whole_array(tmp_path):
     for content, message in [(path.read_bytes()[:-1], "cut short"), (b"1,2,3\n", "numpy.save")]:
         path.write_bytes(content)
         assert message in demo(tmp_path, None).stderr
+
+
+def test_an_upload_waits_on_disk_and_is_never_made_again(tmp_path):
+    with heli.local_cluster(tmp_path / "cluster") as cluster:
+        cluster.analyst.create_task(TASK)
+        client = heli.Client(cluster.analyst.client_config(), tmp_path / "state", retry_for=0)
+        client.register(lambda audience: cluster.analyst.trial_credential("ann", audience))
+    for round in ["lost", "kept"]:
+        for upload in tmp_path.glob("state/*.upload"):
+            upload.unlink()
+        with pytest.raises(heli.Deferred):
+            client.submit("v", [2, 2, 2], round)
+
+    with heli.local_cluster(tmp_path / "cluster") as cluster:
+        client = heli.Client(cluster.analyst.client_config(), tmp_path / "state")
+        with pytest.raises(heli.Refused, match="lost the round's upload"):
+            client.submit("v", [9, 9, 9], "lost")
+        assert client.submit("v", [9, 9, 9], "kept").is_repeat
+        assert (client.flush(), list(tmp_path.glob("state/*.upload"))) == (0, [])
+        cluster.client("bob").submit("v", [0, 0, 0], "kept")
+        cluster.analyst.close_round("v", "kept")
+        np.testing.assert_allclose(cluster.analyst.result("v")["vector"]["mean"], 1, atol=1e-5)

@@ -95,6 +95,9 @@ def test_the_workflow_stands_in_for_secaggplus(cluster, new_task):
         def __init__(self, node):
             self.node = node
 
+        def get_parameters(self, config):
+            return [np.ones(5)]
+
         def fit(self, parameters, config):
             if self.node == 3:
                 raise ConnectionError
@@ -111,3 +114,8 @@ def test_the_workflow_stands_in_for_secaggplus(cluster, new_task):
     DefaultWorkflow(HeliWorkflow(cluster.analyst, task))(LocalGrid(client_app, 4), server)
     (model,) = server.state.array_records["parameters"].values()
     np.testing.assert_allclose(model.numpy(), 8, atol=1e-4)
+
+    grid = Watched(client_app, 4)
+    curious = LegacyContext(context(1), ServerConfig(num_rounds=0), legacy.FedAvg())
+    DefaultWorkflow()(grid, curious)
+    assert ["only through Heli" in reply.error.reason for reply in grid.replies] == [True]

@@ -15,6 +15,7 @@ use rand::rngs::OsRng;
 use tonic::transport::Channel;
 
 use crate::retry::retry;
+use crate::shelf::Shelf;
 use crate::store::{Folder, Store};
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
@@ -75,7 +76,7 @@ impl Client {
     /// Its keys and its log are never saved, so they are lost together.
     pub fn temporary_device(&self) -> Self {
         let device = Device::new(self.config.clone(), &mut OsRng);
-        Self { store: Store::Memory(Arc::new(device.into())), ..self.clone() }
+        Self { store: Store::Memory(Arc::new(device.into()), Shelf::default()), ..self.clone() }
     }
 
     /// Joins the population. Call it at every start: once the device has joined, it does nothing.
@@ -172,7 +173,7 @@ impl Client {
             }
         }
         self.flush_vectors().await?;
-        self.store.update(|device| Ok(device.pending().count())).await
+        self.store.update(|device| Ok(device.pending().count() + device.uploading().count())).await
     }
 
     /// Sends `reports` in one call, logs their verdicts, and returns that of the first.
@@ -229,11 +230,7 @@ pub(crate) fn current_round() -> RoundChoice {
 type Outgoing = (ReportId, Vec<u8>);
 
 fn outbox(device: &Device) -> Vec<Outgoing> {
-    device
-        .pending()
-        .filter(|(id, _)| device.upload(id).is_none())
-        .map(|(id, sealed)| (id.clone(), sealed.to_vec()))
-        .collect()
+    device.pending().map(|(id, sealed)| (id.clone(), sealed.to_vec())).collect()
 }
 
 /// Splits `outbox` into calls that stay well within the aggregator's limits.

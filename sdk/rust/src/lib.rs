@@ -18,6 +18,7 @@
 mod audit;
 mod client;
 mod retry;
+mod shelf;
 mod store;
 mod vectors;
 

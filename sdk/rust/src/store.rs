@@ -12,13 +12,22 @@ use heli_sdk_core::{Device, Error, RestoreError};
 use rand::rngs::OsRng;
 use zeroize::Zeroizing;
 
+use crate::shelf::Shelf;
+
 #[derive(Clone)]
 pub(crate) enum Store {
     Folder(Folder),
-    Memory(Arc<Mutex<Device>>),
+    Memory(Arc<Mutex<Device>>, Shelf),
 }
 
 impl Store {
+    pub(crate) fn shelf(&self) -> Shelf {
+        match self {
+            Self::Folder(folder) => Shelf::in_folder(folder.path.clone()),
+            Self::Memory(_, shelf) => shelf.clone(),
+        }
+    }
+
     /// Runs `change` with every other thread and process locked out, and returns its result only
     /// once the device is saved.
     pub(crate) async fn update<T: Send + 'static>(
@@ -27,7 +36,7 @@ impl Store {
     ) -> Result<T, Error> {
         let store = self.clone();
         let update = move || match store {
-            Self::Memory(device) => {
+            Self::Memory(device, _) => {
                 change(&mut device.lock().unwrap_or_else(PoisonError::into_inner))
             }
             Self::Folder(folder) => folder.update(change).map_err(|error| {
@@ -99,7 +108,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::rename(draft, path)
 }
 
-fn private() -> OpenOptions {
+pub(crate) fn private() -> OpenOptions {
     let mut options = File::options();
     options.write(true).create(true).mode(0o600);
     options

@@ -1,19 +1,18 @@
 //! What a client can do in a task with a `[vector]`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::stream;
 use heli_api::proto::UploadVectorRequest;
-use heli_sdk_core::{Device, Error, ReportId, RoundChoice, VectorSubmission};
+use heli_api::{Reason, Refusal, UploadId};
+use heli_sdk_core::{Device, Error, PendingUpload, RoundChoice, VectorSubmission};
 use heli_task::Vector;
 use rand::rngs::OsRng;
 
 use crate::Client;
 use crate::client::current_round;
 use crate::retry::retry;
-
-type Chunks = Arc<[Vec<u8>]>;
 
 impl Client {
     /// Like [`submit`](Self::submit), for a task with a `[vector]`.
@@ -44,28 +43,31 @@ impl Client {
         round: RoundChoice,
         vector: Vector,
     ) -> Result<VectorSubmission, Error> {
-        let task = task.to_owned();
+        let (task, shelf) = (task.to_owned(), self.store.shelf());
         let report = move |device: &mut Device| {
-            Ok((device.report_vector(&task, round, &vector, &mut OsRng)?, uploads(device)))
+            let mut fresh = None;
+            let keep = |id, upload: Vec<u8>| {
+                shelf.put(id, fresh.insert(upload.into())).map_err(Error::State)
+            };
+            let report = device.report_vector(&task, round, &vector, keep, &mut OsRng)?;
+            Ok((report, fresh, Vec::from_iter(device.uploading())))
         };
-        let ((id, submission), uploads) = self.store.update(report).await?;
-        let (own, earlier): (Vec<_>, Vec<_>) =
-            uploads.into_iter().partition(|(pending, _)| *pending == id);
-        for (id, chunks) in own {
-            self.upload(id, chunks).await?;
+        let ((id, submission), fresh, mut uploads) = self.store.update(report).await?;
+        if let Some(own) = uploads.iter().position(|upload| upload.report == id) {
+            self.upload(uploads.swap_remove(own), fresh).await?;
         }
-        // Most are of rounds that have closed, which their first chunk finds out. That frees their space.
-        self.clone().retry_for(Duration::ZERO).upload_all(earlier).await?;
+        // Most others are of rounds that have closed, which their first chunk finds out. That frees their space.
+        self.clone().retry_for(Duration::ZERO).upload_all(uploads).await?;
         Ok(submission)
     }
 
     pub(crate) async fn flush_vectors(&self) -> Result<(), Error> {
-        self.upload_all(self.store.update(|device| Ok(uploads(device))).await?).await
+        self.upload_all(self.store.update(|device| Ok(device.uploading().collect())).await?).await
     }
 
-    async fn upload_all(&self, uploads: Vec<(ReportId, Chunks)>) -> Result<(), Error> {
-        for (id, chunks) in uploads {
-            match self.upload(id, chunks).await {
+    async fn upload_all(&self, uploads: Vec<PendingUpload>) -> Result<(), Error> {
+        for upload in uploads {
+            match self.upload(upload, None).await {
                 Ok(()) | Err(Error::Refused { .. } | Error::Deferred { .. }) => {}
                 Err(error) => return Err(error),
             }
@@ -73,21 +75,27 @@ impl Client {
         Ok(())
     }
 
-    async fn upload(&self, id: ReportId, chunks: Chunks) -> Result<(), Error> {
+    /// Takes its bytes from the shelf, unless they are `fresh`.
+    async fn upload(&self, upload: PendingUpload, fresh: Option<Bytes>) -> Result<(), Error> {
+        let (PendingUpload { report, id, chunk_len }, shelf) = (upload, self.store.shelf());
+        let load = move |_: &mut Device| shelf.get(id).map_err(Error::State);
+        let sealed = if fresh.is_some() { fresh } else { self.store.update(load).await? };
         let attempt = || async {
-            let chunks = chunks.clone();
-            let messages = (0..chunks.len())
-                .map(move |index| UploadVectorRequest { sealed_chunk: chunks[index].clone() });
-            Ok(self.vectors.clone().upload_vector(stream::iter(messages)).await.map(drop)?)
+            let lost =
+                || Refusal::new(Reason::MalformedReport, "this device has lost the round's upload");
+            let sealed = sealed.as_ref().ok_or_else(lost)?;
+            let message = |chunk| UploadVectorRequest { sealed_chunk: sealed.slice_ref(chunk) };
+            let messages = stream::iter(Vec::from_iter(sealed.chunks(chunk_len).map(message)));
+            Ok(self.vectors.clone().upload_vector(messages).await.map(drop)?)
         };
-        let verdict = retry(self.patience, attempt).await;
-        self.store.update(move |device| device.settle(&id, verdict)).await
+        let (verdict, shelf) = (retry(self.patience, attempt).await, self.store.shelf());
+        let settle = move |device: &mut Device| {
+            let before = Vec::from_iter(device.uploading().map(|upload| upload.id));
+            let outcome = device.settle(&report, verdict);
+            let is_settled = |id: &UploadId| device.uploading().all(|upload| upload.id != *id);
+            before.into_iter().filter(is_settled).for_each(|id| shelf.remove(id));
+            outcome
+        };
+        self.store.update(settle).await
     }
-}
-
-fn uploads(device: &Device) -> Vec<(ReportId, Chunks)> {
-    device
-        .pending()
-        .filter_map(|(id, _)| Some((id.clone(), device.upload(id)?.map(Vec::from).collect())))
-        .collect()
 }

@@ -36,8 +36,8 @@ async fn chunks(world: &World, client: &Rogue, round: &str, value: u64) -> Vec<V
     );
     let (round, words) =
         (task.vector_round(&header.round).unwrap(), vec![value; plan.encoding.word_count()]);
-    let ciphertext = round.encrypt(&Secret::derive(&round, seeds), &words, &mut thread_rng());
-    let sealed = header.seal_upload(&client.keys.report_key, ciphertext, &mut thread_rng());
+    let ciphertext = round.encrypt(&Secret::derive(&round, seeds), &words[..], &mut thread_rng());
+    let (_, sealed) = header.seal_upload(&client.keys.report_key, ciphertext, &mut thread_rng());
     sealed.chunks(header.sealed_chunk_len(&plan.lattice)).map(Vec::from).collect()
 }
 
@@ -45,7 +45,7 @@ async fn send_stream(
     world: &World,
     chunks: impl stream::Stream<Item = Vec<u8>> + Send + 'static,
 ) -> Result<(), Refusal> {
-    let messages = chunks.map(|sealed_chunk| UploadVectorRequest { sealed_chunk });
+    let messages = chunks.map(|chunk| UploadVectorRequest { sealed_chunk: chunk.into() });
     Ok(VectorServiceClient::new(world.aggregator.channel())
         .upload_vector(messages)
         .await
@@ -102,7 +102,10 @@ async fn the_sdk_gives_a_weighted_mean_under_three_decryptors() {
         let first =
             client.submit_vector("model", "r", vector.clone().weighted(user)).await.unwrap();
         assert_eq!(first.submission, Submission::First);
-        assert_eq!(first.clipped, vector.values().iter().filter(|value| value.abs() > 2.0).count());
+        assert_eq!(
+            first.clipped,
+            (0..length).filter(|index| value(user, *index).abs() > 2.0).count()
+        );
         assert_eq!(
             client.submit_vector("model", "r", vector).await.unwrap().submission,
             Submission::Repeat
@@ -135,7 +138,7 @@ async fn a_broken_or_wrong_upload_counts_for_nothing() {
     flipped[2][100] ^= 1;
     let header =
         Header { task: world.task().digest(), slot: clients[0].keys.slot, round: name("r") };
-    let short = header.seal_upload(
+    let (_, short) = header.seal_upload(
         &clients[0].keys.report_key,
         [vec![0; 55]].into_iter(),
         &mut thread_rng(),
@@ -171,8 +174,8 @@ async fn an_identity_counts_once_across_replicas_and_a_full_round_takes_no_more(
         (chunks(&world, &clients[0], "r", 1).await, chunks(&world, &other_device, "r", 1).await);
     let replica = world.aggregator.replica().await;
     let at_replica = async {
-        let messages =
-            stream::iter(first.clone()).map(|sealed_chunk| UploadVectorRequest { sealed_chunk });
+        let messages = stream::iter(first.clone())
+            .map(|chunk| UploadVectorRequest { sealed_chunk: chunk.into() });
         VectorServiceClient::new(replica.channel())
             .upload_vector(messages)
             .await
@@ -227,6 +230,22 @@ async fn an_upload_that_ends_after_the_close_is_left_out_and_a_client_cannot_hol
 }
 
 #[tokio::test]
+async fn idle_streams_from_an_address_keep_out_only_its_further_uploads() {
+    let world = World::with_task(&task(1, "")).await;
+    let idle = join_all((0..64).map(|_| async {
+        while reason(send_stream(&world, stream::pending()).await) == Overloaded {}
+    }));
+    let others = async {
+        eventually(async || (reason(send(&world, &[]).await) == Overloaded).then_some(())).await;
+        world.join("ann").await;
+    };
+    tokio::select! {
+        _ = idle => panic!("the streams ended first"),
+        () = others => {}
+    }
+}
+
+#[tokio::test]
 async fn a_decryptor_releases_one_short_sum_once() {
     let mut world = World::with_task(&task(1 << 24, "")).await;
     world.register_users(0..6).await;
@@ -243,7 +262,7 @@ async fn a_decryptor_releases_one_short_sum_once() {
     world.use_task(TASK).await;
     let client = world.join("ann").await;
     let header = Header { task: world.task().digest(), slot: client.keys.slot, round: name("r") };
-    let upload =
+    let (_, upload) =
         header.seal_upload(&client.keys.report_key, [vec![0; 55]].into_iter(), &mut thread_rng());
     assert_eq!(reason(send(&world, &[upload]).await), MalformedReport);
 }

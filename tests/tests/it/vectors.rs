@@ -77,9 +77,9 @@ fn vector_round(share: &Key) -> Value {
         Secret::derive(&round, [Seed::of_share(share)]),
         task.definition().vector().unwrap().encoding,
     );
-    let words = encoding.encode(&[0.1, -2.0, 0.0], 3, rng).unwrap().words;
-    let upload =
-        header.seal_upload(&server(1).0.report_key(SLOT), round.encrypt(&secret, &words, rng), rng);
+    let words = encoding.encode(heli_vector::Floats::Double(&[0.1, -2.0, 0.0]), 3, rng).unwrap();
+    let (_, upload) =
+        header.seal_upload(&server(1).0.report_key(SLOT), round.encrypt(&secret, words, rng), rng);
     json!([
         task.digest().to_string(),
         hex::encode(upload),

@@ -6,7 +6,7 @@ use std::iter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use heli_task::Vector;
+use heli_task::{Vector, vector_parts};
 use heli_vector::Encoding;
 use npyz::half::f16;
 use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
@@ -38,7 +38,8 @@ impl Matrix {
         let (mut clients, mut clipped, mut problems) = (Vec::new(), 0, Problems::new(reading));
         for (row, client) in rows(path, encoding)?.zip(1..) {
             let row = row?;
-            match encoding.check(row.values(), row.weight()) {
+            let (values, weight) = vector_parts(&row);
+            match encoding.check(values, weight) {
                 Ok(count) => {
                     clients.push(client);
                     clipped += count as u64;

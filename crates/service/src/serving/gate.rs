@@ -58,6 +58,8 @@ pub(super) struct Gate {
     shedder: Option<Shedder>,
     rate: DefaultKeyedRateLimiter<IpAddr>,
     uploads: Uploads,
+    /// A budget of their own, so that idle streams keep out no other call.
+    streams: Uploads,
 }
 
 impl Gate {
@@ -73,12 +75,14 @@ impl Gate {
             shedder,
             rate: RateLimiter::keyed(Quota::per_second(node.config.max_calls_per_second)),
             uploads: Uploads::new(),
+            streams: Uploads::new(),
         });
         let tidied = gate.clone();
         background.repeat("forgetting addresses", Duration::from_secs(5), move || {
             tidied.rate.retain_recent();
             tidied.rate.shrink_to_fit();
             tidied.uploads.forget_idle();
+            tidied.streams.forget_idle();
             ready(Ok(()))
         });
         gate
@@ -139,7 +143,7 @@ impl Gate {
                 .retry_after(wait));
         }
         if method == STREAMING {
-            let _memory = self.uploads.hold_stream(address)?;
+            let _memory = self.streams.hold_stream(address)?;
             return Ok(self.route(Request::from_parts(parts, Body::new(body))).await);
         }
         let mut stranger = Some(address);

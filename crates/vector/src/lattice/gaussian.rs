@@ -1,11 +1,12 @@
 //! The discrete Gaussian, by a comparison with every entry of its table.
 
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 
 use super::ring::Coefficients;
 use crate::keystream::Keystream;
 
 pub(super) const SIGMA: f64 = 6.4;
+const LANES: usize = 16;
 
 /// Entry `k` is `2^63 * P(|e| > k)`, to the nearest integer, for as long as that is not zero.
 #[rustfmt::skip]
@@ -30,23 +31,31 @@ const TAILS: [i64; 59] = [
 /// Leaves each sample in two's complement. Its time does not depend on the samples.
 pub(super) fn sample(stream: &mut Keystream, out: &mut Coefficients) {
     stream.fill(out);
-    Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            for words in out.as_chunks_mut::<16>().0 {
-                let (uniform, mut sizes) = (words.map(|word| (word >> 1) as i64), [0u64; 16]);
-                for tail in TAILS {
-                    for (size, uniform) in sizes.iter_mut().zip(uniform) {
-                        *size = size.wrapping_add(u64::from(uniform < tail));
-                    }
-                }
-                for (word, size) in words.iter_mut().zip(sizes) {
-                    let sign = (*word & 1).wrapping_neg();
-                    *word = (size ^ sign).wrapping_sub(sign);
+    Arch::new().dispatch(LookUp(out));
+}
+
+/// The compiler makes a version of this for each width of vector instructions.
+struct LookUp<'a>(&'a mut Coefficients);
+
+impl WithSimd for LookUp<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        for words in self.0.as_chunks_mut::<LANES>().0 {
+            let mut sizes = [0u64; LANES];
+            for tail in &TAILS {
+                for lane in 0..LANES {
+                    sizes[lane] =
+                        sizes[lane].wrapping_add(u64::from(((words[lane] >> 1) as i64) < *tail));
                 }
             }
-        },
-    );
+            for lane in 0..LANES {
+                let sign = (words[lane] & 1).wrapping_neg();
+                words[lane] = (sizes[lane] ^ sign).wrapping_sub(sign);
+            }
+        }
+    }
 }
 
 #[cfg(test)]

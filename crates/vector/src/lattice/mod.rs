@@ -22,7 +22,7 @@ use self::packing::{GROUP, pack, packed_len};
 use self::ring::{Coefficients, DEGREE, Factor, Q};
 pub use self::sum::{ChunkSum, WrongLength};
 use crate::keystream::Keystream;
-use crate::{Encoding, Spoiled};
+use crate::{Encoding, Spoiled, Words};
 
 const BLOCKS_PER_CHUNK: usize = 4;
 const CHUNK_WORDS: usize = BLOCKS_PER_CHUNK * DEGREE;
@@ -90,30 +90,33 @@ pub struct Round {
 
 impl Round {
     /// Gives the ciphertext chunk by chunk. `words` are from the task's [`Encoding`].
-    pub fn encrypt<'a, R: CryptoRngCore>(
+    pub fn encrypt<W: Words, R: CryptoRngCore>(
         self,
         secret: &Secret,
-        words: &'a [u64],
+        mut words: W,
         rng: &mut R,
-    ) -> impl Iterator<Item = Vec<u8>> + use<'a, R> {
-        assert_eq!(words.len(), self.parameters.words, "the words are of another task");
-        let (secret, t, mut stream) =
-            (Factor::new(&secret.0), self.parameters.t, Keystream::random(rng));
-        let [mut block, mut errors] = [(); 2].map(|()| Box::new(Zeroizing::new([0; DEGREE])));
-        words.chunks(CHUNK_WORDS).enumerate().map(move |(chunk, words)| {
-            let mut packed = Vec::with_capacity(packed_len(words.len()));
-            for (index, words) in (chunk * BLOCKS_PER_CHUNK..).zip(words.chunks(DEGREE)) {
-                self.mask(&secret, index, &mut block);
+    ) -> impl Iterator<Item = Vec<u8>> + use<W, R> {
+        let (Parameters { words: count, t }, secret) = (self.parameters, Factor::new(&secret.0));
+        let mut stream = Keystream::random(rng);
+        let [mut block, mut errors, mut message] =
+            [(); 3].map(|()| Box::new(Zeroizing::new([0; DEGREE])));
+        (0..self.parameters.chunk_count()).map(move |chunk| {
+            let mut packed = Vec::with_capacity(self.parameters.chunk_len(chunk));
+            for start in (chunk * CHUNK_WORDS..count).step_by(DEGREE).take(BLOCKS_PER_CHUNK) {
+                let length = DEGREE.min(count - start);
+                words.fill(start, &mut message[..length]);
                 gaussian::sample(&mut stream, &mut errors);
-                for ((masked, error), word) in block.iter_mut().zip(errors.iter()).zip(words) {
+                self.mask(&secret, start / DEGREE, &mut block);
+                for ((masked, error), word) in
+                    block.iter_mut().zip(errors.iter()).zip(message.iter())
+                {
                     *masked = ring::add(
                         *masked,
                         ring::lift(error.wrapping_mul(t).wrapping_add(*word) as i64),
                     );
                 }
-                // What is past the last word has no error, and would give the secret away.
-                block[words.len()..].fill(0);
-                pack(&block[..words.len().next_multiple_of(GROUP)], &mut packed);
+                block[length..].fill(0);
+                pack(&block[..length.next_multiple_of(GROUP)], &mut packed);
             }
             packed
         })
@@ -145,7 +148,7 @@ impl Round {
         Ok(totals)
     }
 
-    /// `a_b * s`
+    /// `a_b * s`. The hash gives the values of `a_b`, which are as uniform as its coefficients.
     fn mask(&self, secret: &Factor, block: usize, out: &mut Coefficients) {
         ring::uniform(
             &Canonical::new("vector base").bytes(self.id).number(block as u64).digest().0,

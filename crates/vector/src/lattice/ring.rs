@@ -40,8 +40,8 @@ impl Factor {
         Self(transformed)
     }
 
+    /// Takes a polynomial by its values at the roots, and leaves the product's coefficients.
     pub(super) fn multiply(&self, other: &mut Coefficients) {
-        NTT.fwd(other);
         NTT.mul_assign_normalize(other, &self.0);
         NTT.inv(other);
     }
@@ -60,12 +60,27 @@ pub(super) fn add(a: u64, b: u64) -> u64 {
 mod tests {
     use super::*;
 
+    /// Ciphertexts depend on the library's choice of root and order.
+    #[test]
+    fn the_roots_are_those_of_the_docs() {
+        let (mut roots, psi) = ([0; DEGREE], 27243385737187434);
+        roots[1] = 1;
+        NTT.fwd(&mut roots);
+        let times = |a: u64, b: u64| (u128::from(a) * u128::from(b) % u128::from(Q)) as u64;
+        let mut power = psi;
+        for k in 0..DEGREE as u16 {
+            assert_eq!(roots[usize::from(k.reverse_bits() >> 4)], power);
+            power = times(power, times(psi, psi));
+        }
+    }
+
     #[test]
     fn a_product_wraps_round_with_a_minus_sign() {
         let (mut a, mut b) = ([0; DEGREE], [0; DEGREE]);
         uniform(&[1; 32], &mut a);
         uniform(&[2; 32], &mut b);
         let mut product = b;
+        NTT.fwd(&mut product);
         Factor::new(&a).multiply(&mut product);
         for k in [0, 1, 2000, DEGREE - 1] {
             let term = |i: usize| {

@@ -1,11 +1,11 @@
-use heli_vector::{Encoding, InvalidVector, Spoiled};
+use heli_vector::{Encoding, Floats, InvalidVector, Spoiled};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 fn mean(encoding: &Encoding, clients: &[(Vec<f64>, u32)]) -> Vec<f64> {
     let (mut totals, rng) = (vec![0; encoding.word_count()], &mut ChaCha8Rng::seed_from_u64(0));
     for (values, weight) in clients {
-        let words = encoding.encode(values, *weight, rng).unwrap().words;
+        let words = crate::words(encoding, values, *weight, rng);
         assert!(words.iter().all(|word| *word <= encoding.max_word()));
         totals.iter_mut().zip(words.iter()).for_each(|(total, word)| *total += word);
     }
@@ -46,7 +46,7 @@ fn rounding_has_no_bias_and_keeps_zero_and_the_ends() {
     let found = mean(&encoding, &vec![(values.clone(), 1); 40_000]);
     assert!((0..3).all(|index| (found[index] - values[index]).abs() < 0.008), "{found:?}");
     assert_eq!(found[3..], [0.0, 0.0, 1.0, -1.0, 1.0, -1.0]);
-    assert_eq!(encoding.check(&values, 1), Ok(2));
+    assert_eq!(encoding.check(Floats::Double(&values), 1), Ok(2));
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn what_does_not_fit_is_an_error() {
         Encoding::new(2, 8, None, None).unwrap(),
     );
     let error = |encoding: Encoding, values: &[f64], weight| {
-        encoding.encode(values, weight, &mut rand::thread_rng()).err().unwrap()
+        encoding.encode(Floats::Double(values), weight, &mut rand::thread_rng()).err().unwrap()
     };
     for wrong in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
         assert!(matches!(error(floats, &[0.0, wrong], 1), InvalidVector::Element { index: 1, .. }));

@@ -1,3 +1,22 @@
 mod constant_time;
 mod encoding;
 mod sums;
+
+use heli_vector::{Encoding, Floats, Words};
+
+fn words(
+    encoding: &Encoding,
+    values: &[f64],
+    weight: u32,
+    rng: &mut rand_chacha::ChaCha8Rng,
+) -> Vec<u64> {
+    let (mut encoded, mut words) = (
+        encoding.encode(Floats::Double(values), weight, rng).unwrap(),
+        vec![0; encoding.word_count()],
+    );
+    (0..)
+        .step_by(4096)
+        .zip(words.chunks_mut(4096))
+        .for_each(|(start, out)| encoded.fill(start, out));
+    words
+}

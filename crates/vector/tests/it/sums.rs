@@ -22,7 +22,7 @@ fn summed(
     );
     for (slot, words) in (0..).zip(clients) {
         let secret = Secret::derive(&round, [seed(0, slot), seed(1, slot)]);
-        for (sum, chunk) in sum.iter_mut().zip(round.encrypt(&secret, words, rng)) {
+        for (sum, chunk) in sum.iter_mut().zip(round.encrypt(&secret, &words[..], rng)) {
             sum.add(&chunk).unwrap();
         }
     }
@@ -66,7 +66,7 @@ fn sums_of_whole_numbers_are_exact() {
                 .zip(&values)
                 .for_each(|(sum, value)| *sum += value * u64::from(weight));
             let values = Vec::from_iter(values.into_iter().map(|value| value as f64));
-            clients.push(encoding.encode(&values, weight, rng).unwrap().words.to_vec());
+            clients.push(crate::words(&encoding, &values, weight, rng));
         }
         let (round, sum) = summed(Parameters::new(&encoding, max_clients).unwrap(), &clients, rng);
         let totals = round.open(sum, &released(&round, &[0, 1], count as u32), count).unwrap();
@@ -93,7 +93,7 @@ fn a_full_round_of_the_largest_values_is_exact() {
 #[test]
 fn a_task_is_refused_where_the_stated_bound_fails() {
     for (bits, max_weight) in
-        [(32, None), (24, Some(1000)), (16, None), (1, None), (32, Some(u32::MAX))]
+        [(32, None), (24, Some(1000)), (16, None), (1, None), (32, Some(1 << 20))]
     {
         let encoding = Encoding::new(1, bits, None, max_weight).unwrap();
         let load = |n: u64| {

@@ -7,7 +7,7 @@ import numpy as np
 
 from heli import _native
 from heli._text import StrPath, text_or_file
-from heli.errors import Deferred
+from heli.errors import ConfigError, Deferred
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,11 @@ class Analyst:
     def create_task(self, task: StrPath | Mapping[str, Any]) -> str:
         """Takes a task file's path, its text, or the same as a dict. Returns the task's name."""
         if isinstance(task, Mapping):
-            return self._native.create_task(json.dumps(task, default=_plain), True)
+            try:
+                text = json.dumps(task, default=_plain, allow_nan=False)
+            except (TypeError, ValueError) as error:
+                raise ConfigError(f"the task is not valid: {error}") from error
+            return self._native.create_task(text, True)
         return self._native.create_task(text_or_file(task, "\n"), False)
 
     def tasks(self) -> list[dict[str, Any]]:
@@ -57,8 +61,10 @@ class Analyst:
 
         After `timeout` seconds it raises `Deferred`, and the aggregator keeps trying.
         """
-        if not self._native.close_round(task, str(round), math.inf if timeout is None else timeout):
-            cause = self.round(task, round)["last_error"] or "it is still closing"
+        self._native.close_round(task, str(round), math.inf if timeout is None else timeout)
+        status = self.round(task, round)
+        if status["state"] != "published":
+            cause = status["last_error"] or f"it is {status['state']}"
             raise Deferred(f"round {round} is not published yet: {cause}", "NOT_PUBLISHED")
 
     def abandon_round(self, task: str, round: str | int) -> None:

@@ -11,7 +11,7 @@ from heli.errors import InvalidValues
 Arrays: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
 
-def flatten(arrays: Arrays) -> NDArray[np.float64]:
+def flatten(arrays: Arrays) -> NDArray[np.floating]:
     """Each array in C order, one after another."""
     if isinstance(arrays, Mapping):
         arrays = list(arrays.values())
@@ -20,7 +20,11 @@ def flatten(arrays: Arrays) -> NDArray[np.float64]:
     try:
         if any(np.ma.is_masked(part) for part in parts):
             raise InvalidValues("a vector cannot have masked values")
-        return np.concatenate(parts, axis=None, dtype=np.float64, casting="same_kind")
+        parts = list(map(np.asarray, parts))
+        dtype = np.float32 if all(part.dtype == np.float32 for part in parts) else np.float64
+        if len(parts) == 1 and parts[0].dtype == dtype:
+            return np.require(parts[0].ravel(), requirements="A")
+        return np.concatenate(parts, axis=None, dtype=dtype, casting="same_kind")
     except InvalidValues:
         raise
     except (TypeError, ValueError) as error:

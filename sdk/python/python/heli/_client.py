@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -91,7 +92,9 @@ def _row(values: Any) -> dict[str, object]:
 
 
 def _cell(column: str, value: object) -> object:
-    if value is None or isinstance(value, str):
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
+    if isinstance(value, str):
         return value
     array = np.asarray(value)
     if array.ndim > 1 or array.dtype.kind not in "biuf":

@@ -8,6 +8,7 @@ use heli_api::proto::{UploadVectorRequest, UploadVectorResponse};
 use heli_api::{Reason, Refusal, SealedReport, Upload};
 use heli_crypto::Slot;
 use heli_service::{Background, BatchLimits, Batcher, Error, Node, check_not_restored};
+use prost::bytes::Bytes;
 use tokio::time::{sleep, timeout};
 use tonic::{Request, Response, Status, Streaming};
 
@@ -146,7 +147,7 @@ impl Uploads {
     }
 }
 
-async fn next(chunks: &mut Streaming<UploadVectorRequest>) -> Result<Vec<u8>, Refusal> {
+async fn next(chunks: &mut Streaming<UploadVectorRequest>) -> Result<Bytes, Refusal> {
     match timeout(CHUNK_TIMEOUT, chunks.message()).await {
         Ok(Ok(Some(message))) => Ok(message.sealed_chunk),
         Ok(Err(status)) => Err(status.into()),

@@ -17,7 +17,7 @@ class HeliMod:
 
     `connect` gives the node's registered client. The metric `weighted_by_key` is the weight, and
     leaves the node as 1. With `None` every node weighs the same, for a task without `max_weight`.
-    Other metrics, and replies to other kinds of message, are not hidden.
+    Other metrics are not hidden. A reply to another kind of message must have no arrays.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class HeliMod:
         self, message: Message, context: Context, call_next: Callable[[Message, Context], Message]
     ) -> Message:
         if message.metadata.message_type.split(".")[0] != MessageType.TRAIN:
-            return call_next(message, context)
+            return _without_arrays(call_next(message, context))
         if RECORD not in message.content.config_records:
             raise ProtocolError("the server asks for an update in the clear; it must use Heli too")
         round = str(message.content.config_records[RECORD]["round"])
@@ -68,3 +68,11 @@ class HeliMod:
                     weight, metrics[key] = metrics[key], 1
                     return weight  # type: ignore[return-value]  # `submit` checks it.
         raise InvalidValues(f"the reply has no metric {self._weighted_by_key!r} for its weight")
+
+
+def _without_arrays(reply: Message) -> Message:
+    """`get_parameters` would hand over a model that the node has trained."""
+    records = reply.content.array_records.values() if reply.has_content() else []
+    if any(array.data for arrays in records for array in arrays.values()):
+        raise ProtocolError("arrays leave this node only through Heli; give initial_parameters")
+    return reply

@@ -36,9 +36,11 @@ class Rounds:
             raise ProtocolError(
                 "a node sent its update in the clear; every ClientApp needs HeliMod"
             )
-        layouts = Counter(str(reply.content.config_records.pop(RECORD)["layout"]) for reply in good)
-        if len(layouts) > 1:
-            self._give_up("the nodes' arrays differ in their names, types or shapes")
+        layouts = [
+            json.loads(str(reply.content.config_records.pop(RECORD)["layout"])) for reply in good
+        ]
+        if len({str([[*place, shape] for *place, _, shape in own]) for own in layouts}) > 1:
+            self._give_up("the nodes' arrays differ in their names, order or shapes")
             return None
         if not layouts:
             errors = Counter(reply.error.reason for reply in replies)
@@ -52,7 +54,7 @@ class Rounds:
             self._give_up(str(error))
             return None
 
-        layout = json.loads(layouts.popitem()[0])
+        layout = layouts[0]
         mean = self._analyst.result(self._task, self._round)["vector"]["mean"]
         records: dict[str, dict[str, Array]] = {}
         for (record, key, dtype, _), array in zip(
