@@ -37,7 +37,7 @@ from heli.flower import HeliMod, HeliWorkflow
 
 LENGTH, CLIENTS, NEIGHBOURS = 1_000_000, 100, 20
 SURVIVORS = [client for client in range(CLIENTS) if client % 10 >= 3]
-WEIGHT, UPLOADS_AT_ONCE = 1000, 24
+WEIGHT, UPLOADS_AT_ONCE, TURNS = 1000, 24, 3
 BASE = np.random.default_rng(0).normal(size=LENGTH).astype(np.float32)
 
 
@@ -201,7 +201,8 @@ def in_turn() -> tuple[float, float]:
         return client, server + (servers_seconds(cluster) - before).sum()
 
 
-def row(name: str, own: float, beside: float, most: float | None) -> bool:
+def row(name: str, seconds: NDArray[np.float64], most: float | None) -> bool:
+    own, beside = map(float, seconds)
     is_met = most is None or own / beside <= most
     target = "" if most is None else f"{'' if is_met else 'missed '}{most}"
     print(f"| {name} | {own:.3f} s | {beside:.3f} s | {own / beside:.3f} | {target} |")
@@ -213,20 +214,27 @@ def describe(cost: dict[str, float]) -> str:
 
 
 def compare() -> bool:
-    together = in_parallel(CLIENTS, SURVIVORS)
-    # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
-    workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
-    client, server = through_flower(secaggplus_mod, workflow)
-    own_client, own_servers = in_turn()
-    print("| Measure | Heli | SecAgg+ | Ratio | Target |\n| --- | ---: | ---: | ---: | ---: |")
-    verdicts = [
-        row("Client", own_client, client, 0.2),
-        row(f"Servers, with {UPLOADS_AT_ONCE} uploads at once", together["servers"], server, 0.2),
-        row("Servers, with one upload at a time", own_servers, server, None),
-    ]
-    print(f"\nWith {UPLOADS_AT_ONCE} at once:", describe(together))
+    """The machine's speed drifts, so each figure is the median of several turns."""
+    turns = []
+    for _ in range(TURNS):
+        own_client, own_servers = in_turn()
+        # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
+        workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
+        client, server = through_flower(secaggplus_mod, workflow)
+        together = in_parallel(CLIENTS, SURVIVORS)
+        print(
+            f"Clients {own_client:.3f} and {client:.3f}, SecAgg+ {server:.1f};", describe(together)
+        )
+        turns.append([(own_client, client), (together["servers"], server), (own_servers, server)])
+    clients, at_once, one_by_one = np.median(turns, axis=0)
     upload = upload_bytes() / LENGTH
-    print(f"An upload is {upload:.3f} bytes a value, and the target is 7")
+    print("\n| Measure | Heli | SecAgg+ | Ratio | Target |\n| --- | ---: | ---: | ---: | ---: |")
+    verdicts = [
+        row("Client", clients, 0.2),
+        row(f"Servers, with {UPLOADS_AT_ONCE} uploads at once", at_once, 0.2),
+        row("Servers, with one upload at a time", one_by_one, None),
+    ]
+    print(f"\nAn upload is {upload:.3f} bytes a value, and the target is 7")
     return all(verdicts) and upload <= 7
 
 
