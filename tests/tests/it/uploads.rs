@@ -212,6 +212,11 @@ async fn an_upload_that_ends_after_the_close_is_left_out_and_a_client_cannot_hol
             async move { wait.wait_for(|go| *go).await.map(|_| stream::iter(rest)).unwrap() };
         send_stream(&world, stream::iter(late[..1].to_vec()).chain(stream::once(rest).flatten()))
     };
+    // The probe below may take a stalled upload's turn for a moment.
+    let stalled = async || {
+        eventually(async || Some(reason(stalled().await)).filter(|reason| *reason != Overloaded))
+            .await
+    };
     let close = async {
         let depth = "heli_queue_depth{queue=\"vectors\"}";
         eventually(async || world.aggregator.metric(depth).await.filter(|depth| *depth == 2.0))
@@ -222,11 +227,7 @@ async fn an_upload_that_ends_after_the_close_is_left_out_and_a_client_cannot_hol
         go.send(true).unwrap();
     };
     let (first, second, ()) = tokio::join!(stalled(), stalled(), close);
-    assert!(
-        [first, second]
-            .into_iter()
-            .all(|verdict| matches!(reason(verdict), RoundClosed | Overloaded))
-    );
+    assert_eq!([first, second], [RoundClosed; 2]);
 }
 
 #[tokio::test]
