@@ -2,7 +2,7 @@
 export PATH := $(PATH):$(CURDIR)/target/tools/bin
 PYTHON := $(CURDIR)/target/tools-python/bin
 
-.PHONY: demo test python-test lint bench bench-vectors wheel-test loadtest chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test python-test lint bench bench-vectors bench-masks wheel-test loadtest chaos overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
@@ -40,6 +40,12 @@ bench-vectors:
 	@scripts/need.sh postgresql
 	scripts/python-dev.sh release
 	FLWR_TELEMETRY_ENABLED=0 PYTHONPATH=examples/flower $(PYTHON)/python loadtest/flower/compare.py $(ARGS)
+
+## A round of masks with 1,000 clients, beside SecAgg+.
+bench-masks:
+	@scripts/need.sh postgresql
+	scripts/python-dev.sh release
+	FLWR_TELEMETRY_ENABLED=0 PYTHONPATH=examples/flower $(PYTHON)/python loadtest/flower/masks.py
 
 ## Installs the committed Python SDK from a wheel and from git, and runs a round with each.
 wheel-test:

@@ -8,6 +8,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let files = [
         "aggregator",
+        "cohort",
         "decryptor",
         "log",
         "population",
@@ -27,6 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "Application",
         "RegisterResponse",
         "EnrollResponse",
+        "JoinTaskResponse",
         "PutPopulationRequest",
         "CreateTokenResponse",
         "RotateTokenResponse",

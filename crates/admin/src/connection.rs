@@ -1,5 +1,6 @@
 use anyhow::Context;
 use heli_api::proto::population_service_client::PopulationServiceClient;
+use heli_api::proto::stage_service_client::StageServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
 use heli_api::proto::transcript_service_client::TranscriptServiceClient;
@@ -61,6 +62,10 @@ impl Admin {
 
     pub fn transcript_service(&self) -> anyhow::Result<TranscriptServiceClient<Authorized>> {
         Ok(TranscriptServiceClient::new(self.as_reader()?).max_decoding_message_size(usize::MAX))
+    }
+
+    pub fn stage_service(&self) -> anyhow::Result<StageServiceClient<Authorized>> {
+        self.as_admin(Role::Aggregator).map(StageServiceClient::new)
     }
 
     pub fn vector_service(&self) -> anyhow::Result<VectorResultServiceClient<Authorized>> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use heli_api::Role::Aggregator;
 use heli_api::proto::{
-    AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndTaskRequest, ListRoundsRequest,
-    ListTasksRequest, Round, RoundState,
+    AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndStageRequest, EndTaskRequest,
+    ListRoundsRequest, ListTasksRequest, Round, RoundState, Stage,
 };
 use heli_task::{Definition, Name, Time};
 use serde_json::json;
@@ -99,6 +99,21 @@ impl Admin {
         .map(drop)
     }
 
+    /// Ends `stage` if a cohort's round is still in it, and returns the stage that it is then in.
+    pub async fn end_stage(
+        &self,
+        task: &Name,
+        round: &Name,
+        stage: Stage,
+    ) -> anyhow::Result<Option<Stage>> {
+        let (population, task, round) =
+            (self.population()?.to_string(), task.to_string(), round.to_string());
+        let request = EndStageRequest { population, task, round, stage: stage.into() };
+        let stage =
+            self.answer(Aggregator, self.stage_service()?.end_stage(request).await)?.stage();
+        Ok(Some(stage).filter(|stage| *stage != Stage::Unspecified))
+    }
+
     pub async fn abandon_round(&self, task: &Name, round: &Name) -> anyhow::Result<()> {
         let request = AbandonRoundRequest {
             population: self.population()?.to_string(),
@@ -120,10 +135,9 @@ impl Admin {
             let status = self.round(task, round).await?;
             match status.state() {
                 RoundState::Published => return Ok(()),
-                RoundState::Open => bail!(Unpublished(format!(
-                    "round {round} is open again: {}",
-                    status.last_error
-                ))),
+                RoundState::Open if status.stage() == Stage::Unspecified => bail!(Unpublished(
+                    format!("round {round} is open again: {}", status.last_error)
+                )),
                 RoundState::Abandoned => {
                     bail!(Unpublished(format!("round {round} is abandoned: {}", status.last_error)))
                 }
@@ -144,6 +158,7 @@ pub fn round_json(round: &Round) -> serde_json::Value {
     json!({
         "round": round.name,
         "state": round.state().name(),
+        "stage": (round.stage() != Stage::Unspecified).then(|| round.stage().name()),
         "participants": round.participants,
         "roster": round.roster,
         "needed": round.needed,

@@ -71,6 +71,11 @@ impl Descriptor {
             );
             return Err(Refusal::new(Reason::BelowFloor, message));
         }
+        if definition.lacks_modulus() {
+            let message =
+                "a joye-libert task needs a `modulus` under [vector]; `heli dealer` makes one";
+            return Err(Refusal::new(Reason::InvalidTask, message));
+        }
         Ok(Task::new(&self.id(), definition))
     }
 

@@ -26,7 +26,7 @@ pub fn optional_name(field: &str, text: &str) -> Result<Option<Name>, Refusal> {
 }
 
 /// Strict verification also refuses small-order keys, for which anyone could sign.
-pub(crate) fn is_signed_by(key: &[u8; 32], message: &Canonical, signature: &[u8]) -> bool {
+pub fn is_signed_by(key: &[u8; 32], message: &Canonical, signature: &[u8]) -> bool {
     match (VerifyingKey::from_bytes(key), Signature::from_slice(signature)) {
         (Ok(key), Ok(signature)) => key.verify_strict(message.as_ref(), &signature).is_ok(),
         _ => false,

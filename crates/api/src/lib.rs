@@ -28,7 +28,7 @@ pub use bearer::Bearer;
 pub use client_config::{ClientConfig, ConfigError};
 pub use descriptor::{Audiences, Descriptor, KeyHolder};
 pub use endpoint::{Endpoint, EndpointError, Handshake, check_roots};
-pub use field::{digests, fixed, name, optional_name, required};
+pub use field::{digests, fixed, is_signed_by, name, optional_name, required};
 pub use private_toml::{TomlError, parse_private_toml};
 pub use proto::Reason;
 pub use receipt::{listed_slots, listing, report_hash};

@@ -24,6 +24,7 @@ redact!(
     Application,
     RegisterResponse,
     EnrollResponse,
+    JoinTaskResponse,
     PutPopulationRequest,
     CreateTokenResponse,
     RotateTokenResponse
@@ -40,5 +41,12 @@ impl RoundState {
     /// Such as `open`.
     pub fn name(self) -> String {
         self.as_str_name().trim_start_matches("ROUND_STATE_").to_lowercase()
+    }
+}
+
+impl Stage {
+    /// Such as `gather`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("STAGE_").to_lowercase()
     }
 }

@@ -170,7 +170,8 @@ impl Reason {
             }
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
-            | TooHeavy | NotCommitted | LogForked | NotAudited => Code::FailedPrecondition,
+            | TooHeavy | NotCommitted | LogForked | NotAudited | LeftOut | StageOver
+            | RoundFailed => Code::FailedPrecondition,
         }
     }
 }

@@ -106,7 +106,7 @@ impl<'a> SealedReport<'a> {
         if task.definition().vector().is_some() {
             return Err(Refusal::new(
                 Reason::MalformedReport,
-                "the task takes vectors, through UploadVector",
+                "the task takes vectors, and no reports",
             ));
         }
         let expected = task.definition().report_len() + TAG_BYTES;
@@ -125,7 +125,7 @@ impl<'a> SealedReport<'a> {
         fixed("the root", &self.unseal(key)?).map(Digest)
     }
 
-    pub(crate) fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
+    pub fn unseal(&self, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
         let (nonce, mut body) = (Nonce::assume_unique_for_key(*self.nonce), self.sealed.to_vec());
         let opened = key.cipher().open_in_place(nonce, Aad::from(self.encoded_header), &mut body);
         let forged =

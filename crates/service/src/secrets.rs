@@ -60,6 +60,10 @@ impl Secrets {
         derive(&self.kdf, "noise", &release.0)
     }
 
+    pub(crate) fn polynomial_seed(&self, task: Digest) -> Zeroizing<[u8; 32]> {
+        derive(&self.kdf, "blom", &task.0)
+    }
+
     /// What is stored in place of a credential's subject.
     pub(crate) fn identity(&self, subject: &str) -> [u8; 16] {
         *derive(&self.kdf, "identity", subject.as_bytes())

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use heli_crypto::{
     Canonical, Circuit, CollectorKey, CollectorSecret, MAX_TOTAL, RangeProofs, Weight, Witness,
 };
+use heli_vector::lattice::Parameters;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -10,9 +11,11 @@ use zeroize::Zeroizing;
 use crate::file::{Collector, TaskFile};
 use crate::plan::{Plan, Settings};
 use crate::schedule::Period;
+use crate::vector::VectorTable;
 use crate::{
-    Change, Column, Laplace, MAX_DECRYPTORS, Name, Outcome, Policy, Proof, RoundResult, Schedule,
-    TaskError, Time, ValueError, Values, VectorPlan, WrongTotals,
+    Change, CohortPlan, CohortScheme, Column, Laplace, MAX_DECRYPTORS, Modulus, Name, Outcome,
+    Policy, Proof, Protection, RoundResult, Schedule, Span, TaskError, Time, ValueError, Values,
+    VectorPlan, WrongTotals,
 };
 
 /// The largest task file that is read.
@@ -117,6 +120,39 @@ impl Definition {
     /// A task that has one has no metrics, so its columns and its circuit are empty.
     pub fn vector(&self) -> Option<&VectorPlan> {
         self.vector.as_ref()
+    }
+
+    pub fn lattice(&self) -> Option<Parameters> {
+        match self.vector()?.protection {
+            Protection::Lattice(lattice) => Some(lattice),
+            Protection::Cohort(_) => None,
+        }
+    }
+
+    pub fn cohort(&self) -> Option<&CohortPlan> {
+        match &self.vector()?.protection {
+            Protection::Lattice(_) => None,
+            Protection::Cohort(cohort) => Some(cohort),
+        }
+    }
+
+    pub fn lacks_modulus(&self) -> bool {
+        self.cohort()
+            .is_some_and(|plan| matches!(plan.scheme, CohortScheme::JoyeLibert { modulus: None }))
+    }
+
+    pub fn with_modulus(&self, modulus: Modulus) -> Result<Self, TaskError> {
+        self.with_vector(|table| table.modulus = Some(modulus))
+    }
+
+    pub fn with_stage_timeout(&self, timeout: Span) -> Result<Self, TaskError> {
+        self.with_vector(|table| table.stage_timeout = Some(timeout))
+    }
+
+    fn with_vector(&self, change: impl FnOnce(&mut VectorTable)) -> Result<Self, TaskError> {
+        let mut file = self.file.clone();
+        file.vector.as_mut().map(change);
+        file.try_into()
     }
 
     pub fn columns(&self) -> impl ExactSizeIterator<Item = &Column> {
@@ -226,6 +262,7 @@ impl TryFrom<TaskFile> for Definition {
             .map_err(|problem| TaskError::Invalid(problem.into()))?;
         let vector = file
             .vector
+            .as_ref()
             .map(|table| VectorPlan::new(table, &file))
             .transpose()
             .map_err(TaskError::Invalid)?;

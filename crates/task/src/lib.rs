@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to Heli and has no stable API.
 
+mod cohort;
 mod column;
 mod definition;
 mod error;
@@ -29,6 +30,7 @@ mod term;
 mod values;
 mod vector;
 
+pub use cohort::{CohortPlan, CohortScheme, Modulus};
 pub use column::{Column, Domain};
 pub use definition::{Definition, MAX_FILE_BYTES, MAX_WIRES};
 pub use error::{TaskError, ValueError, WrongTotals};
@@ -44,4 +46,4 @@ pub use scale::Change;
 pub use schedule::{NotAPeriod, Schedule, Span, Time, Window};
 pub use task::Task;
 pub use values::{Value, Values, Vector, vector_parts};
-pub use vector::{VectorPlan, VectorResult};
+pub use vector::{Protection, VectorPlan, VectorResult};

@@ -33,8 +33,8 @@ impl Task {
         Round::new(self.definition.circuit().clone(), self.digest, name.as_str().as_bytes())
     }
 
-    /// The same for a task with a vector.
+    /// The same for a vector under the lattice scheme.
     pub fn vector_round(&self, name: &Name) -> Option<lattice::Round> {
-        Some(self.definition.vector()?.lattice.round(self.digest, name.as_str().as_bytes()))
+        Some(self.definition.lattice()?.round(self.digest, name.as_str().as_bytes()))
     }
 }

@@ -9,4 +9,5 @@ pub mod lattice;
 mod words;
 
 pub use encoding::{Encoding, InvalidVector, MAX_LENGTH, Spoiled, Totals};
+pub use keystream::Keystream;
 pub use words::{Encoded, Floats, Words};

@@ -2,6 +2,7 @@
 //! the median over turns, so that a machine whose speed drifts affects both sides alike.
 
 mod audit;
+mod cohorts;
 mod proofs;
 mod release;
 mod reports;
@@ -36,6 +37,8 @@ enum Part {
     Audit,
     /// A small load test
     Services,
+    /// Joye-Libert beside its bare exponentiations, and the other vector schemes, in a quarter of an hour
+    Cohorts,
     /// Load tests of 100,000 and 1,000,000 clients, in half an hour or so
     Million,
     /// A load test of 10,000,000 clients, in an hour or two
@@ -51,6 +54,7 @@ fn main() -> anyhow::Result<ExitCode> {
             Part::Release => release::measure(&mut results)?,
             Part::Audit => audit::measure(&mut results)?,
             Part::Services => services::measure(&mut results)?,
+            Part::Cohorts => cohorts::measure(&mut results)?,
             Part::Million => services::measure_million(&mut results)?,
             Part::TenMillion => services::measure_ten_million(&mut results)?,
         }

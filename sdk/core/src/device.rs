@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use heli_api::{ClientConfig, Header, Reason, Refusal, ReportKey, UploadId};
+use heli_cohort::Seat;
 use heli_crypto::{Digest, Key, Slot};
 use heli_task::{Name, Schedule, Task, Values};
 use heli_vector::lattice::Seed;
@@ -21,6 +22,7 @@ pub struct Device {
     pub(crate) log: BTreeMap<ReportId, Delivery>,
     pub(crate) records: BTreeMap<Digest, Records>,
     pub(crate) receipts: Vec<Receipt>,
+    pub(crate) seats: Vec<Seat>,
 }
 
 impl Device {
@@ -33,6 +35,7 @@ impl Device {
             log: BTreeMap::new(),
             records: BTreeMap::new(),
             receipts: Vec::new(),
+            seats: Vec::new(),
         }
     }
 

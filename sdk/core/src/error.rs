@@ -26,7 +26,7 @@ pub enum Error {
     /// The values or the round do not fit the records that the device has committed to. Nothing was sent.
     #[error("{0}")]
     Record(String),
-    /// The device has not registered, or it or the aggregator has lost that state since.
+    /// The device has not registered with this client config, or it or the aggregator has lost that state since.
     #[error("this device has not registered")]
     NotRegistered,
     /// The app could not give a credential, or gave one that must not be sent.

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to Heli and has no stable API.
 
+mod cohorts;
 mod device;
 mod error;
 mod receipts;
@@ -14,9 +15,10 @@ mod registration;
 mod state;
 mod vectors;
 
+pub use cohorts::{Greeting, Progress};
 pub use device::{Device, Keys, ReportId, RoundChoice, Submission};
 pub use error::{Error, refusal_error};
 pub use receipts::{Receipt, receipt_message};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;
-pub use vectors::{PendingUpload, VectorSubmission};
+pub use vectors::{PendingUpload, VectorSubmission, vector_submission};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use heli_api::{ClientConfig, Reason, ReportKey, proto};
+use heli_cohort::Seat;
 use heli_crypto::{Canonical, Digest, Key};
 use heli_vector::lattice::Seed;
 use prost::Message;
@@ -39,6 +40,7 @@ impl Device {
             log: self.log.iter().map(SavedReport::new).collect(),
             records: self.records.iter().map(SavedRecords::new).collect(),
             receipts: self.receipts.iter().map(|receipt| receipt.0.clone()).collect(),
+            seats: self.seats.clone(),
         };
         let mut bytes = Zeroizing::new(Vec::with_capacity(1 + saved.encoded_len() + 32));
         bytes.push(VERSION);
@@ -80,7 +82,16 @@ impl Device {
         let log = saved.log.iter().map(SavedReport::entry).collect::<Option<_>>()?;
         let records = saved.records.iter().map(SavedRecords::entry).collect::<Option<_>>()?;
         let receipts = saved.receipts.iter().cloned().map(Receipt).collect();
-        Some(Self { config, device_key, keys, seeds, log, records, receipts })
+        Some(Self {
+            config,
+            device_key,
+            keys,
+            seeds,
+            log,
+            records,
+            receipts,
+            seats: saved.seats.clone(),
+        })
     }
 }
 
@@ -107,6 +118,9 @@ struct SavedDevice {
     #[prost(message, repeated, tag = "5")]
     #[zeroize(skip)]
     receipts: Vec<proto::Receipt>,
+    #[prost(message, repeated, tag = "6")]
+    #[zeroize(skip)]
+    seats: Vec<Seat>,
 }
 
 #[derive(Message, ZeroizeOnDrop)]

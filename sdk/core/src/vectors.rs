@@ -18,6 +18,11 @@ pub struct VectorSubmission {
     pub clipped: usize,
 }
 
+/// A free function, because the SDKs export [`VectorSubmission`] and apps must not make one.
+pub fn vector_submission(submission: Submission, clipped: usize) -> VectorSubmission {
+    VectorSubmission { submission, clipped }
+}
+
 impl Device {
     /// Like [`report`](Self::report). The log has only the id of an upload, so a new one is given to
     /// `keep`. Losing it costs the round, and no privacy.
@@ -58,7 +63,7 @@ impl Device {
             let task = self.config.tasks.iter().find(|task| task.digest() == id.task)?;
             let header =
                 Header { task: id.task, slot: self.keys.as_ref()?.slot, round: id.round.clone() };
-            let chunk_len = header.sealed_chunk_len(&task.definition().vector()?.lattice);
+            let chunk_len = header.sealed_chunk_len(&task.definition().lattice()?);
             Some(PendingUpload { report: id.clone(), id: *upload, chunk_len })
         })
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use heli_admin::{Admin, Collector, Profile, round_json};
-use heli_task::{Definition, RoundResult};
+use heli_api::proto::Stage;
+use heli_task::{Definition, Modulus, RoundResult};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use serde_json::{Value, json};
@@ -105,6 +106,22 @@ impl Analyst {
         })
     }
 
+    fn end_stage(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        round: &str,
+        stage: &str,
+    ) -> PyResult<Option<String>> {
+        let stage = Stage::from_str_name(&format!("STAGE_{}", stage.to_uppercase()));
+        let stage = stage.ok_or_else(|| {
+            ConfigError::new_err("a stage is gather, share, upload, sign or reveal")
+        })?;
+        self.wait(py, async {
+            Ok(self.admin.end_stage(&task.parse()?, &round.parse()?, stage).await?.map(Stage::name))
+        })
+    }
+
     fn abandon_round(&self, py: Python<'_>, task: &str, round: &str) -> PyResult<()> {
         self.wait(py, async { self.admin.abandon_round(&task.parse()?, &round.parse()?).await })
     }
@@ -153,6 +170,14 @@ impl Analyst {
         work: impl Future<Output = anyhow::Result<T>> + Send,
     ) -> PyResult<T> {
         self.runtime.wait(py, work)?.map_err(of_analyst)
+    }
+}
+
+#[pyfunction]
+pub(crate) fn deal_modulus(py: Python<'_>, bits: u32) -> PyResult<String> {
+    match Modulus::BITS.contains(&bits) {
+        true => Ok(py.detach(|| heli_cohort::deal_modulus(bits)).to_string()),
+        false => Err(ConfigError::new_err("a modulus has 2048, 3072 or 4096 bits")),
     }
 }
 

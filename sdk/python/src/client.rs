@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::ClientConfig;
-use heli_sdk::{Error, Submission, Value, Values, Vector};
+use heli_sdk::{Error, Progress, Submission, Value, Values, Vector};
 use heli_task::Domain;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
@@ -90,16 +90,39 @@ impl Client {
         values: &Bound<'_, PyAny>,
         weight: u32,
     ) -> PyResult<(bool, usize)> {
-        let vector = match PyBuffer::<f32>::get(values) {
-            Ok(single) => Vector::from(single.to_vec(py)?),
-            Err(_) => Vector::new(PyBuffer::<f64>::get(values)?.to_vec(py)?),
-        };
-        let vector = vector.weighted(weight);
+        let vector = vector(py, values, weight)?;
         let outcome = match round {
             Some(round) => self.wait(py, self.client.submit_vector(task, round, vector)),
             None => self.wait(py, self.client.submit_vector_scheduled(task, vector)),
         }?;
         Ok((outcome.submission == Submission::Repeat, outcome.clipped))
+    }
+
+    fn has_cohorts(&self, task: &str) -> bool {
+        self.config.task(task).is_some_and(|task| task.definition().cohort().is_some())
+    }
+
+    /// Returns the progress, and how many values were clipped.
+    fn advance(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        round: Option<&str>,
+        values: Option<&Bound<'_, PyAny>>,
+        weight: u32,
+    ) -> PyResult<(&'static str, usize)> {
+        let vector = values.map(|values| vector(py, values, weight)).transpose()?;
+        let step = self.wait(py, self.client.advance(task, round, vector))?;
+        let progress = match step.progress {
+            Progress::Done => "done",
+            Progress::NeedsVector => "needs-vector",
+            _ => "waiting",
+        };
+        Ok((progress, step.clipped))
+    }
+
+    fn prepare(&self, py: Python<'_>, task: &str) -> PyResult<()> {
+        self.wait(py, self.client.prepare(task))
     }
 
     fn flush(&self, py: Python<'_>) -> PyResult<usize> {
@@ -149,6 +172,14 @@ impl Client {
             .map(|(name, cell)| (name.clone(), cell.map(|cell| value(&name, cell))))
             .collect()
     }
+}
+
+fn vector(py: Python<'_>, values: &Bound<'_, PyAny>, weight: u32) -> PyResult<Vector> {
+    let vector = match PyBuffer::<f32>::get(values) {
+        Ok(single) => Vector::from(single.to_vec(py)?),
+        Err(_) => Vector::new(PyBuffer::<f64>::get(values)?.to_vec(py)?),
+    };
+    Ok(vector.weighted(weight))
 }
 
 /// The aggregator's signed word that it has accepted one report.

@@ -5,10 +5,12 @@ use std::{fmt, iter, mem};
 
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_REPORTS_PER_CALL};
 use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
+use heli_api::proto::cohort_service_client::CohortServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::proto::provider_service_client::ProviderServiceClient;
 use heli_api::proto::vector_service_client::VectorServiceClient;
 use heli_api::proto::{RegisterRequest, RegisterResponse, SubmitReportsRequest};
-use heli_api::{ClientConfig, Refusal, Role};
+use heli_api::{ClientConfig, Endpoint, Refusal, Role};
 use heli_sdk_core::{Device, Error, ReportId, RoundChoice, Submission, refusal_error};
 use heli_task::Values;
 use rand::rngs::OsRng;
@@ -28,6 +30,9 @@ pub struct Client {
     pub(crate) store: Store,
     pub(crate) aggregator: AggregatorServiceClient<Channel>,
     pub(crate) vectors: VectorServiceClient<Channel>,
+    pub(crate) cohorts: CohortServiceClient<Channel>,
+    /// The aggregator, and then each decryptor.
+    pub(crate) providers: Arc<[ProviderServiceClient<Channel>]>,
     decryptors: Arc<[DecryptorServiceClient<Channel>]>,
     pub(crate) patience: Duration,
 }
@@ -40,18 +45,16 @@ impl Client {
     /// which would reveal the difference between the two values.
     pub async fn open(config: &str, state_folder: impl Into<PathBuf>) -> Result<Self, Error> {
         let config = Arc::new(ClientConfig::from_json(config).map_err(config_error)?);
+        let servers = [&config.aggregator].into_iter().chain(config.decryptors());
+        let servers: Vec<_> =
+            servers.map(Endpoint::channel).collect::<Result<_, _>>().map_err(config_error)?;
+        let uploads = config.aggregator.upload_channel().map_err(config_error)?;
         Ok(Self {
-            aggregator: AggregatorServiceClient::new(
-                config.aggregator.channel().map_err(config_error)?,
-            ),
-            vectors: VectorServiceClient::new(
-                config.aggregator.upload_channel().map_err(config_error)?,
-            ),
-            decryptors: (config.decryptors())
-                .map(|endpoint| {
-                    endpoint.channel().map(DecryptorServiceClient::new).map_err(config_error)
-                })
-                .collect::<Result<_, _>>()?,
+            aggregator: AggregatorServiceClient::new(servers[0].clone()),
+            vectors: VectorServiceClient::new(uploads),
+            cohorts: CohortServiceClient::new(servers[0].clone()),
+            providers: servers.iter().cloned().map(ProviderServiceClient::new).collect(),
+            decryptors: servers[1..].iter().cloned().map(DecryptorServiceClient::new).collect(),
             store: Store::Folder(Folder { config: config.clone(), path: state_folder.into() }),
             config,
             patience: DEFAULT_PATIENCE,
@@ -79,7 +82,8 @@ impl Client {
         Self { store: Store::Memory(Arc::new(device.into()), Shelf::default()), ..self.clone() }
     }
 
-    /// Joins the population. Call it at every start: once the device has joined, it does nothing.
+    /// Joins the population, and each of its tasks that has cohorts. Call it at every start: once
+    /// the device has joined them, it does nothing.
     ///
     /// `credential` is called once for each server, with that server's audience, and returns a JWT
     /// from the population's issuer for that audience alone.
@@ -89,7 +93,7 @@ impl Client {
         E: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
         let Some(joining) = self.store.update(|device| Ok(device.joining())).await? else {
-            return Ok(());
+            return self.take_seats().await;
         };
         let credential_for =
             |role| credential(self.config.population.holder(role).audience.clone());
@@ -111,7 +115,10 @@ impl Client {
         let enroll =
             || async { Ok(self.aggregator.clone().enroll(request.clone()).await?.into_inner()) };
         let response = retry(self.patience, enroll).await.map_err(registration_error)?;
-        self.store.update(move |device| device.finish_registration(&registration, response)).await
+        self.store
+            .update(move |device| device.finish_registration(&registration, response))
+            .await?;
+        self.take_seats().await
     }
 
     async fn register_at(
@@ -247,7 +254,7 @@ fn credential_error(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) 
     Error::Credential(error.into())
 }
 
-fn registration_error(refusal: Refusal) -> Error {
+pub(crate) fn registration_error(refusal: Refusal) -> Error {
     let is_final = !refusal.is_transient();
     refusal_error(refusal, is_final)
 }

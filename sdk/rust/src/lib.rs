@@ -17,11 +17,13 @@
 
 mod audit;
 mod client;
+mod cohorts;
 mod retry;
 mod shelf;
 mod store;
 mod vectors;
 
 pub use client::Client;
-pub use heli_sdk_core::{Error, Receipt, Submission, VectorSubmission};
+pub use cohorts::Step;
+pub use heli_sdk_core::{Error, Progress, Receipt, Submission, VectorSubmission};
 pub use heli_task::{Value, ValueError, Values, Vector};

@@ -19,6 +19,9 @@ impl Client {
     ///
     /// The upload is saved until it has a verdict. If that is [`Error::Deferred`], the next call
     /// for a vector sends it again, as does [`flush`](Self::flush).
+    ///
+    /// With masks or Joye-Libert it stays for all the round's stages, so the other members must
+    /// call it at about the same time. After [`Error::Deferred`], calling it again goes on from there.
     pub async fn submit_vector(
         &self,
         task: &str,
@@ -43,6 +46,9 @@ impl Client {
         round: RoundChoice,
         vector: Vector,
     ) -> Result<VectorSubmission, Error> {
+        if let Some(plan) = self.config.task(task).and_then(|task| task.definition().cohort()) {
+            return self.take_part(task, plan, round, vector).await;
+        }
         let (task, shelf) = (task.to_owned(), self.store.shelf());
         let report = move |device: &mut Device| {
             let mut fresh = None;

@@ -22,6 +22,7 @@ use tokio::task::spawn_blocking;
 
 use crate::audit::chunks;
 use crate::audit::witnessing::Witnessing;
+use crate::cohorts;
 use crate::decryptors::Decryptors;
 use crate::publishing::{self, Evidence};
 use crate::rounds::State;
@@ -57,7 +58,17 @@ impl Closing {
         loop {
             let (attempt, progress) = give_up_after(QUERY_TIMEOUT, self.load(id)).await?;
             match progress {
-                Progress::Frozen => give_up_after(MERGE_TIMEOUT, self.merge(attempt)).await?,
+                Progress::Frozen => match attempt.task.task.definition().cohort() {
+                    Some(plan) => {
+                        let _turn = self.decoder.acquire().await;
+                        give_up_after(
+                            MERGE_TIMEOUT,
+                            cohorts::opening::publish(&self.node, &attempt, plan),
+                        )
+                        .await?
+                    }
+                    None => give_up_after(MERGE_TIMEOUT, self.merge(attempt)).await?,
+                },
                 Progress::Merged(merged) => {
                     give_up_after(QUERY_TIMEOUT, self.obtain_release(attempt, merged)).await?
                 }
@@ -209,10 +220,17 @@ impl Closing {
             releases: releases.clone(),
         });
         let _turn = self.decoder.acquire().await;
-        if let Some(plan) = task.vector() {
+        if let Some((plan, lattice)) = task.vector().zip(task.lattice()) {
             return give_up_after(
                 MERGE_TIMEOUT,
-                opening::publish(&node, &attempt, *plan, merged.request, &releases),
+                opening::publish(
+                    &node,
+                    &attempt,
+                    plan.encoding,
+                    lattice,
+                    merged.request,
+                    &releases,
+                ),
             )
             .await;
         }

@@ -6,6 +6,7 @@
 mod audit;
 mod closer;
 mod closing;
+mod cohorts;
 mod decryptors;
 mod enroll;
 mod ingest;
@@ -27,6 +28,8 @@ use std::sync::Arc;
 use heli_api::Role;
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_VECTOR_CHUNK_BYTES};
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
+use heli_api::proto::cohort_service_server::CohortServiceServer;
+use heli_api::proto::stage_service_server::StageServiceServer;
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::transcript_service_server::TranscriptServiceServer;
 use heli_api::proto::vector_result_service_server::VectorResultServiceServer;
@@ -35,7 +38,9 @@ use heli_api::proto::{
     CommitRecordsRequest, CommitRecordsResponse, EnrollRequest, EnrollResponse,
     GetInclusionRequest, GetInclusionResponse, SubmitReportsRequest, SubmitReportsResponse,
 };
-use heli_service::{Background, Clock, Config, Node, Roster, Server, Service, Services, Shedder};
+use heli_service::{
+    Background, Clock, Config, Node, Provider, Roster, Server, Service, Services, Shedder,
+};
 use heli_task::Span;
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
@@ -47,6 +52,7 @@ use crate::audit::records::Records;
 use crate::audit::witnessing::Witnessing;
 use crate::closer::Closer;
 use crate::closing::Closing;
+use crate::cohorts::relay::Relay;
 use crate::decryptors::Decryptors;
 use crate::ingest::Ingest;
 use crate::owner::Owner;
@@ -113,6 +119,7 @@ impl Service for Settings {
             &background,
         );
         scheduler::spawn(&node, &tasks, &closer, &background);
+        cohorts::spawn_deadlines(&node, &tasks, &background);
         retention::spawn(&node, self.retention, &background);
         status::spawn_gauges(&node, &background);
 
@@ -128,6 +135,7 @@ impl Service for Settings {
         let memory = usize::from(self.vector_memory) << 20;
         let uploads =
             Uploads::spawn(node.clone(), tasks.clone(), tally.clone(), memory, &background);
+        let relay = Relay::new(node.clone(), tasks.clone(), closer.clone());
         let owner = Owner { node: node.clone(), tasks, closer, tally };
         let services = Services {
             public: Routes::new(
@@ -136,10 +144,13 @@ impl Service for Settings {
             )
             .add_service(
                 VectorServiceServer::new(uploads).max_decoding_message_size(MAX_VECTOR_CHUNK_BYTES),
-            ),
+            )
+            .add_service(CohortServiceServer::new(relay))
+            .add_service(Provider::service(node.clone())),
             shedder: Some(Shedder::new(SUBMIT_REPORTS, &node.metrics, move || ingest.is_full())),
             admin: Box::new(|routes| {
                 routes
+                    .add_service(StageServiceServer::new(owner.clone()))
                     .add_service(TaskServiceServer::new(owner.clone()))
                     .add_service(TranscriptServiceServer::new(owner.clone()))
                     .add_service(VectorResultServiceServer::new(owner))

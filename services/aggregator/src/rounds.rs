@@ -10,6 +10,7 @@ use heli_service::{
 use heli_task::{Name, Time, Window};
 use sqlx::{AssertSqlSafe, FromRow, PgConnection, PgPool};
 
+use crate::cohorts::stages::Stages;
 use crate::tasks::StoredTask;
 
 /// Any client can name a new manual round, and each round is a table. The limit is on the client
@@ -161,6 +162,9 @@ pub(crate) async fn freeze(
     let standing = Standing::of(&node.pool, task, name).await?;
     check_not_restored(standing.was_restored)?;
     let round = standing.id.ok_or_else(|| unknown(name))?;
+    if let Some(stages) = Stages::of(node, task, name) {
+        return stages.close(round, if_too_small).await;
+    }
     let window = definition.schedule().window(name).map_err(Error::corrupt("round name"))?;
 
     let mut transaction = node.pool.begin().await?;

@@ -24,11 +24,11 @@ pub(crate) async fn list(
     before: Option<Name>,
 ) -> Result<Vec<Round>, Error> {
     let rows: Vec<Status> = sqlx::query_as(
-        "SELECT r.name, state, last_error, coalesce(closes_at, 0) AS closes_at,
+        "SELECT r.name, state, last_error, coalesce(closes_at, 0) AS closes_at, coalesce(stage, 0) AS stage, required,
              coalesce(roster, roster_size(population, CASE WHEN closes_at IS NOT NULL THEN ends_at END)) AS roster,
              coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id), 0) AS participants,
              ARRAY(SELECT (outcome, count) FROM round_counts WHERE round = r.id) AS counts
-         FROM rounds r JOIN tasks t ON t.id = task
+         FROM rounds r JOIN tasks t ON t.id = task LEFT JOIN cohort_rounds s ON s.round = r.id AND state = 'open'
          WHERE task = $1 AND ($2::text IS NULL OR r.name = $2)
              AND ($3::text IS NULL OR r.id < (SELECT id FROM rounds WHERE task = $1 AND name = $3))
          ORDER BY r.id DESC LIMIT $4",
@@ -43,7 +43,17 @@ pub(crate) async fn list(
         return Err(rounds::unknown(&name).into());
     }
     let policy = task.task.definition().policy();
-    let round = |Status { name, state, participants, roster, last_error, closes_at, counts }| {
+    let round = |Status {
+                     name,
+                     state,
+                     participants,
+                     roster,
+                     last_error,
+                     closes_at,
+                     stage,
+                     required,
+                     counts,
+                 }| {
         let mut refused: HashMap<_, _> =
             counts.into_iter().map(|(outcome, count)| (outcome, count as u64)).collect();
         Round {
@@ -52,12 +62,15 @@ pub(crate) async fn list(
             participants,
             roster,
             needed: if state == State::Open {
-                policy.required(roster).saturating_sub(participants)
+                required
+                    .map_or(policy.required(roster), i64::cast_unsigned)
+                    .saturating_sub(participants)
             } else {
                 0
             },
             last_error: last_error.unwrap_or_default(),
             closes_at,
+            stage,
             repeats: refused.remove(REPEAT).unwrap_or(0),
             refused,
         }
@@ -76,6 +89,8 @@ struct Status {
     last_error: Option<String>,
     #[sqlx(try_from = "i64")]
     closes_at: u64,
+    stage: i32,
+    required: Option<i64>,
     counts: Vec<(String, i64)>,
 }
 

@@ -49,7 +49,8 @@ impl Tasks {
         let roster: i64 = roster.fetch_one(&self.node.pool).await?;
         let (definition, required) =
             (task.definition(), task.definition().policy().required(roster as u64));
-        if required > definition.max_clients() {
+        // A cohort is only ever part of the roster.
+        if required > definition.max_clients() && definition.cohort().is_none() {
             let message = format!(
                 "no round could close: a roster of {roster} needs {required} participants, which is past max_clients"
             );

@@ -22,7 +22,8 @@ use heli_api::proto::{
 };
 use heli_api::{Reason, Refusal, Role};
 use heli_service::{
-    Background, Caller, Clock, Config, Error, Node, Peer, Roster, Server, Service, Services,
+    Background, Caller, Clock, Config, Error, Node, Peer, Provider, Roster, Server, Service,
+    Services,
 };
 use sqlx::PgConnection;
 use sqlx::migrate::Migrator;
@@ -67,7 +68,8 @@ impl Service for Settings {
         let services = Services {
             public: Routes::new(
                 DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
-            ),
+            )
+            .add_service(Provider::service(node.clone())),
             shedder: None,
             admin: Box::new(|routes| routes),
             client_roots: self.tls_client_roots.clone(),

@@ -4,6 +4,8 @@
 mod administration;
 mod audit;
 mod closing;
+mod cohorts;
+mod cohorts_by_hand;
 mod collector;
 mod decryptors;
 mod harness;

@@ -38,7 +38,10 @@ async fn chunks(world: &World, client: &Rogue, round: &str, value: u64) -> Vec<V
         (task.vector_round(&header.round).unwrap(), vec![value; plan.encoding.word_count()]);
     let ciphertext = round.encrypt(&Secret::derive(&round, seeds), &words[..], &mut thread_rng());
     let (_, sealed) = header.seal_upload(&client.keys.report_key, ciphertext, &mut thread_rng());
-    sealed.chunks(header.sealed_chunk_len(&plan.lattice)).map(Vec::from).collect()
+    sealed
+        .chunks(header.sealed_chunk_len(&task.definition().lattice().unwrap()))
+        .map(Vec::from)
+        .collect()
 }
 
 async fn send_stream(

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use heli_api::Header;
 use heli_crypto::{Digest, InvalidInput, Report, ShareSecret, Witness, verify_batch};
-use heli_task::{Definition, Entry, Name, Proof, Task, VectorPlan};
+use heli_task::{Definition, Entry, Name, Proof, Task};
 use rand::thread_rng;
 
+use super::check_vector;
 use crate::output::{count, counted, entry_name, print, rounded, table};
 
 /// Reports are made for about this long, and then verified as one batch.
@@ -27,7 +28,11 @@ pub(super) fn check(
         task.max_clients()
     );
     if let Some(plan) = task.vector() {
-        return print(format_args!("Task {} is valid.\n\n{}", task.name(), vector(task, plan)?));
+        return print(format_args!(
+            "Task {} is valid.\n\n{}",
+            task.name(),
+            check_vector::describe(task, plan, clients as usize)?
+        ));
     }
     print(format_args!(
         "Task {} is valid.\n\n{}\n\n{}\n\n{}\n",
@@ -37,28 +42,6 @@ pub(super) fn check(
         noise(task, clients, decryptors as u32)
     ))?;
     print(costs(task)?)
-}
-
-fn vector(
-    task: &Definition,
-    VectorPlan { encoding, lattice }: &VectorPlan,
-) -> anyhow::Result<String> {
-    let header = Header { task: Digest([0; 32]), slot: 0, round: "2000-01-01".parse()? };
-    Ok(format!(
-        "A client gives {}, each {}{}.{}\nIts upload is {} B.\n\n\
-         A round reveals who took part, and the sum over at least {}, with no noise.\n\
-         Nothing proves that an upload is valid, so one dishonest client can spoil a round.",
-        counted(encoding.length() as u64, "value"),
-        encoding.allowed(),
-        encoding
-            .step()
-            .map_or(String::new(), |step| format!(" and rounded in steps of {}", rounded(step))),
-        encoding
-            .max_weight()
-            .map_or(String::new(), |max| format!("\nIt also gives a weight from 1 to {max}.")),
-        count(header.upload_len(lattice) as u64),
-        counted(task.policy().min_participants.into(), "client"),
-    ))
 }
 
 fn columns(task: &Definition) -> String {

@@ -1,9 +1,11 @@
 pub(crate) mod audit;
 pub(crate) mod bootstrap;
 mod check;
+mod check_vector;
 pub(crate) mod collector;
 pub(crate) mod commit;
 pub(crate) mod credential;
+pub(crate) mod dealer;
 pub(crate) mod demo;
 pub(crate) mod dev;
 pub(crate) mod population;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
 use heli_admin::{Admin, round_json};
-use heli_api::proto::{Round, RoundState};
+use heli_api::proto::{Round, RoundState, Stage};
 use heli_task::{Name, Time};
 
 use crate::output::{count, counted, print, spinner, table};
@@ -148,6 +148,9 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
     ))?;
     if round.state() == RoundState::Open && round.closes_at > 0 {
         print(format_args!("It closes by itself at {}.", Time(round.closes_at)))?;
+    }
+    if round.stage() != Stage::Unspecified {
+        print(format_args!("Those are the answers so far to its {} stage.", round.stage().name()))?;
     }
     if round.needed > 0 {
         print(format_args!("It needs {} more before it can close.", count(round.needed)))?;

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Context;
 use heli_admin::Admin;
@@ -8,7 +9,7 @@ use heli_crypto::Weight;
 use heli_task::{Definition, Name, Schedule};
 
 use crate::fleet::Fleet;
-use crate::input::{Reading, read_rows};
+use crate::input::{Input, Reading, read_rows};
 use crate::output::{counted, print};
 use crate::settings::{Settings, trial_issuer};
 
@@ -72,8 +73,18 @@ impl Submit {
         };
 
         let members = rows.members().into_iter();
-        let fleet = clients.register(settings, &admin, definition, members).await?;
-        let tally = fleet.submit(&task, round.as_ref(), rows).await?;
+        let fleet = clients.register(settings, &admin, definition.clone(), members).await?;
+        let tally = match (definition.cohort(), rows) {
+            (Some(_), Input::Vectors(matrix)) => {
+                let current = definition
+                    .schedule()
+                    .round_at(SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs());
+                let name =
+                    round.clone().or(current).context("the task has no round at this time")?;
+                fleet.run_stages(&admin, &task, &name, round.is_some(), &matrix).await?
+            }
+            (_, rows) => fleet.submit(&task, round.as_ref(), rows).await?,
+        };
         let round = round.map_or("the current round".into(), |round| format!("round {round}"));
         print(format_args!(
             "{} accepted in {round} of {task}.",

@@ -21,6 +21,7 @@ const MAX_FORTRAN_VALUES: u64 = 1 << 28;
 type Numbers = Box<dyn Iterator<Item = io::Result<f64>>>;
 
 /// A file whose rows have been checked.
+#[derive(Clone)]
 pub(crate) struct Matrix {
     path: PathBuf,
     encoding: Encoding,

@@ -18,7 +18,7 @@ use anyhow::Context;
 use heli_crypto::Weight;
 use heli_task::{Definition, MAX_FILE_BYTES, Name, Values};
 
-use self::matrix::Matrix;
+pub(crate) use self::matrix::Matrix;
 pub(crate) use self::rows::{Reading, Row};
 
 const MAX_ROWS_BYTES: usize = 256 << 20;

@@ -179,7 +179,7 @@ fn give_reason(status: Status, response: Response) -> (Reason, Response) {
 fn max_bytes(method: &str) -> usize {
     match method {
         "Release" => MAX_RELEASE_BYTES,
-        "Register" | "Enroll" | "Countersign" | "CommitRecords" | "GetInclusion" => {
+        "Register" | "Enroll" | "JoinTask" | "Countersign" | "CommitRecords" | "GetInclusion" => {
             2 * MAX_CREDENTIAL_BYTES
         }
         _ => MAX_MESSAGE_BYTES,

@@ -158,8 +158,15 @@ impl Server {
 
 fn public_services(role: Role) -> &'static [&'static str] {
     match role {
-        Role::Aggregator => &["heli.v1.AggregatorService", "heli.v1.VectorService"],
-        Role::Decryptor | Role::Further(_) => &["heli.v1.DecryptorService"],
+        Role::Aggregator => &[
+            "heli.v1.AggregatorService",
+            "heli.v1.CohortService",
+            "heli.v1.ProviderService",
+            "heli.v1.VectorService",
+        ],
+        Role::Decryptor | Role::Further(_) => {
+            &["heli.v1.DecryptorService", "heli.v1.ProviderService"]
+        }
     }
 }
 
@@ -167,6 +174,7 @@ fn admin_services(role: Role) -> &'static [&'static str] {
     match role {
         Role::Aggregator => &[
             "heli.v1.PopulationService",
+            "heli.v1.StageService",
             "heli.v1.TaskService",
             "heli.v1.TokenService",
             "heli.v1.TranscriptService",

@@ -1,8 +1,8 @@
 """Private aggregation: an owner learns sums over many devices, and no one learns a device's own."""
 
-from heli._analyst import Analyst
+from heli._analyst import Analyst, deal_modulus
 from heli._arrays import unflatten
-from heli._client import Client, Submission
+from heli._client import Client, Step, Submission
 from heli._cluster import LocalCluster, local_cluster
 from heli._native import Receipt
 from heli.errors import (
@@ -33,7 +33,9 @@ __all__ = [
     "Refused",
     "RoundFailed",
     "StateError",
+    "Step",
     "Submission",
+    "deal_modulus",
     "local_cluster",
     "unflatten",
 ]

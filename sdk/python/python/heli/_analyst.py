@@ -67,6 +67,13 @@ class Analyst:
             cause = status["last_error"] or f"it is {status['state']}"
             raise Deferred(f"round {round} is not published yet: {cause}", "NOT_PUBLISHED")
 
+    def end_stage(self, task: str, round: str | int, stage: str) -> str | None:
+        """Ends `stage` of a cohort's round as its deadline would, if the round is still in it.
+
+        Returns the stage that the round is then in, or `None` once it has no more.
+        """
+        return self._native.end_stage(task, str(round), stage)
+
     def abandon_round(self, task: str, round: str | int) -> None:
         """Gives up a round that is open or frozen."""
         self._native.abandon_round(task, str(round))
@@ -96,6 +103,11 @@ class Analyst:
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
         """A JWT from the config's trial issuer, whose holder can invent clients."""
         return self._native.trial_credential(subject, audience, weight)
+
+
+def deal_modulus(bits: int = 2048) -> str:
+    """The `modulus` of a joye-libert task, as from `heli dealer`. Its factors are not kept."""
+    return _native.deal_modulus(bits)
 
 
 def _plain(value: Any) -> Any:

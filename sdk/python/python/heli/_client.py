@@ -2,7 +2,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +20,16 @@ class Submission:
     """The device had reported to the round before, and those earlier values stand."""
     clipped: int = 0
     """How many of a vector's values are past the task's `clip`."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one call of `Client.advance` has led to."""
+
+    progress: Literal["waiting", "needs-vector", "done"]
+    """Where the device now is in the round."""
+    clipped: int
+    """How many of the values are past the task's `clip`."""
 
 
 class Client:
@@ -49,6 +59,7 @@ class Client:
 
         A task with metrics takes a dict by column. One with a `[vector]` takes an array, or a list
         or dict of arrays, and a `weight` if it has `max_weight`. A scheduled task takes no `round`.
+        With masks or joye-libert, it stays for all of the round's stages.
         """
         name = None if round is None else str(round)
         if not self._native.has_task(task):
@@ -62,6 +73,26 @@ class Client:
                 "only a vector takes a weight; other tasks read it from credentials"
             )
         return Submission(self._native.submit(task, name, _row(values)))
+
+    def advance(
+        self,
+        task: str,
+        values: Arrays | None = None,
+        round: str | int | None = None,
+        *,
+        weight: int = 1,
+    ) -> Step:
+        """Answers the stage that a cohort's round is in, and does not wait for the next.
+
+        It is for frameworks that call on a device once a stage. Only uploading needs `values`.
+        """
+        name = None if round is None else str(round)
+        vector = None if values is None else flatten(values)
+        return Step(*self._native.advance(task, name, vector, _whole(weight)))
+
+    def prepare(self, task: str) -> None:
+        """Does the slow part of the next joye-libert upload now. Call it while idle."""
+        self._native.prepare(task)
 
     def flush(self) -> int:
         """Sends the saved reports that have no verdict, and returns how many still have none."""

@@ -44,9 +44,8 @@ impl BatchHandler for Writer {
             (&self.node.pool, self.tasks.by_digest(task).await?, Arc::<[Whole]>::from(batch));
         let definition = task.task.definition();
         let lattice = definition
-            .vector()
-            .ok_or_else(|| Error::Internal("a batch has no vector task".into()))?
-            .lattice;
+            .lattice()
+            .ok_or_else(|| Error::Internal("a batch has no vector task".into()))?;
 
         let (added, left_out) = match store::begin(pool, round, definition.max_clients()).await? {
             Err(closed) => (Vec::new(), closed),

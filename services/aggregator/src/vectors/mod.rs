@@ -2,5 +2,5 @@
 
 mod batch;
 pub(crate) mod opening;
-mod totals;
+pub(crate) mod totals;
 pub(crate) mod uploads;

@@ -96,10 +96,9 @@ impl Uploads {
         let (pool, definition, slot, name) =
             (&self.node.pool, task.task.definition(), first.header.slot, &first.header.round);
         let malformed = |problem: String| Refusal::new(Reason::MalformedReport, problem);
-        let lattice = definition
-            .vector()
-            .ok_or_else(|| malformed("the task takes no vectors".into()))?
-            .lattice;
+        let lattice = definition.lattice().ok_or_else(|| {
+            malformed("the task takes no vectors under the lattice scheme".into())
+        })?;
         let population = self.node.populations.by_id(task.population).await?;
         let mut upload = Upload::begin(first, lattice, population.secrets.report_key(slot))?;
         let window =

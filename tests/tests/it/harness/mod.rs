@@ -1,5 +1,6 @@
 mod ann;
 mod by_hand;
+mod cohort;
 mod provider;
 mod relay;
 mod service;
@@ -13,6 +14,7 @@ use heli_api::{Reason, Refusal};
 use heli_task::Name;
 
 pub(crate) use self::ann::{Ann, score};
+pub(crate) use self::cohort::{Cohort, SCHEMES};
 pub(crate) use self::provider::{Provider, SigningKey};
 pub(crate) use self::relay::{Fault, Relay};
 pub(crate) use self::service::Service;

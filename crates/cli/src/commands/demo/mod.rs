@@ -7,13 +7,16 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, bail};
 use heli_admin::Collector;
 use heli_local::{Cluster, interruption};
-use heli_task::{Definition, Name, Schedule};
+use heli_task::{Definition, Name, Schedule, Span};
 
 use self::scenario::Scenario;
 use super::submit::record;
 use crate::input::{Holder, Input, Reading, Row, read_holders, read_rows, read_task};
 use crate::output::{Format, spinner};
 use crate::settings::{Settings, decryptor_count};
+
+/// All the clients share this machine, and the demo ends each stage itself.
+const NO_HURRY: Span = Span(30 * 86_400);
 
 #[derive(clap::Args)]
 pub(crate) struct Demo {
@@ -23,7 +26,7 @@ pub(crate) struct Demo {
     /// CSV, TSV or JSON Lines with one row for each client, or - for standard input; for a vector, .npy
     #[arg(long, value_name = "FILE", requires = "task")]
     input: Option<PathBuf>,
-    /// Further clients that register and never report
+    /// Further clients that register and never report. In a cohort they drop out before the upload
     #[arg(long, value_name = "N")]
     dropouts: Option<u16>,
     /// Further clients that report a value far out of range
@@ -113,6 +116,13 @@ impl Demo {
         if scenario.task.schedule() != (Schedule::Manual { not_before: 0 }) {
             eprintln!("The demo does not wait for the task's schedule: it runs one manual round.");
             scenario.task = scenario.task.clone().unscheduled();
+        }
+        if scenario.task.cohort().is_some() {
+            scenario.task = scenario.task.with_stage_timeout(NO_HURRY)?;
+        }
+        if scenario.task.lacks_modulus() {
+            eprintln!("The task has no `modulus`, so the demo deals one.");
+            scenario.task = scenario.task.with_modulus(heli_cohort::deal_modulus(2048))?;
         }
         if let Some(folder) = &self.transcript {
             fs::create_dir_all(folder)

@@ -46,6 +46,18 @@ impl Scenario {
             rows >= required,
             "the task's policy ({policy}) needs {required} rows, and the input has {rows}"
         );
+        if let Some(plan) = self.task.cohort() {
+            let (members, most) = (self.members().len(), plan.max_members);
+            let threshold = plan.threshold(members) as u64;
+            ensure!(
+                members <= most,
+                "the task's cohorts have at most {most} members, and these are {members}"
+            );
+            ensure!(
+                rows >= threshold,
+                "a cohort of {members} needs {threshold} to stay, and the input has {rows} rows"
+            );
+        }
         ensure!(
             rows <= max_clients,
             "the input has {rows} rows, and the task's max_clients is {max_clients}"
@@ -92,7 +104,13 @@ impl Scenario {
             meter.lap("commitments, once");
         }
 
-        let (start, tally) = (Instant::now(), fleet.submit(name, Some(round), rows).await?);
+        let start = Instant::now();
+        let tally = match (task.cohort(), rows) {
+            (Some(_), Input::Vectors(matrix)) => {
+                fleet.run_stages(&admin, name, round, true, &matrix).await?
+            }
+            (_, rows) => fleet.submit(name, Some(round), rows).await?,
+        };
         tally.check()?;
         for rogue in &rogues {
             cheat(rogue, &config, round).await?;

@@ -36,8 +36,11 @@ class HeliMod:
             return _without_arrays(call_next(message, context))
         if RECORD not in message.content.config_records:
             raise ProtocolError("the server asks for an update in the clear; it must use Heli too")
-        round = str(message.content.config_records[RECORD]["round"])
-        client = self._connect(context)
+        request = message.content.config_records[RECORD]
+        round, client = str(request["round"]), self._connect(context)
+        if "stage" in request:
+            client.advance(self._task, None, round)
+            return Message(RecordDict(), reply_to=message)
         reply = call_next(message, context)
         if reply.has_error():
             return reply
@@ -49,7 +52,8 @@ class HeliMod:
             for key, array in arrays.items()
         }
         weight = self._take_weight(content)
-        submission = client.submit(self._task, list(arrays.values()), round, weight=weight)
+        send = client.advance if client._native.has_cohorts(self._task) else client.submit
+        submission = send(self._task, list(arrays.values()), round, weight=weight)
         if submission.clipped:
             _log.warning("%d values of the update were clipped", submission.clipped)
         for record in list(content.array_records):

@@ -15,16 +15,19 @@ class HeliStrategy(Strategy):
     """Wraps a strategy that needs only the weighted mean of the updates, such as FedAvg or FedAdam.
 
     Every reply that `strategy` sees holds that mean. A round that is too small changes nothing.
+    `timeout` is how many seconds to wait for a cohort's nodes in each stage but training.
     """
 
-    def __init__(self, strategy: Strategy, analyst: Analyst, task: str) -> None:
-        self._strategy, self._rounds = strategy, Rounds(analyst, task)
+    def __init__(
+        self, strategy: Strategy, analyst: Analyst, task: str, *, timeout: float | None = 120
+    ) -> None:
+        self._strategy, self._rounds = strategy, Rounds(analyst, task, timeout)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         messages = self._strategy.configure_train(server_round, arrays, config, grid)
-        return self._rounds.begin(server_round, messages)
+        return self._rounds.begin(server_round, messages, grid)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -55,7 +58,7 @@ class HeliWorkflow:
     """
 
     def __init__(self, analyst: Analyst, task: str, *, timeout: float | None = None) -> None:
-        self._rounds, self._timeout = Rounds(analyst, task), timeout
+        self._rounds, self._timeout = Rounds(analyst, task, timeout), timeout
 
     def __call__(self, grid: Grid, context: Context) -> None:
         server_round = cast(
@@ -63,7 +66,7 @@ class HeliWorkflow:
         )
 
         def exchange(messages: Iterable[Message], **_: Any) -> list[Message]:
-            messages = self._rounds.begin(server_round, messages)
+            messages = self._rounds.begin(server_round, messages, grid)
             return self._rounds.finish(grid.send_and_receive(messages, timeout=self._timeout)) or []
 
         default_fit_workflow(cast(Grid, _Detour(grid, exchange)), context)

@@ -1,0 +1,58 @@
+//! `heli task check`, for a task with a `[vector]`.
+
+use heli_api::Header;
+use heli_crypto::Digest;
+use heli_task::{CohortPlan, CohortScheme, Definition, Protection, VectorPlan};
+
+use crate::output::{count, counted, rounded};
+
+pub(super) fn describe(
+    task: &Definition,
+    VectorPlan { encoding, protection }: &VectorPlan,
+    clients: usize,
+) -> anyhow::Result<String> {
+    let scheme = match protection {
+        Protection::Lattice(lattice) => {
+            let header = Header { task: Digest([0; 32]), slot: 0, round: "2000-01-01".parse()? };
+            format!("Its upload is {} B.", count(header.upload_len(lattice) as u64))
+        }
+        Protection::Cohort(plan) => cohort(plan, clients.min(plan.max_members)),
+    };
+    Ok(format!(
+        "A client gives {}, each {}{}.{}\n{scheme}\n\n\
+         A round reveals who took part, and the sum over at least {}, with no noise.\n\
+         Nothing proves that an upload is valid, so one dishonest client can spoil a round.",
+        counted(encoding.length() as u64, "value"),
+        encoding.allowed(),
+        encoding
+            .step()
+            .map_or(String::new(), |step| format!(" and rounded in steps of {}", rounded(step))),
+        encoding
+            .max_weight()
+            .map_or(String::new(), |max| format!("\nIt also gives a weight from 1 to {max}.")),
+        counted(task.policy().min_participants.into(), "client"),
+    ))
+}
+
+fn cohort(plan: &CohortPlan, members: usize) -> String {
+    let trust = match &plan.scheme {
+        CohortScheme::Masks { degree } => {
+            format!("Over the task's whole life, at most {degree} devices may pool their keys.")
+        }
+        CohortScheme::JoyeLibert { modulus: Some(_) } => {
+            "No one may know the factors of its modulus.".into()
+        }
+        CohortScheme::JoyeLibert { modulus: None } => {
+            "Before it can be created, it needs a `modulus` from `heli dealer`.".into()
+        }
+    };
+    format!(
+        "\nA cohort has {} to {} members, who have {} for each stage. Of {members}, {} must stay to the end.\n\
+         It is private while at most {} of them side with the aggregator.\n{trust}",
+        plan.min_members,
+        plan.max_members,
+        plan.stage_timeout,
+        plan.threshold(members),
+        plan.colluders,
+    )
+}

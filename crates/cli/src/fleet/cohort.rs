@@ -1,0 +1,90 @@
+//! Takes a fleet through a cohort's round, one stage at a time, so that no stage waits for its deadline.
+
+use std::thread::available_parallelism;
+
+use futures::StreamExt;
+use heli_admin::Admin;
+use heli_api::proto::Stage;
+use heli_sdk::{Error, Progress, Vector};
+use heli_task::Name;
+
+use super::{Fleet, Tally, concurrently};
+use crate::input::Matrix;
+use crate::output::progress_bar;
+
+impl Fleet {
+    /// Devices without a row join the cohort, and drop out before they upload.
+    pub(crate) async fn run_stages(
+        &self,
+        admin: &Admin,
+        task: &Name,
+        round: &Name,
+        is_manual: bool,
+        matrix: &Matrix,
+    ) -> anyhow::Result<Tally> {
+        let (mut tally, mut present) =
+            (Tally::default(), Vec::from_iter(self.devices.keys().copied()));
+        let mut next = Some(Stage::Gather);
+        while let Some(stage) = next.filter(|_| !present.is_empty()) {
+            let inputs: Box<dyn Iterator<Item = anyhow::Result<(usize, Option<Vector>)>>> =
+                match stage {
+                    Stage::Upload => Box::new(
+                        matrix
+                            .clone()
+                            .vectors()?
+                            .map(|row| row.map(|(number, vector)| (number, Some(vector)))),
+                    ),
+                    _ => Box::new(present.iter().map(|number| Ok((*number, None)))),
+                };
+            let steps = inputs
+                .filter(|input| !matches!(input, Ok((number, _)) if !present.contains(number)))
+                .map(|input| {
+                    let input = input.map(|(number, vector)| {
+                        (number, self.devices[&number].client.clone(), vector)
+                    });
+                    let (task, round) = (task.clone(), is_manual.then(|| round.clone()));
+                    async move {
+                        let (number, client, vector) = input?;
+                        anyhow::Ok((
+                            number,
+                            client
+                                .advance(task.as_str(), round.as_ref().map(Name::as_str), vector)
+                                .await,
+                        ))
+                    }
+                });
+            let (bar, mut staying) = (progress_bar(label(stage), present.len()), Vec::new());
+            let mut steps = concurrently(steps, 2 * available_parallelism()?.get());
+            while let Some(step) = steps.next().await {
+                match step?? {
+                    (_, Ok(step)) if step.progress == Progress::Done => {
+                        tally.repeated += u64::from(stage <= Stage::Upload)
+                    }
+                    (number, Ok(_)) => {
+                        tally.accepted += u64::from(stage == Stage::Upload);
+                        staying.push(number);
+                    }
+                    (_, Err(Error::Refused { reason, .. })) => {
+                        *tally.refused.entry(reason).or_default() += 1
+                    }
+                    (_, Err(error)) => return Err(error.into()),
+                }
+                bar.inc(1);
+            }
+            drop(steps);
+            present = staying;
+            next = admin.end_stage(task, round, stage).await?;
+        }
+        Ok(tally)
+    }
+}
+
+fn label(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Share => "Sharing",
+        Stage::Upload => "Uploading",
+        Stage::Sign => "Signing",
+        Stage::Reveal => "Revealing",
+        Stage::Gather | Stage::Unspecified => "Gathering",
+    }
+}

@@ -1,0 +1,29 @@
+use thiserror::Error;
+
+/// The aggregator asks what no honest one would. The member has sent nothing, and is as it was.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum Misconduct {
+    #[error("the roster {0}")]
+    Roster(&'static str),
+    #[error("this device has already been in that round, or in a later one")]
+    OldRound,
+    #[error("it asks for a stage twice, or out of order")]
+    OutOfOrder,
+    #[error("a list does not fit the roster, or leaves this device out")]
+    WrongList,
+    #[error("only {found} members are left, and the round needs {threshold}")]
+    TooFew { found: usize, threshold: usize },
+    #[error("the uploaders are not those whom this device and enough others have signed")]
+    SplitView,
+    #[error("the share from member {0} was not made for this round, this view and this device")]
+    WrongShare(usize),
+}
+
+/// Why a round that went through all its stages has no totals.
+#[derive(Clone, Debug, Error, PartialEq, Eq)]
+pub enum Unopened {
+    #[error("too few shares fit the commitments of the member at position {0}")]
+    Shares(usize),
+    #[error("the sum is spoiled: a client sent what no honest one would")]
+    Spoiled,
+}

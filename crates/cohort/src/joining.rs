@@ -1,0 +1,119 @@
+//! How a registered device gets its seat in a task.
+
+use curve25519_dalek::{RistrettoPoint, Scalar};
+use ed25519_dalek::{Signer, SigningKey};
+use heli_api::proto::{Certificate, JoinTaskRequest, JoinTaskResponse, Member};
+use heli_api::{Descriptor, Reason, Refusal, Role, fixed, is_signed_by};
+use heli_crypto::{Canonical, Slot};
+use heli_task::{CohortScheme, Task};
+use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
+
+use crate::masks::blom::Row;
+use crate::roster::{certified, check_certificates};
+use crate::shamir::expand;
+use crate::{Misconduct, Seat};
+
+/// A device in one task. Its keys follow from these, so asking again gives the same seat.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub population: &'a Descriptor,
+    pub task: &'a Task,
+    pub device: &'a SigningKey,
+    pub slot: Slot,
+}
+
+impl Candidate<'_> {
+    pub fn request(&self, provider: Role) -> JoinTaskRequest {
+        let mut request = JoinTaskRequest {
+            population_id: self.population.id().0.into(),
+            task_definition: self.task.definition().to_toml(),
+            slot: self.slot,
+            exchange_key: self.exchange_key(),
+            signature: Vec::new(),
+        };
+        let signed = requested(&self.population.holder(provider).signing_key, &request);
+        request.signature = self.device.sign(signed.as_ref()).to_vec();
+        request
+    }
+
+    /// Takes the answer of each of the population's roles, in order.
+    pub fn seat(
+        &self,
+        responses: Vec<JoinTaskResponse>,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<Seat, Misconduct> {
+        let certificates = responses.iter().skip(1).flat_map(|answer| answer.certificate.clone());
+        let member = Member {
+            slot: self.slot,
+            device_key: self.device.verifying_key().to_bytes().into(),
+            exchange_key: self.exchange_key(),
+            certificates: certificates.collect(),
+        };
+        check_certificates(self.population, self.task, std::slice::from_ref(&member), rng)?;
+        let rows = Vec::from_iter(responses.into_iter().map(|answer| Zeroizing::new(answer.row)));
+        let row = match degree(self.task) {
+            Some(degree) => Row::sum(&rows, degree)
+                .ok_or(Misconduct::Roster("needs a row of keys from every server"))?
+                .encode(),
+            None => Vec::new(),
+        };
+        Ok(Seat::new(self.task, member, row))
+    }
+
+    pub(crate) fn exchange_secret(&self) -> Zeroizing<Scalar> {
+        let key =
+            Canonical::new("exchange key").bytes(self.task.digest()).bytes(self.device.as_bytes());
+        Zeroizing::new(expand(key, 1)[0])
+    }
+
+    fn exchange_key(&self) -> Vec<u8> {
+        RistrettoPoint::mul_base(&self.exchange_secret()).compress().0.into()
+    }
+}
+
+/// A request names its provider, so that one server cannot replay it to get another's row.
+pub fn check_request(
+    request: &JoinTaskRequest,
+    provider: &SigningKey,
+    device_key: &[u8; 32],
+) -> Result<(), Refusal> {
+    fixed::<32>("exchange_key", &request.exchange_key)?;
+    let signed = requested(provider.verifying_key().as_bytes(), request);
+    match is_signed_by(device_key, &signed, &request.signature) {
+        true => Ok(()),
+        false => {
+            Err(Refusal::new(Reason::InvalidSignature, "the device's signature does not hold"))
+        }
+    }
+}
+
+/// For a `member` whose request has been checked. `secret` is the provider's own for this task.
+pub fn provide(
+    task: &Task,
+    member: &Member,
+    identity: Slot,
+    provider: &SigningKey,
+    secret: &[u8; 32],
+) -> JoinTaskResponse {
+    let signature = provider.sign(certified(task, member, identity).as_ref()).to_vec();
+    let row = degree(task).map(|degree| Row::deal(secret, degree, &member.device_key).encode());
+    JoinTaskResponse {
+        certificate: Some(Certificate { identity, signature }),
+        row: row.unwrap_or_default(),
+    }
+}
+
+fn degree(task: &Task) -> Option<usize> {
+    match task.definition().cohort()?.scheme {
+        CohortScheme::Masks { degree } => Some(degree),
+        CohortScheme::JoyeLibert { .. } => None,
+    }
+}
+
+fn requested(provider: &[u8; 32], request: &JoinTaskRequest) -> Canonical {
+    (Canonical::new("join task").bytes(provider).bytes(&request.population_id))
+        .bytes(&request.task_definition)
+        .number(request.slot.into())
+        .bytes(&request.exchange_key)
+}

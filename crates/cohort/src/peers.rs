@@ -1,0 +1,142 @@
+//! A member's secrets with each other member, and the envelopes that the aggregator relays between them.
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use curve25519_dalek::ristretto::CompressedRistretto;
+use heli_api::proto::{Member, Roster};
+use heli_crypto::{Canonical, Digest};
+use rand_core::CryptoRngCore;
+use zeroize::{ZeroizeOnDrop, Zeroizing};
+
+use crate::masks::blom::Row;
+use crate::roster::check_roster;
+use crate::round::plan;
+use crate::{Candidate, Misconduct, roster_digest};
+
+/// A nonce and a tag.
+pub(crate) const ENVELOPE_OVERHEAD: usize = NONCE_LEN + 16;
+
+/// A roster that has been checked. Its lists have 32 bytes for each position.
+#[derive(Clone, prost::Message, ZeroizeOnDrop)]
+#[prost(skip_debug)]
+pub(crate) struct Peers {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) roster: Vec<u8>,
+    #[prost(uint32, tag = "2")]
+    pub(crate) position: u32,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) device_keys: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub(crate) pair_secrets: Vec<u8>,
+}
+
+impl Peers {
+    /// Checks the roster, and derives a secret with each member: from `row` for masks, and else by Diffie-Hellman.
+    pub(crate) fn meet(
+        own: &Candidate,
+        member: &Member,
+        row: &[u8],
+        roster: &Roster,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<Self, Misconduct> {
+        let (plan, members) = (plan(own.task), &roster.members);
+        let position = check_roster(own, plan, member, roster, rng)? as u32;
+        let (row, exchange_secret) = (Row::decode(row), own.exchange_secret());
+        let mut pair_secrets = Vec::with_capacity(32 * members.len());
+        for peer in members {
+            let agreed = Zeroizing::new(match plan.has_masks() {
+                true => row.at(&peer.device_key).to_bytes(),
+                // No honest member has a key that is no point, so that pair has no secret to lose.
+                false => {
+                    let key = CompressedRistretto::from_slice(&peer.exchange_key).ok();
+                    let key = key.and_then(|key| key.decompress()).unwrap_or_default();
+                    (key * *exchange_secret).compress().0
+                }
+            });
+            let mut ids = [&member.device_key, &peer.device_key];
+            ids.sort();
+            let secret =
+                Canonical::new("pair").bytes(own.task.digest()).bytes(ids[0]).bytes(ids[1]);
+            pair_secrets.extend(*derive(secret.bytes(agreed)));
+        }
+        let device_keys = members.iter().flat_map(|peer| &peer.device_key).copied().collect();
+        Ok(Self {
+            roster: roster_digest(own.task, roster).0.into(),
+            position,
+            device_keys,
+            pair_secrets,
+        })
+    }
+
+    pub(crate) fn own(&self) -> usize {
+        self.position as usize
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.device_keys.len() / 32
+    }
+
+    pub(crate) fn device_key(&self, peer: usize) -> [u8; 32] {
+        self.device_keys.as_chunks().0[peer]
+    }
+
+    /// What a key that only the two have is derived from.
+    pub(crate) fn with(&self, peer: usize, label: &'static str) -> Canonical {
+        Canonical::new(label).bytes(self.pair_secrets.as_chunks::<32>().0[peer])
+    }
+
+    /// Takes a share for each position. A member sends itself one too, and so has none to keep.
+    pub(crate) fn seal(
+        &self,
+        purpose: Digest,
+        shares: impl Iterator<Item = impl AsRef<[u8]>>,
+        rng: &mut impl CryptoRngCore,
+    ) -> Vec<u8> {
+        let (mut envelopes, mut nonce) = (Vec::new(), [0; NONCE_LEN]);
+        // Each envelope has its own key, so one nonce serves for all.
+        rng.fill_bytes(&mut nonce);
+        for (peer, share) in shares.enumerate() {
+            let mut sealed = Zeroizing::new(share.as_ref().to_vec());
+            let tag = (self.cipher(purpose, self.own(), peer))
+                .seal_in_place_separate_tag(
+                    Nonce::assume_unique_for_key(nonce),
+                    Aad::empty(),
+                    &mut sealed,
+                )
+                .expect("a share is far below AES-GCM's limit");
+            envelopes.extend([&nonce, &sealed[..], tag.as_ref()].concat());
+        }
+        envelopes
+    }
+
+    /// It opens only for the `purpose` that its sender had in mind, and with a share of `length` bytes.
+    pub(crate) fn open(
+        &self,
+        purpose: Digest,
+        sender: usize,
+        envelopes: &[Vec<u8>],
+        length: usize,
+    ) -> Result<Zeroizing<Vec<u8>>, Misconduct> {
+        let open = |envelope: &Vec<u8>| {
+            let (nonce, sealed) = envelope.split_first_chunk()?;
+            let mut share = Zeroizing::new(sealed.to_vec());
+            let cipher = self.cipher(purpose, sender, sender);
+            cipher
+                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut share)
+                .ok()?;
+            share.truncate(length);
+            Some(share)
+        };
+        let envelope =
+            envelopes.get(sender).filter(|envelope| envelope.len() == length + ENVELOPE_OVERHEAD);
+        envelope.and_then(open).ok_or(Misconduct::WrongShare(sender))
+    }
+
+    fn cipher(&self, purpose: Digest, sender: usize, peer: usize) -> LessSafeKey {
+        let key = derive(self.with(peer, "envelope").bytes(purpose).number(sender as u64));
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*key).expect("a key of 32 bytes"))
+    }
+}
+
+pub(crate) fn derive(from: Canonical) -> Zeroizing<[u8; 32]> {
+    Zeroizing::new(Zeroizing::new(from).digest().0)
+}

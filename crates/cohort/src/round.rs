@@ -1,0 +1,130 @@
+//! What the members and the aggregator all know of one round.
+
+use heli_api::is_signed_by;
+use heli_api::proto::Stage;
+use heli_crypto::{Canonical, Digest};
+use heli_task::{CohortPlan, CohortScheme, Name, Task};
+
+use crate::joye_libert::JoyeLibert;
+use crate::masks::Masks;
+use crate::peers::ENVELOPE_OVERHEAD;
+use crate::shamir;
+
+pub const PIECE_BYTES: usize = 1 << 20;
+
+pub struct Round {
+    pub(crate) scheme: Scheme,
+    pub(crate) shape: Shape,
+}
+
+pub(crate) enum Scheme {
+    Masks(Masks),
+    JoyeLibert(JoyeLibert),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// It covers the task, the roster, and the round's name and number.
+    pub(crate) id: Digest,
+    pub(crate) roster: Digest,
+    pub(crate) number: u64,
+    pub(crate) members: usize,
+    pub(crate) threshold: usize,
+    pub(crate) words: usize,
+    /// The bits that a word's total can take.
+    pub(crate) width: usize,
+}
+
+/// The exact sizes of a member's answer in one stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lengths {
+    /// For each position.
+    pub envelope: usize,
+    pub body: usize,
+    /// All its pieces together.
+    pub bulk: usize,
+}
+
+impl Round {
+    /// # Panics
+    /// Unless `task` has a cohort, and a population has accepted it.
+    pub fn new(task: &Task, roster: Digest, members: usize, name: &Name, number: u64) -> Self {
+        let plan = plan(task);
+        let id = Canonical::new("cohort round").bytes(task.digest()).bytes(roster);
+        let shape = Shape {
+            id: id.bytes(name.as_str()).number(number).digest(),
+            roster,
+            number,
+            members,
+            threshold: plan.threshold(members),
+            words: plan.encoding.word_count(),
+            width: bits(plan.encoding.max_word() * members as u64),
+        };
+        let scheme = match &plan.scheme {
+            CohortScheme::Masks { .. } => Scheme::Masks(Masks::new(shape, plan.colluders)),
+            CohortScheme::JoyeLibert { modulus } => Scheme::JoyeLibert(JoyeLibert::new(
+                shape,
+                modulus.as_ref().expect("an accepted task"),
+            )),
+        };
+        Self { scheme, shape }
+    }
+
+    pub fn stage_after(&self, stage: Stage) -> Option<Stage> {
+        match (stage, &self.scheme) {
+            (Stage::Gather, _) => Some(Stage::Share),
+            (Stage::Share, _) => Some(Stage::Upload),
+            (Stage::Upload, Scheme::Masks(_)) => Some(Stage::Sign),
+            (Stage::Upload | Stage::Sign, _) => Some(Stage::Reveal),
+            (Stage::Reveal | Stage::Unspecified, _) => None,
+        }
+    }
+
+    /// `uploaders` matters only for [`Stage::Reveal`].
+    pub fn lengths(&self, stage: Stage, uploaders: usize) -> Lengths {
+        let Shape { members, threshold, .. } = self.shape;
+        let common = match stage {
+            Stage::Upload => Lengths {
+                envelope: shamir::BYTES + ENVELOPE_OVERHEAD,
+                body: threshold * shamir::BYTES,
+                bulk: 0,
+            },
+            Stage::Reveal => Lengths { body: members * shamir::BYTES, ..Lengths::default() },
+            _ => Lengths::default(),
+        };
+        match &self.scheme {
+            Scheme::Masks(masks) => masks.lengths(stage, common),
+            Scheme::JoyeLibert(scheme) => scheme.lengths(stage, common, uploaders < members),
+        }
+    }
+
+    /// Members would refuse a list with a wrong signature, so the aggregator checks each.
+    pub fn is_view_signed(&self, view: [&[bool]; 2], device_key: &[u8], signature: &[u8]) -> bool {
+        let key = device_key.try_into();
+        key.is_ok_and(|key| is_signed_by(key, &self.shape.view(view), signature))
+    }
+}
+
+impl Shape {
+    /// What members sign: the sharers, and the uploaders.
+    pub(crate) fn view(&self, view: [&[bool]; 2]) -> Canonical {
+        view.into_iter().fold(Canonical::new("cohort view").bytes(self.id), with_set)
+    }
+
+    /// A seed's share opens only for a member who has the same view of who has shared.
+    pub(crate) fn seed_purpose(&self, sharers: &[bool]) -> Digest {
+        with_set(Canonical::new("seed share").bytes(self.id), sharers).digest()
+    }
+}
+
+fn with_set(out: Canonical, set: &[bool]) -> Canonical {
+    out.bytes(Vec::from_iter(set.iter().copied().map(u8::from)))
+}
+
+pub(crate) fn plan(task: &Task) -> &CohortPlan {
+    task.definition().cohort().expect("a task with a cohort")
+}
+
+pub(crate) fn bits(number: u64) -> usize {
+    (u64::BITS - number.leading_zeros()) as usize
+}

@@ -1,0 +1,240 @@
+//! Seated members, and an aggregator in memory that a test can bend.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use ed25519_dalek::SigningKey;
+use heli_api::proto::{Member, Roster, Stage, Turn};
+use heli_api::{Descriptor, KeyHolder, Role};
+use heli_cohort::*;
+use heli_task::{Definition, Modulus, Name, Task};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+
+pub(crate) const SCHEMES: [&str; 2] = ["masks", "joye-libert"];
+static MODULUS: LazyLock<Modulus> = LazyLock::new(|| deal_modulus(2048));
+
+#[derive(Clone)]
+pub(crate) struct Cohort {
+    pub(crate) population: Descriptor,
+    pub(crate) task: Task,
+    pub(crate) seats: Vec<Seat>,
+    pub(crate) roster: Roster,
+    pub(crate) words: Vec<Vec<u64>>,
+    pub(crate) replies: BTreeMap<(Stage, usize), Reply>,
+    pub(crate) name: Name,
+    pub(crate) number: u64,
+    pub(crate) rng: ChaCha20Rng,
+}
+
+pub(crate) fn key(of: usize) -> SigningKey {
+    SigningKey::from_bytes(&[of as u8; 32])
+}
+
+pub(crate) fn server_key(role: Role) -> SigningKey {
+    key(if role == Role::Aggregator { 254 } else { 255 })
+}
+
+impl Cohort {
+    pub(crate) fn new(scheme: &str, members: usize, vector: &str, seed: u64) -> Self {
+        let degree = if scheme == "masks" { "lifetime_colluders = 3" } else { "" };
+        let mut definition = Definition::from_toml(&format!(
+            "name = 't'\nschedule = 'manual'\nmax_clients = 30\nprivacy = {{ min_participants = 4, max_dropout = 0.9 }}\n\
+             [vector]\nscheme = '{scheme}'\n{degree}\n{vector}"
+        ))
+        .unwrap();
+        if definition.lacks_modulus() {
+            definition = definition.with_modulus(MODULUS.clone()).unwrap();
+        }
+        let holder = |role: Role| KeyHolder {
+            signing_key: server_key(role).verifying_key().to_bytes(),
+            audience: role.to_string(),
+        };
+        let population = Descriptor {
+            nonce: [0; 32],
+            issuer: "issuer".into(),
+            floor: *definition.policy(),
+            aggregator: holder(Role::Aggregator),
+            decryptor: holder(Role::Decryptor),
+            further_decryptors: Vec::new(),
+        };
+        let (encoding, mut rng) =
+            (definition.vector().unwrap().encoding, ChaCha20Rng::seed_from_u64(seed));
+        // Every third word is the largest, so that totals reach their limit.
+        let mut word = |index| {
+            if index % 3 == 0 {
+                encoding.max_word()
+            } else {
+                rng.gen_range(0..=encoding.max_word())
+            }
+        };
+        let words =
+            (0..members).map(|_| (0..encoding.word_count()).map(&mut word).collect()).collect();
+        let mut cohort = Self {
+            task: population.task(definition).unwrap(),
+            population,
+            seats: Vec::new(),
+            roster: Roster::default(),
+            words,
+            replies: BTreeMap::new(),
+            name: "1".parse().unwrap(),
+            number: 1,
+            rng,
+        };
+        cohort.seats = (0..members).map(|member| cohort.seat(member, member as u32)).collect();
+        cohort.roster.members = cohort.seats.iter().map(|seat| seat.member().clone()).collect();
+        cohort
+    }
+
+    pub(crate) fn small(scheme: &str) -> Self {
+        Self::new(scheme, 7, "length = 3\nbits = 16", 0)
+    }
+
+    pub(crate) fn seat(&mut self, member: usize, identity: u32) -> Seat {
+        let (device, slot) = (key(member), member as u32);
+        let own =
+            Candidate { population: &self.population, task: &self.task, device: &device, slot };
+        let answer = |role| {
+            let (device_key, exchange_key) =
+                (device.verifying_key().to_bytes().into(), own.request(role).exchange_key);
+            let member = Member { slot, device_key, exchange_key, certificates: Vec::new() };
+            provide(&self.task, &member, identity, &server_key(role), server_key(role).as_bytes())
+        };
+        own.seat(self.population.roles().map(answer).collect(), &mut self.rng).unwrap()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.roster.members.len()
+    }
+
+    pub(crate) fn threshold(&self) -> usize {
+        self.task.definition().cohort().unwrap().threshold(self.size())
+    }
+
+    pub(crate) fn has_masks(&self) -> bool {
+        self.task.definition().cohort().unwrap().has_masks()
+    }
+
+    pub(crate) fn round(&self) -> Round {
+        Round::new(
+            &self.task,
+            roster_digest(&self.task, &self.roster),
+            self.size(),
+            &self.name,
+            self.number,
+        )
+    }
+
+    pub(crate) fn next_round(&mut self) {
+        self.number += 1;
+        self.name = self.number.to_string().parse().unwrap();
+        let has_masks = self.has_masks();
+        self.roster.nonce.extend(has_masks.then_some(0));
+        self.replies.retain(|(stage, _), _| *stage == Stage::Share && !has_masks);
+    }
+
+    pub(crate) fn who(&self, stage: Stage) -> Vec<bool> {
+        (0..self.size()).map(|member| self.replies.contains_key(&(stage, member))).collect()
+    }
+
+    pub(crate) fn envelope(
+        &self,
+        stage: Stage,
+        sender: usize,
+        recipient: usize,
+    ) -> Option<Vec<u8>> {
+        let all = &self.replies.get(&(stage, sender))?.answer.envelopes;
+        all.chunks(all.len() / self.size()).nth(recipient).map(Vec::from)
+    }
+
+    /// As an honest aggregator gives it.
+    pub(crate) fn turn(&self, stage: Stage, member: usize) -> Turn {
+        let envelope = |sender| {
+            self.envelope(Stage::Upload, sender, member).or(self.envelope(
+                Stage::Share,
+                sender,
+                member,
+            ))
+        };
+        let signature = |signer| {
+            self.replies.get(&(Stage::Sign, signer)).map(|reply| reply.answer.body.clone())
+        };
+        Turn {
+            stage: stage.into(),
+            number: self.number,
+            roster: Some(self.roster.clone()),
+            sharers: self.who(Stage::Share),
+            uploaders: self.who(Stage::Upload),
+            envelopes: (0..self.size())
+                .map(|sender| envelope(sender).unwrap_or_default())
+                .collect(),
+            signatures: (0..self.size())
+                .map(|signer| signature(signer).unwrap_or_default())
+                .collect(),
+        }
+    }
+
+    pub(crate) fn ask(&mut self, member: usize, turn: &Turn) -> Result<(), Misconduct> {
+        let own = Candidate {
+            population: &self.population,
+            task: &self.task,
+            device: &key(member),
+            slot: member as u32,
+        };
+        let reply = self.seats[member].answer(
+            &own,
+            &self.name,
+            turn,
+            &self.words[member],
+            &mut self.rng,
+        )?;
+        self.seats[member].delivered(&self.name, turn.stage());
+        self.replies.insert((turn.stage(), member), reply);
+        Ok(())
+    }
+
+    /// Asks `member` for `stage` with a turn that `bend` has changed.
+    pub(crate) fn bent(
+        &mut self,
+        stage: Stage,
+        member: usize,
+        bend: impl FnOnce(&mut Turn),
+    ) -> Result<(), Misconduct> {
+        let mut turn = self.turn(stage, member);
+        bend(&mut turn);
+        self.ask(member, &turn)
+    }
+
+    /// Joye-Libert has no stage for signing.
+    pub(crate) fn run(&mut self, stage: Stage, members: impl IntoIterator<Item = usize>) {
+        let has_stage = stage != Stage::Sign || self.has_masks();
+        for member in members.into_iter().filter(|_| has_stage) {
+            self.bent(stage, member, |_| {}).unwrap();
+        }
+    }
+
+    /// Everyone shares, and `members` go on until they are asked to reveal.
+    pub(crate) fn up_to_reveal(&mut self, members: impl IntoIterator<Item = usize> + Clone) {
+        if !self.who(Stage::Share).contains(&true) {
+            self.run(Stage::Share, 0..self.size());
+        }
+        self.run(Stage::Upload, members.clone());
+        self.run(Stage::Sign, members);
+    }
+
+    pub(crate) fn open(&mut self) -> Result<Vec<u64>, Unopened> {
+        let mut opening = Opening::new(self.round());
+        for ((stage, member), Reply { answer, bulk }) in self.replies.clone() {
+            opening.add(stage, member, answer.body, bulk)?;
+        }
+        opening.finish(&mut self.rng)
+    }
+
+    pub(crate) fn plain_sum(&self) -> Vec<u64> {
+        let uploaded =
+            Vec::from_iter(self.words.iter().zip(self.who(Stage::Upload)).filter(|(_, has)| *has));
+        (0..self.words[0].len())
+            .map(|index| uploaded.iter().map(|(words, _)| words[index]).sum())
+            .collect()
+    }
+}

@@ -1,0 +1,74 @@
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from flwr.serverapp.strategy import FedAvg
+from test_cluster import HELI, ROWS, TASK
+from test_flower import VECTOR, Watched, app, mod, run
+
+import heli
+from heli.flower import HeliStrategy
+
+
+@pytest.fixture(params=["masks", "joye-libert"])
+def scheme(request):
+    modulus = {} if request.param == "masks" else {"modulus": heli.deal_modulus()}
+    return {"scheme": request.param, **modulus}
+
+
+def command(folder, *words):
+    return subprocess.run([HELI, *words], cwd=folder, capture_output=True, text=True)
+
+
+def test_clients_in_threads_get_a_weighted_mean(cluster, new_task, scheme):
+    task = new_task(vector={**VECTOR, **scheme}, max_clients=3)
+    clients = [cluster.client(number) for number in range(3)]
+    for round in [1, 2]:
+        with ThreadPoolExecutor(3) as pool:
+            calls = [
+                pool.submit(client.submit, task, [3 * n, 0, 0, 0, 200], round, weight=n + 1)
+                for n, client in enumerate(clients)
+            ]
+        assert [call.result() for call in calls] == [heli.Submission(False, 1)] * 3
+        cluster.analyst.close_round(task, round)
+        mean = cluster.analyst.result(task, round)["vector"]["mean"]
+        np.testing.assert_allclose(mean, [4, 0, 0, 0, 100], atol=1e-4)
+        clients[0].prepare(task)
+
+
+def test_flower_runs_the_stages_with_nodes_that_take_turns(cluster, new_task, scheme):
+    task = new_task(vector={**VECTOR, **scheme})
+    grid = Watched(app([mod(cluster, task)], [(3, 1), (0, 2), (1, 2), (3, 3), (3, 4)]), 4)
+    matrix, _ = run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 4)
+    np.testing.assert_allclose(matrix, np.full((2, 2), 12), atol=1e-4)
+    contents = [reply.content for reply in grid.replies if reply.has_content()]
+    assert not any(len(arrays) for content in contents for arrays in content.array_records.values())
+    states = [round["state"] for round in cluster.analyst.rounds(task)]
+    assert states == ["published", "published", "abandoned", "published"]
+
+
+@pytest.mark.parametrize("name", ["masks", "joye-libert"])
+def test_the_demo_recovers_from_dropouts_and_says_when_it_could_not(tmp_path, name):
+    (tmp_path / "task.toml").write_text(TASK.replace("0.5", "0.9").replace("lattice", name))
+    np.save(tmp_path / "rows.npy", ROWS)
+    demo = ["demo", "--task", "task.toml", "--input", "rows.npy", "--json", "--dropouts"]
+    result = json.loads(command(tmp_path, *demo, "1").stdout)
+    assert (result["participants"], result["dropouts"]) == (len(ROWS), 1)
+    np.testing.assert_allclose(result["vector"]["mean"], ROWS.mean(axis=0), atol=1e-5)
+    assert "to stay, and the input has" in command(tmp_path, *demo, str(len(ROWS))).stderr
+
+
+def test_the_cli_deals_a_modulus_and_submits_rounds_with_it(cluster, tmp_path):
+    scheme = f'"joye-libert", {command(tmp_path, "dealer").stdout.strip()}'
+    task = TASK.replace('"v"', '"dealt"').replace('"lattice"', scheme)
+    (tmp_path / "task.toml").write_text(task)
+    np.save(tmp_path / "rows.npy", ROWS)
+    name = cluster.analyst.create_task(tmp_path / "task.toml")
+    for round in ["1", "2"]:
+        submit = ["submit", name, "--input", "rows.npy", "--config", cluster.config]
+        assert f"{len(ROWS)} reports accepted in round {round}" in command(tmp_path, *submit).stdout
+        cluster.analyst.close_round(name, round)
+        mean = cluster.analyst.result(name, round)["vector"]["mean"]
+        np.testing.assert_allclose(mean, ROWS.mean(axis=0), atol=1e-5)

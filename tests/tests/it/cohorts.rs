@@ -1,0 +1,181 @@
+//! Rounds of masks and Joye-Libert, through the SDK.
+
+use futures::future::join_all;
+use heli_api::Reason;
+use heli_api::proto::Stage::{Gather, Reveal, Share, Sign, Upload};
+use heli_sdk::{Error, Progress, Submission, Vector};
+use heli_task::Definition;
+
+use crate::harness::{Cohort, SCHEMES, World, eventually, name, refusal};
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(outcome: Result<T, Error>) -> (String, String) {
+    match outcome {
+        Err(Error::Refused { reason, message, .. }) => (reason, message),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn clients_that_come_together_finish_rounds_with_no_decryptor_and_no_owner() {
+    // The masks need two pieces.
+    for (scheme, length) in [("masks", 140_000), ("joye-libert", 70)] {
+        let mut cohort =
+            Cohort::living_in(World::with_decryptors(&Cohort::task(scheme, length), 2).await, 4)
+                .await;
+        cohort.world.decryptor.stop().await;
+        cohort.world.further[0].stop().await;
+        for (round, expected) in [
+            ("1", Submission::First),
+            ("2", Submission::First),
+            ("2", Submission::Repeat),
+            ("1", Submission::Repeat),
+        ] {
+            let submit = async |device: usize| {
+                let client = cohort.device(&format!("user-{device}"), device).await;
+                client
+                    .submit_vector("model", round, cohort.vector(device))
+                    .await
+                    .unwrap()
+                    .submission
+            };
+            assert_eq!(join_all((0..4).map(submit)).await, [expected; 4]);
+            assert_eq!(cohort.totals(round).await, (4, 0, 10));
+            cohort.devices[0].prepare("model").await.unwrap();
+        }
+        eventually(async || (cohort.rows("cohort_pieces").await == 0).then_some(())).await;
+        assert_eq!(cohort.rows("cohort_answers").await, if scheme == "masks" { 0 } else { 8 });
+    }
+}
+
+#[tokio::test]
+async fn masks_outlast_a_dropout_and_a_restart_at_every_stage() {
+    let mut cohort = Cohort::new("masks", 12).await;
+    for (stage, devices) in [(Gather, 11), (Share, 10), (Upload, 9), (Sign, 8), (Reveal, 7)] {
+        cohort.advance("r", 0).await.unwrap();
+        cohort.world.aggregator.restart().await;
+        assert_eq!(cohort.stage("r").await, stage);
+        cohort.answer("r", stage, 0..devices).await;
+        match cohort.advance("r", devices).await {
+            late if stage <= Upload => assert_eq!(refused(late).0, "LEFT_OUT"),
+            late => assert_eq!(late.unwrap(), Progress::Done),
+        }
+    }
+    assert_eq!(cohort.totals("r").await, (9, 2, 45));
+}
+
+#[tokio::test]
+async fn joye_libert_outlasts_the_same_and_then_takes_two_messages_a_round() {
+    let mut cohort = Cohort::new("joye-libert", 9).await;
+    for (stage, devices) in [(Gather, 8), (Share, 7), (Share, 7), (Upload, 6), (Reveal, 5)] {
+        cohort.advance("1", 0).await.unwrap();
+        cohort.world.aggregator.restart().await;
+        assert_eq!(cohort.stage("1").await, stage);
+        cohort.answer("1", stage, 0..devices).await;
+    }
+    assert_eq!(cohort.totals("1").await, (6, 1, 21));
+
+    assert_eq!(cohort.advance("2", 2).await.unwrap(), Progress::Waiting);
+    let step = cohort.devices[2].advance("model", Some("2"), None).await.unwrap();
+    assert_eq!(step.progress, Progress::NeedsVector);
+    assert_eq!(refused(cohort.advance("2", 8).await).0, "LEFT_OUT");
+    cohort.answer("2", Upload, 2..7).await;
+    cohort.answer("2", Reveal, 2..7).await;
+    assert_eq!(cohort.totals("2").await, (5, 2, 25));
+
+    // A newcomer has knocked.
+    cohort.advance("3", 0).await.unwrap();
+    assert_eq!(cohort.stage("3").await, Gather);
+}
+
+#[tokio::test]
+async fn past_the_limit_a_round_fails_with_its_reason_and_the_next_starts_afresh() {
+    for scheme in SCHEMES {
+        let cohort = Cohort::new(scheme, 7).await;
+        let stages = [Gather, Share, Upload, Sign, Reveal]
+            .into_iter()
+            .filter(|stage| *stage != Sign || scheme == "masks");
+        for failing in stages.clone() {
+            let round = &failing.name();
+            for stage in stages.clone().take_while(|stage| *stage < failing) {
+                cohort.answer(round, stage, 0..7).await;
+            }
+            let needed = if failing == Gather || (failing, scheme) == (Share, "joye-libert") {
+                4
+            } else {
+                5
+            };
+            for device in 1..needed {
+                cohort.advance(round, device).await.unwrap();
+            }
+            assert_eq!(cohort.world.status(round).await.needed, 1);
+            assert_eq!(cohort.end_stage(round, failing).await, None);
+
+            let cause = format!(
+                "only {} clients answered the {round} stage, which needs {needed}",
+                needed - 1
+            );
+            assert_eq!(
+                refused(cohort.advance(round, 1).await),
+                ("ROUND_FAILED".into(), format!("the round has failed: {cause}"))
+            );
+            assert!(cohort.world.published(round).await.unwrap_err().to_string().ends_with(&cause));
+        }
+        eventually(async || (cohort.rows("cohorts").await == 0).then_some(())).await;
+        assert_eq!(cohort.rows("vector_totals").await + cohort.rows("cohort_answers").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn closing_ends_the_gathering_once_there_are_enough() {
+    let cohort = Cohort::new("masks", 6).await;
+    let close = async || cohort.world.admin.close_round(&name("model"), &name("r")).await;
+    for device in 0..4 {
+        cohort.advance("r", device).await.unwrap();
+        if device < 3 {
+            assert_eq!(refusal(close().await).needed, Some(3 - device as u64));
+        }
+    }
+    let twin = cohort.device("user-0", 6).await;
+    assert_eq!(refused(twin.advance("model", Some("r"), None).await).0, "DUPLICATE_REPORT");
+    let short = cohort.devices[4].advance("model", Some("r"), Some(Vector::new([1]))).await;
+    assert!(matches!(short, Err(Error::Values(_))));
+
+    close().await.unwrap();
+    close().await.unwrap();
+    assert_eq!(cohort.end_stage("r", Gather).await, Some(Share));
+    assert_eq!(cohort.world.status("r").await.roster, 4);
+}
+
+#[tokio::test]
+async fn a_device_refuses_an_aggregator_that_runs_a_finished_round_again() {
+    let cohort = Cohort::new("masks", 4).await;
+    for (round, stage) in ["1", "2"]
+        .into_iter()
+        .flat_map(|round| [Gather, Share, Upload, Sign, Reveal].map(|stage| (round, stage)))
+    {
+        cohort.answer(round, stage, 0..4).await;
+    }
+    cohort.totals("2").await;
+    let rename = sqlx::query("UPDATE rounds SET name = 'was-' || name");
+    rename.execute(&cohort.world.aggregator.database().await).await.unwrap();
+
+    assert_eq!(cohort.advance("1", 0).await.unwrap(), Progress::Done);
+    cohort.answer("2", Gather, 0..4).await;
+    let error = cohort.advance("2", 0).await.unwrap_err();
+    assert!(
+        matches!(&error, Error::Protocol(cause) if cause.contains("already been in that round")),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_joye_libert_task_needs_its_modulus() {
+    let task = Cohort::task("joye-libert", 3).replace("modulus", "# modulus");
+    let refused =
+        refusal(World::new().await.admin.create_task(&Definition::from_toml(&task).unwrap()).await);
+    assert_eq!(
+        (refused.reason, refused.message.contains("heli dealer")),
+        (Reason::InvalidTask, true)
+    );
+}
