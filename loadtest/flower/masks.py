@@ -29,7 +29,7 @@ secaggplus: Any = import_module("flwr.client.mod.secure_aggregation.secaggplus_m
 
 
 def heli_round() -> tuple[float, float]:
-    """The seconds of a client and of the servers. Dropouts leave after sharing, which costs most."""
+    """The seconds of a client and of the servers. Dropouts leave after sharing, the worst case."""
     task = {
         "name": "model",
         "schedule": "manual",

@@ -22,7 +22,9 @@ pub enum Misconduct {
 /// Why a round that went through all its stages has no totals.
 #[derive(Clone, Debug, Error, PartialEq, Eq)]
 pub enum Unopened {
-    #[error("too few shares fit the commitments of the member at position {0}")]
+    #[error(
+        "a secret of the member at position {0} is lost, through its own wrong shares or those of others"
+    )]
     Shares(usize),
     #[error("the sum is spoiled: a client sent what no honest one would")]
     Spoiled,

@@ -30,7 +30,8 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    /// Checks the roster, and derives a secret with each member: from `row` for masks, and else by Diffie-Hellman.
+    /// Checks the roster, and derives a secret with each member. Joye-Libert has an empty `row`.
+    /// Masks use Diffie-Hellman as well, since a few identities with many devices could collect enough rows.
     pub(crate) fn meet(
         own: &Candidate,
         member: &Member,
@@ -43,20 +44,17 @@ impl Peers {
         let (row, exchange_secret) = (Row::decode(row), own.exchange_secret());
         let mut pair_secrets = Vec::with_capacity(32 * members.len());
         for peer in members {
-            let agreed = Zeroizing::new(match plan.has_masks() {
-                true => row.at(&peer.device_key).to_bytes(),
-                // No honest member has a key that is no point, so that pair has no secret to lose.
-                false => {
-                    let key = CompressedRistretto::from_slice(&peer.exchange_key).ok();
-                    let key = key.and_then(|key| key.decompress()).unwrap_or_default();
-                    (key * *exchange_secret).compress().0
-                }
-            });
+            // No honest member has a key that is no point, so that pair has no secret to lose.
+            let key = CompressedRistretto::from_slice(&peer.exchange_key).ok();
+            let key = key.and_then(|key| key.decompress()).unwrap_or_default();
+            let exchanged = Zeroizing::new((key * *exchange_secret).compress().0);
             let mut ids = [&member.device_key, &peer.device_key];
             ids.sort();
             let secret =
                 Canonical::new("pair").bytes(own.task.digest()).bytes(ids[0]).bytes(ids[1]);
-            pair_secrets.extend(*derive(secret.bytes(agreed)));
+            pair_secrets.extend(*derive(
+                secret.bytes(row.at(&peer.device_key).as_bytes()).bytes(exchanged),
+            ));
         }
         let device_keys = members.iter().flat_map(|peer| &peer.device_key).copied().collect();
         Ok(Self {
@@ -96,7 +94,7 @@ impl Peers {
         rng.fill_bytes(&mut nonce);
         for (peer, share) in shares.enumerate() {
             let mut sealed = Zeroizing::new(share.as_ref().to_vec());
-            let tag = (self.cipher(purpose, self.own(), peer))
+            let tag = (self.cipher(purpose, peer, [self.own(), peer]))
                 .seal_in_place_separate_tag(
                     Nonce::assume_unique_for_key(nonce),
                     Aad::empty(),
@@ -119,7 +117,7 @@ impl Peers {
         let open = |envelope: &Vec<u8>| {
             let (nonce, sealed) = envelope.split_first_chunk()?;
             let mut share = Zeroizing::new(sealed.to_vec());
-            let cipher = self.cipher(purpose, sender, sender);
+            let cipher = self.cipher(purpose, sender, [sender, self.own()]);
             cipher
                 .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut share)
                 .ok()?;
@@ -131,8 +129,13 @@ impl Peers {
         envelope.and_then(open).ok_or(Misconduct::WrongShare(sender))
     }
 
-    fn cipher(&self, purpose: Digest, sender: usize, peer: usize) -> LessSafeKey {
-        let key = derive(self.with(peer, "envelope").bytes(purpose).number(sender as u64));
+    fn cipher(&self, purpose: Digest, peer: usize, [sender, recipient]: [usize; 2]) -> LessSafeKey {
+        let key = derive(
+            self.with(peer, "envelope")
+                .bytes(purpose)
+                .number(sender as u64)
+                .number(recipient as u64),
+        );
         LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &*key).expect("a key of 32 bytes"))
     }
 }

@@ -29,6 +29,10 @@ pub(crate) fn check_roster(
     if !identities.all(|(signer, certificate)| seen.insert((signer, certificate.identity))) {
         return Err(Misconduct::Roster("has an identity twice"));
     }
+    let mut keys = HashSet::new();
+    if !members.iter().all(|member| keys.insert(&member.device_key)) {
+        return Err(Misconduct::Roster("has a device twice"));
+    }
     members
         .iter()
         .position(|member| member == own)

@@ -5,6 +5,7 @@ use rand_core::CryptoRngCore;
 use thiserror::Error;
 
 use crate::keystream::Keystream;
+use crate::vectorized;
 use crate::words::{Encoded, Floats, WHOLE_FROM};
 
 /// An upload of this many values is 115 MB.
@@ -112,7 +113,12 @@ impl Encoding {
             return Err(self.max_weight.map_or(InvalidVector::NoWeights, InvalidVector::Weight));
         }
         let (steps, clip) = (self.steps() as f64, self.clip.unwrap_or(f64::MAX));
-        let clipped = values.len() - values.clone().filter(|value| value.abs() <= clip).count();
+        let within = values.clone().map(|value| usize::from(value.abs() <= clip));
+        let clipped = values.len()
+            - vectorized(
+                #[inline(always)]
+                || within.fold(0, usize::wrapping_add),
+            );
         let wrong = match self.clip {
             Some(_) if clipped == 0 => None,
             Some(_) => values.position(|value| !value.is_finite()),

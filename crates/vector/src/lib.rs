@@ -11,3 +11,8 @@ mod words;
 pub use encoding::{Encoding, InvalidVector, MAX_LENGTH, Spoiled, Totals};
 pub use keystream::Keystream;
 pub use words::{Encoded, Floats, Words};
+
+/// The compiler makes a version of `work` for each width of vector instructions, if it is inlined.
+fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}

@@ -3,7 +3,7 @@ import re
 import digits
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.client import NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.common import ndarrays_to_parameters
@@ -15,6 +15,7 @@ from local_grid import LocalGrid, context
 
 import heli
 from heli.flower import HeliMod, HeliStrategy, HeliWorkflow
+from heli.flower._mod import _view
 
 MODEL = [np.zeros((2, 2), np.float32), np.array(0)]
 VECTOR = {"length": 5, "clip": 100, "bits": 24, "max_weight": 10}
@@ -78,6 +79,12 @@ def test_flower_sees_no_update_or_weight_and_a_small_round_changes_nothing(clust
         assert (len(reply.content["arrays"]), reply.content["metrics"]["num-examples"]) == (0, 1)
     states = [round["state"] for round in cluster.analyst.rounds(task)]
     assert states == ["published", "abandoned", "published"]
+
+
+def test_the_mod_reads_an_array_as_flower_does():
+    matrix = np.arange(6, dtype=">f4").reshape(2, 3)
+    for array in [matrix, np.asfortranarray(matrix), np.array(7), np.zeros((0, 2))]:
+        np.testing.assert_array_equal(_view(Array(array)), array, strict=True)
 
 
 def test_neither_side_falls_back_to_the_clear(cluster, new_task):

@@ -132,7 +132,7 @@ impl Client {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE).min(stage_timeout / 4);
         }
-        Err(Refusal::new(Reason::Unavailable, "the stage has not ended by its deadline"))
+        Err(Refusal::new(Reason::Unavailable, "no turn has come; too few clients may be online"))
     }
 
     async fn take_turn(

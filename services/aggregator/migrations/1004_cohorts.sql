@@ -3,7 +3,8 @@ CREATE TABLE cohorts (
     id     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     roster bytea, -- heli.v1.Roster, once it is gathered
     digest bytea,
-    slots  bigint[] NOT NULL DEFAULT '{}' -- by position
+    slots  bigint[] NOT NULL DEFAULT '{}', -- by position
+    is_outgrown boolean NOT NULL DEFAULT false -- a newcomer has asked, and there is room
 );
 ALTER TABLE cohorts ALTER roster SET STORAGE EXTERNAL;
 

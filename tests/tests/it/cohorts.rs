@@ -111,10 +111,7 @@ async fn past_the_limit_a_round_fails_with_its_reason_and_the_next_starts_afresh
             assert_eq!(cohort.world.status(round).await.needed, 1);
             assert_eq!(cohort.end_stage(round, failing).await, None);
 
-            let cause = format!(
-                "only {} clients answered the {round} stage, which needs {needed}",
-                needed - 1
-            );
+            let cause = format!("the {round} stage needs {needed} answers, and had {}", needed - 1);
             assert_eq!(
                 refused(cohort.advance(round, 1).await),
                 ("ROUND_FAILED".into(), format!("the round has failed: {cause}"))
@@ -145,6 +142,30 @@ async fn closing_ends_the_gathering_once_there_are_enough() {
     close().await.unwrap();
     assert_eq!(cohort.end_stage("r", Gather).await, Some(Share));
     assert_eq!(cohort.world.status("r").await.roster, 4);
+}
+
+#[tokio::test]
+async fn an_early_client_spoils_no_round_and_a_late_one_gets_into_the_next() {
+    let cohort = Cohort::new("joye-libert", 4).await;
+    cohort.answer("2", Gather, 0..1).await;
+    assert_eq!((cohort.stage("2").await, cohort.world.status("2").await.participants), (Gather, 0));
+    for round in ["1", "2"] {
+        for stage in [Gather, Share, Upload, Reveal] {
+            cohort.answer(round, stage, 0..4).await;
+        }
+        assert_eq!(cohort.totals(round).await, (4, 0, 10));
+    }
+    let late = cohort.device("late", 4).await;
+    assert_eq!(refused(late.advance("model", Some("2"), None).await).0, "ROUND_CLOSED");
+    cohort.advance("3", 0).await.unwrap();
+
+    // One who registers during the gathering is waited for.
+    cohort.device("later", 5).await;
+    late.advance("model", Some("3"), None).await.unwrap();
+    for device in 1..4 {
+        cohort.advance("3", device).await.unwrap();
+    }
+    assert_eq!(cohort.stage("3").await, Gather);
 }
 
 #[tokio::test]

@@ -36,14 +36,14 @@ pub(super) fn describe(
 
 fn cohort(plan: &CohortPlan, members: usize) -> String {
     let trust = match &plan.scheme {
-        CohortScheme::Masks { degree } => {
-            format!("Over the task's whole life, at most {degree} devices may pool their keys.")
+        CohortScheme::Masks { .. } => {
+            "Every server gives each device its keys once, when it joins."
         }
         CohortScheme::JoyeLibert { modulus: Some(_) } => {
-            "No one may know the factors of its modulus.".into()
+            "No one may know the factors of its modulus."
         }
         CohortScheme::JoyeLibert { modulus: None } => {
-            "Before it can be created, it needs a `modulus` from `heli dealer`.".into()
+            "Before it can be created, it needs a `modulus` from `heli dealer`."
         }
     };
     format!(

@@ -75,7 +75,12 @@ impl Submit {
         let members = rows.members().into_iter();
         let fleet = clients.register(settings, &admin, definition.clone(), members).await?;
         let tally = match (definition.cohort(), rows) {
-            (Some(_), Input::Vectors(matrix)) => {
+            (Some(plan), Input::Vectors(matrix)) => {
+                let (rows, least) = (matrix.clients.len(), plan.min_members);
+                anyhow::ensure!(
+                    rows >= least,
+                    "a cohort needs {least} rows, and the input has {rows}"
+                );
                 let current = definition
                     .schedule()
                     .round_at(SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs());

@@ -4,7 +4,7 @@ use std::thread::available_parallelism;
 
 use futures::StreamExt;
 use heli_admin::Admin;
-use heli_api::proto::Stage;
+use heli_api::proto::{RoundState, Stage};
 use heli_sdk::{Error, Progress, Vector};
 use heli_task::Name;
 
@@ -75,6 +75,12 @@ impl Fleet {
             present = staying;
             next = admin.end_stage(task, round, stage).await?;
         }
+        let status = admin.round(task, round).await?;
+        anyhow::ensure!(
+            status.state() != RoundState::Abandoned,
+            "round {round} has failed: {}",
+            status.last_error
+        );
         Ok(tally)
     }
 }

@@ -19,6 +19,7 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
         let own_word =
             provide(&cohort.task, &other, 20, &server_key(Role::Aggregator), &[0; 32]).certificate;
         let forged = Member { certificates: Vec::from_iter(own_word), ..other.clone() };
+        let same_device = cohort.seat(2, 22).member().clone();
         let other_task =
             Cohort::new(scheme, 7, "length = 4\nbits = 16", 0).roster.members[1].clone();
         let mut refuses = |why: &str, bend: &dyn Fn(&mut Vec<Member>)| {
@@ -35,6 +36,7 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
         refuses("not certified", &|members| members[1] = other_task.clone());
         refuses("identity twice", &|members| members.push(twin.clone()));
         refuses("identity twice", &|members| members.push(members[1].clone()));
+        refuses("a device twice", &|members| members.push(same_device.clone()));
         refuses("fewer or more", &|members| members.truncate(3));
         refuses("leaves this device out", &|members| members[0] = other.clone());
         cohort.up_to_reveal(0..7);

@@ -22,7 +22,7 @@ use self::packing::{GROUP, pack, packed_len};
 use self::ring::{Coefficients, DEGREE, Factor, Q};
 pub use self::sum::{ChunkSum, WrongLength};
 use crate::keystream::Keystream;
-use crate::{Encoding, Spoiled, Words};
+use crate::{Encoding, Spoiled, Words, vectorized};
 
 const BLOCKS_PER_CHUNK: usize = 4;
 const CHUNK_WORDS: usize = BLOCKS_PER_CHUNK * DEGREE;
@@ -76,6 +76,13 @@ impl Parameters {
     }
 }
 
+#[inline(always)]
+fn add_noisy(block: &mut Coefficients, errors: &Coefficients, message: &Coefficients, t: u64) {
+    for ((masked, error), word) in block.iter_mut().zip(errors).zip(message) {
+        *masked = ring::add(*masked, ring::lift(error.wrapping_mul(t).wrapping_add(*word) as i64));
+    }
+}
+
 /// How many times `t` a total and the errors of so many clients stay within.
 fn reach(clients: u64) -> u64 {
     (TAIL * SIGMA * (clients as f64).sqrt()).ceil() as u64 + 1
@@ -107,14 +114,10 @@ impl Round {
                 words.fill(start, &mut message[..length]);
                 gaussian::sample(&mut stream, &mut errors);
                 self.mask(&secret, start / DEGREE, &mut block);
-                for ((masked, error), word) in
-                    block.iter_mut().zip(errors.iter()).zip(message.iter())
-                {
-                    *masked = ring::add(
-                        *masked,
-                        ring::lift(error.wrapping_mul(t).wrapping_add(*word) as i64),
-                    );
-                }
+                vectorized(
+                    #[inline(always)]
+                    || add_noisy(&mut block, &errors, &message, t),
+                );
                 block[length..].fill(0);
                 pack(&block[..length.next_multiple_of(GROUP)], &mut packed);
             }

@@ -6,6 +6,7 @@ use tfhe_ntt::prime64::Plan;
 use zeroize::Zeroizing;
 
 use crate::keystream::Keystream;
+use crate::vectorized;
 
 pub(super) const DEGREE: usize = 4096;
 pub(super) const BITS: usize = 55;
@@ -23,8 +24,16 @@ pub(super) fn uniform(key: &[u8; 32], out: &mut Coefficients) {
     let mut stream = Keystream::new(key);
     loop {
         stream.fill(out);
-        out.iter_mut().for_each(|word| *word &= MASK);
-        if out.iter().fold(u64::MAX, |all, word| all & word.wrapping_sub(Q)) >> 63 == 1 {
+        let below_q = |all: u64, word: &mut u64| {
+            *word &= MASK;
+            all & word.wrapping_sub(Q)
+        };
+        if vectorized(
+            #[inline(always)]
+            || out.iter_mut().fold(u64::MAX, below_q),
+        ) >> 63
+            == 1
+        {
             return;
         }
     }

@@ -12,6 +12,7 @@ use tonic::{Request, Response, Status};
 
 use super::stages::Stages;
 use crate::owner::Owner;
+use crate::rounds::IfTooSmall;
 use crate::tasks::Tasks;
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -27,7 +28,8 @@ impl StageService for Owner {
             (self.task(&request, Scope::Admin, population, task).await?, name("round", round)?);
         let stages = Stages::of(&self.node, &task, &name)
             .ok_or_else(|| Refusal::invalid("the task has no cohorts"))?;
-        let stage = stages.end_if(|cursor| cursor.stage == message.stage()).await?;
+        let stage =
+            stages.end_if(IfTooSmall::Abandon, |cursor| cursor.stage == message.stage()).await?;
         self.closer.wake();
         Ok(Response::new(EndStageResponse { stage: stage.into() }))
     }
@@ -57,7 +59,10 @@ async fn end_overdue(node: &Node, tasks: &Tasks) -> Result<(), Error> {
             name.parse().map_err(Error::corrupt("round name"))?,
         );
         if let Some(stages) = Stages::of(node, &task, &name) {
-            outcome = stages.end_if(|cursor| cursor.deadline < now).await.and(outcome);
+            outcome = stages
+                .end_if(IfTooSmall::StayOpen, |cursor| cursor.deadline < now)
+                .await
+                .and(outcome);
         }
     }
     outcome

@@ -48,7 +48,9 @@ pub(crate) async fn publish(
         Ok((encoding.weight_of(&totals, uploaders).map_err(|_| Unopened::Spoiled)?, totals))
     };
     let describe = |cause| match cause {
-        Unopened::Shares(position) => format!("{cause}, which is slot {}", cursor.slots[position]),
+        Unopened::Shares(position) => {
+            format!("{cause}; that member has slot {}", cursor.slots[position])
+        }
         Unopened::Spoiled => cause.to_string(),
     };
     totals::publish(node, attempt, spawn_blocking(open).await?.map_err(describe)).await

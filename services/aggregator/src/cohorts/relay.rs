@@ -106,7 +106,15 @@ impl Relay {
                         rounds::open(node, &task, name, &window, &[sender.identity]).await?
                     }
                 };
-                return stages.greet(round, sender, &population.descriptor, hello).await;
+                let turn = stages.greet(round, sender, &population.descriptor, hello).await;
+                if let Err(Error::Refused(Refusal {
+                    reason: Reason::LeftOut | Reason::RoundClosed,
+                    ..
+                })) = turn
+                {
+                    stages.note_latecomer(round, sender).await?;
+                }
+                return turn;
             }
             (Content::Piece(piece), Some(round)) => {
                 stages.store_piece(round, sender, piece).await?

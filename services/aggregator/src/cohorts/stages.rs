@@ -1,5 +1,7 @@
 //! Moves a round from stage to stage, in the transaction that holds its lock.
 
+use std::collections::HashSet;
+
 use heli_api::Refusal;
 use heli_api::proto::{Member, Roster, Stage};
 use heli_cohort::roster_digest;
@@ -51,7 +53,12 @@ impl<'a> Stages<'a> {
     }
 
     /// Ends the current stage if `is_over`, and returns the one that the round is then in.
-    pub(super) async fn end_if(self, is_over: impl Fn(&Cursor) -> bool) -> Result<Stage, Error> {
+    /// Only a gathering that is too small can stay open: no secret is spent, so it starts again.
+    pub(super) async fn end_if(
+        self,
+        if_too_small: IfTooSmall,
+        is_over: impl Fn(&Cursor) -> bool,
+    ) -> Result<Stage, Error> {
         let round = Standing::of(&self.node.pool, self.task, self.name).await?.id;
         let round = round.ok_or_else(|| rounds::unknown(self.name))?;
         let mut transaction = self.node.pool.begin().await?;
@@ -62,7 +69,12 @@ impl<'a> Stages<'a> {
                 .map(|cursor| cursor.filter(|cursor| cursor.state == State::Open))
         };
         if let Some(cursor) = current(&mut transaction).await?.filter(is_over) {
-            self.end(&mut transaction, &cursor).await?;
+            let is_small_gathering =
+                cursor.stage == Stage::Gather && cursor.answered < cursor.required;
+            match is_small_gathering && if_too_small == IfTooSmall::StayOpen {
+                true => self.gather_again(&mut transaction, &cursor).await?,
+                false => self.end(&mut transaction, &cursor).await?,
+            }
         }
         let stage =
             current(&mut transaction).await?.map_or(Stage::Unspecified, |cursor| cursor.stage);
@@ -79,7 +91,7 @@ impl<'a> Stages<'a> {
     ) -> Result<(), Error> {
         let standing: Option<(i64, i32)> = sqlx::query_as(
             "SELECT c.id, cardinality(slots) FROM tasks t JOIN cohorts c ON c.id = t.cohort
-             WHERE t.id = $1 AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
+             WHERE t.id = $1 AND NOT is_outgrown AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
                  SELECT FROM cohort_rounds s JOIN rounds r ON r.id = round WHERE s.cohort = c.id AND state = 'abandoned'
              ) FOR KEY SHARE OF c",
         )
@@ -91,31 +103,39 @@ impl<'a> Stages<'a> {
         let (cohort, stage, members) = match standing {
             Some((cohort, members)) => (cohort, Stage::Upload, members as usize),
             None => {
-                let new = sqlx::query_as(
-                    "INSERT INTO cohorts DEFAULT VALUES RETURNING id, (SELECT roster_size(population, NULL) FROM tasks WHERE id = $1)",
-                );
-                let (cohort, enrolled): (i64, i64) =
-                    new.bind(self.task.row).fetch_one(&mut *db).await?;
-                (
-                    cohort,
-                    Stage::Gather,
-                    (enrolled as usize).clamp(self.plan.min_members, self.plan.max_members),
-                )
+                let new = sqlx::query_scalar("INSERT INTO cohorts DEFAULT VALUES RETURNING id");
+                (new.fetch_one(&mut *db).await?, Stage::Gather, self.candidates(db).await?)
             }
         };
-        // A new cohort counts on from the clock, so that its numbers rise even after a restore.
-        sqlx::query(
-            "WITH task AS (
-                 UPDATE tasks SET last_number = greatest(last_number + 1, $4) WHERE id = $3 RETURNING last_number
-             ) INSERT INTO cohort_rounds SELECT $1, $2, last_number, 0, 0, 0, 0 FROM task",
-        )
-        .bind(round)
-        .bind(cohort)
-        .bind(self.task.row)
-        .bind(if standing.is_some() { 0 } else { self.now() })
-        .execute(&mut *db)
-        .await?;
+        let insert = sqlx::query("INSERT INTO cohort_rounds VALUES ($1, $2, 0, 0, 0, 0, 0)");
+        insert.bind(round).bind(cohort).execute(&mut *db).await?;
+        if standing.is_some() {
+            self.assign_number(db, round, 0).await?;
+        }
         self.enter(db, round, stage, members, members).await
+    }
+
+    /// How many could come to a gathering.
+    async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
+        let select =
+            sqlx::query_scalar("SELECT roster_size(population, NULL) FROM tasks WHERE id = $1");
+        let enrolled: i64 = select.bind(self.task.row).fetch_one(db).await?;
+        Ok((enrolled as usize).clamp(self.plan.min_members, self.plan.max_members))
+    }
+
+    /// Members take numbers only upwards, so a round gets its own just before their first answers.
+    async fn assign_number(
+        self,
+        db: &mut PgConnection,
+        round: i64,
+        least: i64,
+    ) -> sqlx::Result<()> {
+        let update = sqlx::query(
+            "WITH task AS (
+                 UPDATE tasks SET last_number = greatest(last_number + 1, $3) WHERE id = $2 RETURNING last_number
+             ) UPDATE cohort_rounds SET number = last_number FROM task WHERE round = $1",
+        );
+        update.bind(round).bind(self.task.row).bind(least).execute(db).await.map(drop)
     }
 
     /// Counts a new answer, and ends the stage if it was the last.
@@ -127,6 +147,9 @@ impl<'a> Stages<'a> {
         cursor.answered += 1;
         let update = sqlx::query("UPDATE rounds SET participants = $2 WHERE id = $1");
         update.bind(cursor.round).bind(cursor.answered).execute(&mut *db).await?;
+        if cursor.stage == Stage::Gather && cursor.answered >= cursor.awaited {
+            cursor.awaited = self.candidates(db).await? as i64;
+        }
         if cursor.answered >= cursor.awaited {
             self.end(db, &cursor).await?;
         }
@@ -136,10 +159,8 @@ impl<'a> Stages<'a> {
     async fn end(self, db: &mut PgConnection, cursor: &Cursor) -> Result<(), Error> {
         let &Cursor { round, stage, answered, required, .. } = cursor;
         if answered < required {
-            let cause = format!(
-                "only {answered} clients answered the {} stage, which needs {required}",
-                stage.name()
-            );
+            let cause =
+                format!("the {} stage needs {required} answers, and had {answered}", stage.name());
             return self.fail(db, round, cause).await;
         }
         let is_lasting = stage == Stage::Share && !self.plan.has_masks();
@@ -157,6 +178,16 @@ impl<'a> Stages<'a> {
         }
     }
 
+    /// Those who are still waiting put themselves back with their next hello.
+    async fn gather_again(self, db: &mut PgConnection, cursor: &Cursor) -> Result<(), Error> {
+        sqlx::query("DELETE FROM cohort_answers WHERE cohort = $1")
+            .bind(cursor.cohort)
+            .execute(&mut *db)
+            .await?;
+        let candidates = self.candidates(db).await?;
+        self.enter(db, cursor.round, Stage::Gather, candidates, candidates).await
+    }
+
     /// Makes a roster of those who have answered the current stage.
     async fn form(self, db: &mut PgConnection, cursor: &Cursor) -> Result<(), Error> {
         let select = "SELECT slot, body FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $4)
@@ -167,7 +198,16 @@ impl<'a> Stages<'a> {
             .fetch_all(&mut *db)
             .await?;
         let members = rows.iter().map(|(_, body)| Member::decode(&body[..]));
-        let members = members.collect::<Result<_, _>>().map_err(Error::corrupt("member"))?;
+        let mut members: Vec<_> =
+            members.collect::<Result<_, _>>().map_err(Error::corrupt("member"))?;
+        // One device can register under two identities.
+        let mut keys = HashSet::new();
+        members.retain(|member| keys.insert(member.device_key.clone()));
+        if cursor.stage == Stage::Gather {
+            // Counting on from the clock keeps numbers rising after a restore.
+            self.assign_number(db, cursor.round, self.now()).await?;
+        }
+        let slots = Vec::from_iter(members.iter().map(|member| i64::from(member.slot)));
         let roster = Roster { nonce: rand::random::<[u8; 16]>().into(), members };
         let update = cursor.query::<()>(
             Stage::Share,
@@ -175,10 +215,10 @@ impl<'a> Stages<'a> {
              UPDATE cohorts SET roster = $4, digest = $5, slots = $6 WHERE id = $1",
         );
         (update.bind(roster.encode_to_vec()).bind(roster_digest(&self.task.task, &roster).0))
-            .bind(Vec::from_iter(rows.iter().map(|(slot, _)| *slot)))
+            .bind(&slots)
             .fetch_all(&mut *db)
             .await?;
-        self.enter(db, cursor.round, Stage::Share, rows.len(), rows.len()).await
+        self.enter(db, cursor.round, Stage::Share, slots.len(), slots.len()).await
     }
 
     async fn enter(

@@ -31,8 +31,11 @@ impl Stages<'_> {
         }
         if let Some(cursor) = cursor.filter(|cursor| cursor.stage != Stage::Gather) {
             if cursor.position(sender.slot).is_none() {
-                transaction.rollback().await?;
-                return Err(self.turn_away(&cursor).await?.into());
+                return Err(Refusal::new(
+                    Reason::LeftOut,
+                    "the round's cohort was formed without this device",
+                )
+                .into());
             }
             return self
                 .turn(&mut transaction, &cursor, sender, &hello.roster_digest)
@@ -84,14 +87,14 @@ impl Stages<'_> {
         Ok(transaction.commit().await?)
     }
 
-    /// A standing cohort that has room is gathered anew for the next round, so that newcomers get in.
-    async fn turn_away(self, cursor: &Cursor) -> sqlx::Result<Refusal> {
-        if cursor.slots.len() < self.plan.max_members {
-            let update =
-                sqlx::query("UPDATE tasks SET cohort = NULL WHERE id = $1 AND cohort = $2");
-            update.bind(self.task.row).bind(cursor.cohort).execute(&self.node.pool).await?;
-        }
-        Ok(Refusal::new(Reason::LeftOut, "the round's cohort was formed without this device"))
+    /// A cohort that has room is gathered anew for the next round, so that a newcomer gets in.
+    pub(super) async fn note_latecomer(self, round: i64, sender: Sender) -> sqlx::Result<()> {
+        let update = sqlx::query(
+            "UPDATE cohorts SET is_outgrown = true WHERE NOT is_outgrown AND $3 <> ALL(slots) AND cardinality(slots) < $4
+             AND id IN (SELECT cohort FROM tasks WHERE id = $1 UNION SELECT cohort FROM cohort_rounds WHERE round = $2)",
+        );
+        let update = update.bind(self.task.row).bind(round).bind(i64::from(sender.slot));
+        update.bind(self.plan.max_members as i32).execute(&self.node.pool).await.map(drop)
     }
 
     async fn turn(

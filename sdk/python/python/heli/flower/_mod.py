@@ -1,8 +1,13 @@
+import io
 import json
 import logging
 from collections.abc import Callable
+from typing import Any
 
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MessageType, RecordDict
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, MessageType, RecordDict
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from heli import Client, InvalidValues, ProtocolError
 
@@ -47,7 +52,7 @@ class HeliMod:
 
         content = reply.content
         arrays = {
-            (record, key): array.numpy()
+            (record, key): _view(array)
             for record, arrays in content.array_records.items()
             for key, array in arrays.items()
         }
@@ -72,6 +77,16 @@ class HeliMod:
                     weight, metrics[key] = metrics[key], 1
                     return weight  # type: ignore[return-value]  # `submit` checks it.
         raise InvalidValues(f"the reply has no metric {self._weighted_by_key!r} for its weight")
+
+
+def _view(array: Array) -> NDArray[Any]:
+    """`Array.numpy` would copy a model twice, which costs a tenth as much as encrypting it."""
+    stream = io.BytesIO(array.data)
+    if npy.read_magic(stream) != (1, 0):
+        return array.numpy()
+    shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
+    values = np.frombuffer(array.data, dtype, offset=stream.tell())
+    return values.reshape(shape, order="F" if is_fortran else "C")
 
 
 def _without_arrays(reply: Message) -> Message:

@@ -35,6 +35,8 @@ class Rounds:
             return messages
         self._stage = "gather"
         nodes = self._run_stages({message.metadata.dst_node_id for message in messages})
+        if self._stage is None:
+            return []
         return [message for message in messages if message.metadata.dst_node_id in nodes]
 
     @cached_property

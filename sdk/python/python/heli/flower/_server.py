@@ -19,7 +19,7 @@ class HeliStrategy(Strategy):
     """
 
     def __init__(
-        self, strategy: Strategy, analyst: Analyst, task: str, *, timeout: float | None = 120
+        self, strategy: Strategy, analyst: Analyst, task: str, *, timeout: float | None = 60
     ) -> None:
         self._strategy, self._rounds = strategy, Rounds(analyst, task, timeout)
 
