@@ -6,7 +6,6 @@ use super::ring::Coefficients;
 use crate::keystream::Keystream;
 
 pub(super) const SIGMA: f64 = 6.4;
-const LANES: usize = 16;
 
 /// Entry `k` is `2^63 * P(|e| > k)`, to the nearest integer, for as long as that is not zero.
 #[rustfmt::skip]
@@ -42,20 +41,23 @@ impl WithSimd for LookUp<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
-        for words in self.0.as_chunks_mut::<LANES>().0 {
-            let mut sizes = [0u64; LANES];
-            for tail in &TAILS {
-                for lane in 0..LANES {
-                    sizes[lane] =
-                        sizes[lane].wrapping_add(u64::from(((words[lane] >> 1) as i64) < *tail));
-                }
-            }
-            for lane in 0..LANES {
-                let sign = (words[lane] & 1).wrapping_neg();
-                words[lane] = (sizes[lane] ^ sign).wrapping_sub(sign);
-            }
+        for word in self.0 {
+            let (draw, sign) = ((*word >> 1) as i64, (*word & 1).wrapping_neg());
+            *word = (tails_above(draw) ^ sign).wrapping_sub(sign);
         }
     }
+}
+
+/// The tails descend, so bit `b` of the count is the parity of the count among every `2^b`th tail.
+/// A parity takes half the instructions of a sum.
+#[inline(always)]
+fn tails_above(draw: i64) -> u64 {
+    let parity = |every: usize| {
+        let differences =
+            (1..TAILS.len() / every + 1).map(|index| draw.wrapping_sub(TAILS[index * every - 1]));
+        (differences.fold(0, |all, difference| all ^ difference) as u64 >> 63) * every as u64
+    };
+    parity(1) | parity(2) | parity(4) | parity(8) | parity(16) | parity(32)
 }
 
 #[cfg(test)]
@@ -71,6 +73,13 @@ mod tests {
         for (k, tail) in (0..).zip(TAILS.into_iter().chain([0])) {
             let exact = 2f64.powi(64) * (k + 1..200).map(probability).sum::<f64>();
             assert!((tail as f64 - exact).abs() <= 0.5 + exact * 1e-13, "{k}");
+        }
+    }
+
+    #[test]
+    fn the_count_is_right_on_both_sides_of_every_tail() {
+        for (k, tail) in (0..).zip(TAILS) {
+            assert_eq!([tail - 1, tail].map(tails_above), [k + 1, k]);
         }
     }
 

@@ -1,5 +1,6 @@
 //! `Z_q[X] / (X^4096 + 1)`
 
+use std::mem;
 use std::sync::LazyLock;
 
 use tfhe_ntt::prime64::Plan;
@@ -46,12 +47,15 @@ impl Factor {
     pub(super) fn new(coefficients: &[u64]) -> Self {
         let mut transformed = Zeroizing::new(coefficients.to_vec());
         NTT.fwd(&mut transformed);
+        // Once here, in place of once for each product.
+        NTT.normalize(&mut transformed);
         Self(transformed)
     }
 
     /// Takes a polynomial by its values at the roots, and leaves the product's coefficients.
     pub(super) fn multiply(&self, other: &mut Coefficients) {
-        NTT.mul_assign_normalize(other, &self.0);
+        let values = mem::replace(other, [0; DEGREE]);
+        NTT.mul_accumulate(other, &values, &self.0);
         NTT.inv(other);
     }
 }
