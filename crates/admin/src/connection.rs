@@ -1,5 +1,6 @@
 use anyhow::Context;
 use heli_api::proto::population_service_client::PopulationServiceClient;
+use heli_api::proto::query_service_client::QueryServiceClient;
 use heli_api::proto::stage_service_client::StageServiceClient;
 use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
@@ -70,6 +71,10 @@ impl Admin {
 
     pub fn vector_service(&self) -> anyhow::Result<VectorResultServiceClient<Authorized>> {
         self.as_reader().map(VectorResultServiceClient::new)
+    }
+
+    pub fn query_service(&self) -> anyhow::Result<QueryServiceClient<Authorized>> {
+        self.as_reader().map(QueryServiceClient::new)
     }
 
     fn as_reader(&self) -> anyhow::Result<Authorized> {

@@ -8,6 +8,7 @@ mod issuer;
 mod populations;
 mod profile;
 mod results;
+mod streams;
 mod tasks;
 mod transcripts;
 
@@ -16,4 +17,5 @@ pub use connection::Admin;
 pub use issuer::TrialIssuer;
 pub use populations::NewPopulation;
 pub use profile::{Profile, ServerAccess, write_private};
+pub use streams::{GroupResult, Selection, StreamResult, WindowResult};
 pub use tasks::{Unpublished, round_json};

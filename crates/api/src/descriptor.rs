@@ -76,6 +76,11 @@ impl Descriptor {
                 "a joye-libert task needs a `modulus` under [vector]; `heli dealer` makes one";
             return Err(Refusal::new(Reason::InvalidTask, message));
         }
+        if definition.stream().is_some() && self.decryptor_count() > 1 {
+            let message =
+                "a stream is shared between two servers, so its population must have one decryptor";
+            return Err(Refusal::new(Reason::InvalidTask, message));
+        }
         Ok(Task::new(&self.id(), definition))
     }
 

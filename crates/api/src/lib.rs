@@ -19,6 +19,7 @@ mod refusal;
 mod release;
 mod role;
 mod sealed;
+pub mod streams;
 mod ticket;
 mod upload;
 

@@ -22,3 +22,9 @@ pub const MAX_VECTOR_CHUNK_BYTES: usize = 128 << 10;
 
 /// A whole call of `UploadVector`.
 pub const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The readings in one `SubmitReadings` call.
+pub const MAX_READINGS_PER_CALL: usize = 1024;
+
+/// The streams times the groups of one `PassGate` call. Each takes 16 bytes there, and up to 32 back.
+pub const MAX_GATE_TRANSFERS: usize = 1 << 19;

@@ -25,6 +25,7 @@ redact!(
     RegisterResponse,
     EnrollResponse,
     JoinTaskResponse,
+    StartStreamRequest,
     PutPopulationRequest,
     CreateTokenResponse,
     RotateTokenResponse
@@ -48,5 +49,12 @@ impl Stage {
     /// Such as `gather`.
     pub fn name(self) -> String {
         self.as_str_name().trim_start_matches("STAGE_").to_lowercase()
+    }
+}
+
+impl GroupOutcome {
+    /// Such as `too_small`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("GROUP_OUTCOME_").to_lowercase()
     }
 }

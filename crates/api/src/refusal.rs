@@ -154,9 +154,9 @@ impl Reason {
         match self {
             Unspecified | Internal => Code::Internal,
             Unavailable | NeedsRecovery => Code::Unavailable,
-            Forbidden | ClientRevoked => Code::PermissionDenied,
+            Forbidden | ClientRevoked | StreamsNotServed => Code::PermissionDenied,
             InvalidRequest | TooLarge | InvalidTicket | MalformedReport | InvalidProof
-            | InvalidTask | UnassignedSlot | RepeatedIdentity | WrongRecord => {
+            | InvalidTask | UnassignedSlot | RepeatedIdentity | WrongRecord | MalformedKey => {
                 Code::InvalidArgument
             }
             Overloaded | RateLimited | QuotaExceeded | RoundFull | TooManyRounds => {
@@ -165,13 +165,12 @@ impl Reason {
             InvalidToken | CertificateRequired | InvalidCredential | WrongAudience
             | InvalidSignature | InvalidSeal => Code::Unauthenticated,
             UnknownPopulation | UnknownToken | UnknownTask | UnknownRound => Code::NotFound,
-            NameTaken | SlotTaken | DuplicateReport | AlreadyReleased | AlreadyCommitted => {
-                Code::AlreadyExists
-            }
+            NameTaken | SlotTaken | DuplicateReport | AlreadyReleased | AlreadyCommitted
+            | AlreadyQueried => Code::AlreadyExists,
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
             | TooHeavy | NotCommitted | LogForked | NotAudited | LeftOut | StageOver
-            | RoundFailed => Code::FailedPrecondition,
+            | RoundFailed | NoStream | WindowExpired => Code::FailedPrecondition,
         }
     }
 }

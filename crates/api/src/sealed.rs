@@ -103,10 +103,10 @@ impl<'a> SealedReport<'a> {
 
     /// Returns the ciphertext and its proof. A report of the wrong size is refused unread.
     pub fn open(&self, task: &Task, key: &ReportKey) -> Result<Vec<u8>, Refusal> {
-        if task.definition().vector().is_some() {
+        if task.definition().vector().is_some() || task.definition().stream().is_some() {
             return Err(Refusal::new(
                 Reason::MalformedReport,
-                "the task takes vectors, and no reports",
+                "the task takes vectors or streams, and no reports",
             ));
         }
         let expected = task.definition().report_len() + TAG_BYTES;

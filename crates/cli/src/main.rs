@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    audit, bootstrap, collector, commit, credential, dealer, demo, dev, population, result, round,
-    serve, submit, task, token,
+    audit, bootstrap, collector, commit, credential, dealer, demo, dev, population, query, result,
+    round, serve, submit, task, token,
 };
 use crate::settings::Settings;
 
@@ -48,6 +48,8 @@ enum Command {
     Round(round::Command),
     /// Show a round's result, or a task's results over time
     Result(result::Show),
+    /// Total the readings of a task's streams. A reading can be in only one total, ever
+    Query(query::Query),
     /// Export and verify the transcripts of audited rounds
     #[command(subcommand)]
     Audit(audit::Command),
@@ -84,6 +86,7 @@ async fn main() -> ExitCode {
         Command::Submit(command) => command.run(&settings).await,
         Command::Round(command) => command.run(&settings).await,
         Command::Result(command) => command.run(&settings).await,
+        Command::Query(command) => command.run(&settings).await,
         Command::Token(command) => command.run(&settings).await,
         Command::Credential(command) => command.run(&settings),
         Command::Serve(command) => command.run().await,

@@ -5,7 +5,7 @@ use heli_task::{Name, Policy};
 const POPULATION: &str = "dev";
 
 /// Gives the servers a population that a trial issuer admits, and completes `profile` for it.
-/// Run again, it keeps the population, and sets its issuer keys and release quota once more.
+/// Run again, it keeps the population, and sets its issuer keys and quotas once more.
 pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
     let name = POPULATION.parse::<Name>()?;
     let issuer = profile.trial_issuer.get_or_insert_with(TrialIssuer::generate).clone();
@@ -22,6 +22,7 @@ pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
             settings.issuer_keys = issuer.jwks();
             // So that a trial can have rounds of a few seconds.
             settings.max_releases_per_day = 1_000_000;
+            settings.max_streams = 1_000_000;
         })
         .await?;
     if admin.profile.aggregator.results_token.is_none() {

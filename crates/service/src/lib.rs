@@ -7,6 +7,7 @@ mod access;
 mod admin;
 mod background;
 mod batcher;
+mod binding;
 mod clock;
 mod config;
 mod database;
@@ -24,6 +25,7 @@ mod roster;
 mod secrets;
 mod serving;
 mod shares;
+pub mod streams;
 mod vault;
 mod weights;
 

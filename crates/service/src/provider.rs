@@ -5,12 +5,13 @@ use std::sync::Arc;
 use heli_api::proto::provider_service_server::{ProviderService, ProviderServiceServer};
 use heli_api::proto::{JoinTaskRequest, JoinTaskResponse, Member};
 use heli_api::{Reason, Refusal, fixed};
-use heli_crypto::{Digest, Slot};
+use heli_crypto::Digest;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
-use crate::{Error, Node, check_not_restored, overloaded};
+use crate::binding::Binding;
+use crate::{Error, Node, overloaded};
 
 /// A row takes up to a fifth of a second, so one core makes them, and so many devices may wait for it.
 const QUEUE: usize = 128;
@@ -40,29 +41,13 @@ impl Provider {
         })
     }
 
-    /// The device's key stands in for a credential: this server bound it to the slot after checking one.
     async fn join(&self, request: JoinTaskRequest) -> Result<JoinTaskResponse, Error> {
         let node = self.node.clone();
         let population =
             node.populations.by_id(Digest(fixed("population_id", &request.population_id)?)).await?;
-        let bound: Option<([u8; 32], i64, bool, bool)> = sqlx::query_as(
-            "SELECT device_key, first_slot, EXISTS (SELECT FROM revocations WHERE identity = slots.identity), was_restored()
-             FROM slots WHERE population = $1 AND slot = $2",
-        )
-        .bind(population.row)
-        .bind(i64::from(request.slot))
-        .fetch_optional(&node.pool)
-        .await?;
-        let (device_key, identity, is_revoked, was_restored) = bound.ok_or_else(|| {
-            Refusal::new(Reason::NotEnrolled, "this server does not know the slot")
-        })?;
-        heli_cohort::check_request(&request, &node.signing_key, &device_key)?;
-        check_not_restored(was_restored)?;
-        if is_revoked {
-            return Err(
-                Refusal::new(Reason::ClientRevoked, "this identity has been revoked").into()
-            );
-        }
+        let binding = Binding::of(&node.pool, &population, request.slot).await?;
+        heli_cohort::check_request(&request, &node.signing_key, &binding.device_key)?;
+        binding.check_standing()?;
 
         let _place = self.queue.try_acquire().map_err(|_| overloaded())?;
         let turn = self.worker.clone().acquire_owned().await;
@@ -75,12 +60,12 @@ impl Provider {
             let JoinTaskRequest { slot, exchange_key, .. } = request;
             let member = Member {
                 slot,
-                device_key: device_key.into(),
+                device_key: binding.device_key.into(),
                 exchange_key,
                 certificates: Vec::new(),
             };
             let secret = population.secrets.polynomial_seed(task.digest());
-            Ok(heli_cohort::provide(&task, &member, identity as Slot, &node.signing_key, &secret))
+            Ok(heli_cohort::provide(&task, &member, binding.first_slot, &node.signing_key, &secret))
         };
         spawn_blocking(provide).await?
     }

@@ -64,6 +64,10 @@ impl Secrets {
         derive(&self.kdf, "blom", &task.0)
     }
 
+    pub fn gate_seed(&self, nonce: &[u8]) -> Zeroizing<[u8; 32]> {
+        derive(&self.kdf, "gate", nonce)
+    }
+
     /// What is stored in place of a credential's subject.
     pub(crate) fn identity(&self, subject: &str) -> [u8; 16] {
         *derive(&self.kdf, "identity", subject.as_bytes())

@@ -14,8 +14,8 @@ use crate::schedule::Period;
 use crate::vector::VectorTable;
 use crate::{
     Change, CohortPlan, CohortScheme, Column, Laplace, MAX_DECRYPTORS, Modulus, Name, Outcome,
-    Policy, Proof, Protection, RoundResult, Schedule, Span, TaskError, Time, ValueError, Values,
-    VectorPlan, WrongTotals,
+    Policy, Proof, Protection, RoundResult, Schedule, Span, StreamPlan, TaskError, Time,
+    ValueError, Values, VectorPlan, WrongTotals,
 };
 
 /// The largest task file that is read.
@@ -32,6 +32,7 @@ pub struct Definition {
     pub(crate) plan: Arc<Plan>,
     circuit: Arc<Circuit>,
     vector: Option<VectorPlan>,
+    stream: Option<Arc<StreamPlan>>,
 }
 
 impl Definition {
@@ -59,8 +60,15 @@ impl Definition {
     #[must_use]
     pub fn unscheduled(self) -> Self {
         let file =
-            TaskFile { schedule: Period::MANUAL, grace: None, not_before: None, ..self.file };
+            TaskFile { schedule: Some(Period::MANUAL), grace: None, not_before: None, ..self.file };
         Self { file, schedule: Schedule::Manual { not_before: 0 }, ..self }
+    }
+
+    /// The same stream, with numbered ticks that can be queried at once.
+    pub fn without_clock(&self) -> Result<Self, TaskError> {
+        let mut file = TaskFile { not_before: None, ..self.file.clone() };
+        file.stream.iter_mut().for_each(|stream| stream.tick = None);
+        file.try_into()
     }
 
     /// The most clients that one round admits.
@@ -122,6 +130,11 @@ impl Definition {
         self.vector.as_ref()
     }
 
+    /// The same holds for this.
+    pub fn stream(&self) -> Option<&Arc<StreamPlan>> {
+        self.stream.as_ref()
+    }
+
     pub fn lattice(&self) -> Option<Parameters> {
         match self.vector()?.protection {
             Protection::Lattice(lattice) => Some(lattice),
@@ -172,6 +185,11 @@ impl Definition {
     pub fn witness(&self, values: &Values) -> Result<Witness, ValueError> {
         if self.vector.is_some() {
             return Err(ValueError::Vector("the task takes a vector, and not named values".into()));
+        }
+        if self.stream.is_some() {
+            return Err(ValueError::Stream(
+                "the task takes a stream of readings, and no reports".into(),
+            ));
         }
         let inputs = self.inputs(values)?;
         self.circuit.assign(&inputs).map_err(|_| {
@@ -249,6 +267,7 @@ impl Definition {
             .list(self.records(), |out, record| out.bytes(record.as_str()))
             .list(self.rules(), |out, rule| out.bytes(rule));
         let out = privacy.encode(out).list(metrics, |out, metric| metric.encode(out));
+        let out = self.stream.iter().fold(out, |out, stream| stream.encode(out));
         self.vector.iter().fold(out, |out, vector| vector.encode(out))
     }
 }
@@ -258,8 +277,11 @@ impl TryFrom<TaskFile> for Definition {
 
     fn try_from(file: TaskFile) -> Result<Self, TaskError> {
         file.check().map_err(TaskError::Invalid)?;
-        let schedule = Schedule::new(file.schedule, file.grace, file.not_before)
-            .map_err(|problem| TaskError::Invalid(problem.into()))?;
+        let schedule =
+            Schedule::new(file.schedule.unwrap_or(Period::MANUAL), file.grace, file.not_before)
+                .map_err(|problem| TaskError::Invalid(problem.into()))?;
+        let stream = file.stream.as_ref().map(|table| StreamPlan::new(table, &file).map(Arc::new));
+        let stream = stream.transpose().map_err(TaskError::Invalid)?;
         let vector = file
             .vector
             .as_ref()
@@ -278,8 +300,14 @@ impl TryFrom<TaskFile> for Definition {
             collector: file.collector.map(|Collector(key)| key),
         };
         let (plan, circuit) = Plan::compile(&file.metrics, &file.rules, &settings)?;
-        let definition =
-            Self { schedule, plan: Arc::new(plan), circuit: Arc::new(circuit), vector, file };
+        let definition = Self {
+            schedule,
+            plan: Arc::new(plan),
+            circuit: Arc::new(circuit),
+            vector,
+            stream,
+            file,
+        };
         // The servers exchange this form, which can be longer than what its author typed.
         match definition.to_toml().len() > MAX_FILE_BYTES {
             true => Err(TaskError::FileTooLarge),

@@ -61,6 +61,9 @@ pub enum ValueError {
     /// A vector or its weight does not fit the task, or the task takes the other kind of values.
     #[error("{0}")]
     Vector(String),
+    /// A reading or its tick does not fit the task or the stream, or the task takes another kind of values.
+    #[error("{0}")]
+    Stream(String),
 }
 
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]

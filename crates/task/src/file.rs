@@ -10,6 +10,7 @@ use crate::label::check_labels;
 use crate::metric::Metric;
 use crate::records::MAX_RECORDS;
 use crate::schedule::Period;
+use crate::stream::StreamTable;
 use crate::vector::VectorTable;
 use crate::{Name, Policy, Span, Time};
 
@@ -43,7 +44,8 @@ impl Proof {
 #[serde(deny_unknown_fields)]
 pub(crate) struct TaskFile {
     pub(crate) name: Name,
-    pub(crate) schedule: Period,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) schedule: Option<Period>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) grace: Option<Span>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +66,8 @@ pub(crate) struct TaskFile {
     pub(crate) privacy: Policy,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) vector: Option<VectorTable>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stream: Option<StreamTable>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) metrics: Vec<Metric>,
 }
@@ -74,15 +78,21 @@ impl TaskFile {
         if !(self.privacy.min_participants.into()..=MAX_CLIENTS).contains(&self.max_clients) {
             return Err(format!("max_clients must be from min_participants to {MAX_CLIENTS}"));
         }
-        if self.max_weight.is_some() && self.vector.is_none() && self.privacy.epsilon.is_none() {
+        let takes_metrics = self.vector.is_none() && self.stream.is_none();
+        if self.schedule.is_none() && self.stream.is_none() {
+            return Err("a task needs a `schedule`: a period such as \"1d\", or \"manual\"".into());
+        }
+        if self.max_weight.is_some() && takes_metrics && self.privacy.epsilon.is_none() {
             return Err(
                 "a task with max_weight needs an epsilon: without noise, a weighted total \
                         can show one client's value"
                     .into(),
             );
         }
-        if self.metrics.is_empty() && self.vector.is_none() {
-            return Err("a task needs at least one [[metrics]] table, or a [vector]".into());
+        if self.metrics.is_empty() && takes_metrics {
+            return Err(
+                "a task needs at least one [[metrics]] table, a [vector] or a [stream]".into()
+            );
         }
         if self.rules.len() > MAX_RULES || self.rules.iter().any(|rule| rule.len() > MAX_RULE_BYTES)
         {
@@ -90,7 +100,7 @@ impl TaskFile {
                 "a task has at most {MAX_RULES} rules, of {MAX_RULE_BYTES} bytes each"
             ));
         }
-        if !self.records.is_empty() && (!self.audit || self.schedule != Period::MANUAL) {
+        if !self.records.is_empty() && (!self.audit || self.schedule != Some(Period::MANUAL)) {
             return Err(
                 "a task with `records` needs audit = true, and schedule = \"manual\"".into()
             );

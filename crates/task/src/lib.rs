@@ -25,6 +25,7 @@ mod scale;
 mod schedule;
 mod source;
 mod statistics;
+mod stream;
 mod task;
 mod term;
 mod values;
@@ -44,6 +45,7 @@ pub use result::{Amount, Entry, Field, Figure, Outcome, RoundResult, Statistic, 
 pub use rows::ResultRow;
 pub use scale::Change;
 pub use schedule::{NotAPeriod, Schedule, Span, Time, Window};
+pub use stream::{Consent, Group, MAX_GROUPS, StreamPlan, Windows};
 pub use task::Task;
 pub use values::{Value, Values, Vector, vector_parts};
 pub use vector::{Protection, VectorPlan, VectorResult};

@@ -30,8 +30,7 @@ impl Policy {
 
     /// The fewest participants that a round needs when `roster` identities are registered.
     pub fn required(&self, roster: u64) -> u64 {
-        let staying = u64::from(MILLION - self.max_dropout.0);
-        roster.saturating_mul(staying).div_ceil(MILLION.into()).max(self.min_participants.into())
+        Fraction(MILLION - self.max_dropout.0).of(roster).max(self.min_participants.into())
     }
 
     pub fn meets(&self, floor: &Self) -> bool {
@@ -59,6 +58,15 @@ impl fmt::Display for Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Fraction(u32);
+
+impl Fraction {
+    pub(crate) const QUARTER: Self = Self(MILLION / 4);
+
+    /// Rounded up.
+    pub fn of(self, whole: u64) -> u64 {
+        whole.saturating_mul(self.0.into()).div_ceil(MILLION.into())
+    }
+}
 
 impl FromStr for Fraction {
     type Err = &'static str;

@@ -14,7 +14,7 @@ const HOUR: u64 = 3600;
 const UNITS: [(char, u64); 4] = [('d', 24 * HOUR), ('h', HOUR), ('m', 60), ('s', 1)];
 const MAX_SPAN: u64 = 3660 * 24 * HOUR;
 /// The end of the year 9999.
-const MAX_TIME: u64 = 253_402_300_799;
+pub(crate) const MAX_TIME: u64 = 253_402_300_799;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schedule {

@@ -7,6 +7,7 @@ mod proofs;
 mod release;
 mod reports;
 mod services;
+mod streams;
 mod table;
 
 use std::process::ExitCode;
@@ -18,7 +19,7 @@ use crate::table::Results;
 #[derive(Parser)]
 #[command(name = "make bench ARGS=")]
 struct Options {
-    #[arg(default_values = ["reports", "proofs", "release", "audit", "services"])]
+    #[arg(default_values = ["reports", "proofs", "release", "audit", "streams", "services"])]
     parts: Vec<Part>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
@@ -35,6 +36,8 @@ enum Part {
     Release,
     /// Auditing a real round, beside the aggregator's verification
     Audit,
+    /// A server's evaluation of streams, beside a point function for each message
+    Streams,
     /// A small load test
     Services,
     /// Joye-Libert beside its bare exponentiations, and the other vector schemes, in a quarter of an hour
@@ -53,6 +56,7 @@ fn main() -> anyhow::Result<ExitCode> {
             Part::Proofs => proofs::measure(&mut results)?,
             Part::Release => release::measure(&mut results)?,
             Part::Audit => audit::measure(&mut results)?,
+            Part::Streams => streams::measure(&mut results)?,
             Part::Services => services::measure(&mut results)?,
             Part::Cohorts => cohorts::measure(&mut results)?,
             Part::Million => services::measure_million(&mut results)?,

@@ -45,8 +45,11 @@ impl Results {
             Target::Ratio(most) => (most.to_string(), ratio <= most),
             Target::Absolute(most) => (format!("{most} {unit}"), heli <= most),
         };
-        let figures =
-            [format!("{heli:.0} {unit}"), format!("{other:.0} {unit}"), format!("{ratio:.2}")];
+        let figures = [
+            format!("{heli:.0} {unit}"),
+            format!("{other:.0} {unit}"),
+            format!("{ratio:.*}", if ratio < 0.1 { 3 } else { 2 }),
+        ];
         self.row(name, figures, target, is_met);
     }
 

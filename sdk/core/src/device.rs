@@ -10,6 +10,7 @@ use heli_vector::lattice::Seed;
 use rand_core::CryptoRngCore;
 
 use crate::records::Records;
+use crate::streams::Stream;
 use crate::{Error, Receipt, refusal_error};
 
 /// One device's keys and its log of reports. They are saved together, so they are lost together.
@@ -23,6 +24,7 @@ pub struct Device {
     pub(crate) records: BTreeMap<Digest, Records>,
     pub(crate) receipts: Vec<Receipt>,
     pub(crate) seats: Vec<Seat>,
+    pub(crate) streams: Vec<Stream>,
 }
 
 impl Device {
@@ -36,6 +38,7 @@ impl Device {
             records: BTreeMap::new(),
             receipts: Vec::new(),
             seats: Vec::new(),
+            streams: Vec::new(),
         }
     }
 
@@ -120,7 +123,7 @@ impl Device {
 }
 
 /// Whether the same bytes can never be accepted.
-fn is_final(reason: Reason) -> bool {
+pub(crate) fn is_final(reason: Reason) -> bool {
     use Reason::*;
     matches!(
         reason,

@@ -13,6 +13,7 @@ mod receipts;
 mod records;
 mod registration;
 mod state;
+mod streams;
 mod vectors;
 
 pub use cohorts::{Greeting, Progress};
@@ -21,4 +22,5 @@ pub use error::{Error, refusal_error};
 pub use receipts::{Receipt, receipt_message};
 pub use registration::{Joining, Registration};
 pub use state::RestoreError;
+pub use streams::{StreamSubmission, stream_submission};
 pub use vectors::{PendingUpload, VectorSubmission, vector_submission};

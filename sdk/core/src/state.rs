@@ -14,6 +14,7 @@ use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 use crate::device::Delivery;
 use crate::records::Records;
+use crate::streams::Stream;
 use crate::{Device, Keys, Receipt, ReportId};
 
 const VERSION: u8 = 1;
@@ -41,6 +42,7 @@ impl Device {
             records: self.records.iter().map(SavedRecords::new).collect(),
             receipts: self.receipts.iter().map(|receipt| receipt.0.clone()).collect(),
             seats: self.seats.clone(),
+            streams: self.streams.clone(),
         };
         let mut bytes = Zeroizing::new(Vec::with_capacity(1 + saved.encoded_len() + 32));
         bytes.push(VERSION);
@@ -91,6 +93,7 @@ impl Device {
             records,
             receipts,
             seats: saved.seats.clone(),
+            streams: saved.streams.clone(),
         })
     }
 }
@@ -121,6 +124,9 @@ struct SavedDevice {
     #[prost(message, repeated, tag = "6")]
     #[zeroize(skip)]
     seats: Vec<Seat>,
+    #[prost(message, repeated, tag = "7")]
+    #[zeroize(skip)]
+    streams: Vec<Stream>,
 }
 
 #[derive(Message, ZeroizeOnDrop)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use heli_admin::{Admin, Collector, Profile, round_json};
+use heli_admin::{Admin, Collector, Profile, Selection, round_json};
 use heli_api::proto::Stage;
 use heli_task::{Definition, Modulus, RoundResult};
 use pyo3::prelude::*;
@@ -148,6 +148,26 @@ impl Analyst {
             self.admin.results(&task.parse()?, last.unwrap_or(usize::MAX)).await
         })?;
         Ok(results.into_iter().map(|result| parts(py, result)).collect())
+    }
+
+    fn query(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        windows: (u64, u64),
+        filter: String,
+        group_by: Vec<String>,
+        is_total: bool,
+    ) -> PyResult<String> {
+        self.wait(py, async {
+            let (task, selection) = (
+                self.admin.stream_task(&task.parse()?).await?,
+                Selection { filter, group_by, is_total },
+            );
+            Ok(serde_json::to_string(
+                &self.admin.query(&task, windows.0..=windows.1, &selection).await?,
+            )?)
+        })
     }
 
     fn trial_credential(

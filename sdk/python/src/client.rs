@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heli_api::ClientConfig;
 use heli_sdk::{Error, Progress, Submission, Value, Values, Vector};
-use heli_task::Domain;
+use heli_task::{Domain, Task};
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use tokio::task::spawn_blocking;
@@ -125,6 +125,31 @@ impl Client {
         self.wait(py, self.client.prepare(task))
     }
 
+    fn start_stream(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        row: Row,
+        first_tick: Option<u64>,
+    ) -> PyResult<()> {
+        self.wait(py, self.client.start_stream(task, &self.values(task, row), first_tick))
+    }
+
+    /// Returns how many were skipped, and how many were late.
+    fn send_reading(&self, py: Python<'_>, task: &str, value: u64) -> PyResult<(usize, usize)> {
+        self.wait(py, self.client.send_reading(task, value)).map(|sent| (sent.skipped, sent.late))
+    }
+
+    fn send_readings(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        readings: Vec<(u64, u64)>,
+    ) -> PyResult<(usize, usize)> {
+        self.wait(py, self.client.send_readings(task, readings))
+            .map(|sent| (sent.skipped, sent.late))
+    }
+
     fn flush(&self, py: Python<'_>) -> PyResult<usize> {
         self.wait(py, self.client.flush())
     }
@@ -155,10 +180,15 @@ impl Client {
 
     /// Python's data often has 0 and 1 for a flag, and NaN for what is missing.
     fn values(&self, task: &str, row: Row) -> Values {
-        let columns =
-            self.config.task(task).into_iter().flat_map(|task| task.definition().columns());
+        let columns = self.config.task(task).map(Task::definition).map(|task| {
+            task.stream().map_or_else(|| task.columns().cloned().collect(), |plan| plan.columns())
+        });
         let flags = Vec::from_iter(
-            columns.filter(|column| column.domain == Domain::Flag).map(|column| &column.name),
+            columns
+                .iter()
+                .flatten()
+                .filter(|column| column.domain == Domain::Flag)
+                .map(|column| &column.name),
         );
         let value = |name: &String, cell| match cell {
             Cell::Bool(flag) => Value::from(flag),

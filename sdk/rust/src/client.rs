@@ -8,6 +8,8 @@ use heli_api::proto::aggregator_service_client::AggregatorServiceClient;
 use heli_api::proto::cohort_service_client::CohortServiceClient;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::proto::provider_service_client::ProviderServiceClient;
+use heli_api::proto::reading_service_client::ReadingServiceClient;
+use heli_api::proto::stream_service_client::StreamServiceClient;
 use heli_api::proto::vector_service_client::VectorServiceClient;
 use heli_api::proto::{RegisterRequest, RegisterResponse, SubmitReportsRequest};
 use heli_api::{ClientConfig, Endpoint, Refusal, Role};
@@ -33,6 +35,9 @@ pub struct Client {
     pub(crate) cohorts: CohortServiceClient<Channel>,
     /// The aggregator, and then each decryptor.
     pub(crate) providers: Arc<[ProviderServiceClient<Channel>]>,
+    /// The aggregator, and the decryptor.
+    pub(crate) streams: [StreamServiceClient<Channel>; 2],
+    pub(crate) readings: ReadingServiceClient<Channel>,
     decryptors: Arc<[DecryptorServiceClient<Channel>]>,
     pub(crate) patience: Duration,
 }
@@ -54,6 +59,8 @@ impl Client {
             vectors: VectorServiceClient::new(uploads),
             cohorts: CohortServiceClient::new(servers[0].clone()),
             providers: servers.iter().cloned().map(ProviderServiceClient::new).collect(),
+            streams: [0, 1].map(|server| StreamServiceClient::new(servers[server].clone())),
+            readings: ReadingServiceClient::new(servers[0].clone()),
             decryptors: servers[1..].iter().cloned().map(DecryptorServiceClient::new).collect(),
             store: Store::Folder(Folder { config: config.clone(), path: state_folder.into() }),
             config,
@@ -169,7 +176,7 @@ impl Client {
         Ok(submission)
     }
 
-    /// Sends every saved report and vector that has no verdict yet, such as those from before a restart.
+    /// Sends every saved report, vector and reading that has no verdict yet, such as those from before a restart.
     /// Returns how many still have none.
     pub async fn flush(&self) -> Result<usize, Error> {
         let outbox = self.store.update(|device| Ok(outbox(device))).await?;
@@ -180,7 +187,12 @@ impl Client {
             }
         }
         self.flush_vectors().await?;
-        self.store.update(|device| Ok(device.pending().count() + device.uploading().count())).await
+        let readings = self.flush_streams().await?;
+        self.store
+            .update(move |device| {
+                Ok(device.pending().count() + device.uploading().count() + readings)
+            })
+            .await
     }
 
     /// Sends `reports` in one call, logs their verdicts, and returns that of the first.
@@ -231,7 +243,11 @@ impl fmt::Debug for Client {
 }
 
 pub(crate) fn current_round() -> RoundChoice {
-    RoundChoice::At(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+    RoundChoice::At(unix_seconds())
+}
+
+pub(crate) fn unix_seconds() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
 type Outgoing = (ReportId, Vec<u8>);

@@ -21,9 +21,10 @@ mod cohorts;
 mod retry;
 mod shelf;
 mod store;
+mod streams;
 mod vectors;
 
 pub use client::Client;
 pub use cohorts::Step;
-pub use heli_sdk_core::{Error, Progress, Receipt, Submission, VectorSubmission};
+pub use heli_sdk_core::{Error, Progress, Receipt, StreamSubmission, Submission, VectorSubmission};
 pub use heli_task::{Value, ValueError, Values, Vector};

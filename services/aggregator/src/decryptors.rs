@@ -15,7 +15,8 @@ use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Identity};
 
-pub(crate) type Client = DecryptorServiceClient<InterceptedService<Channel, Bearer>>;
+pub(crate) type Authorized = InterceptedService<Channel, Bearer>;
+pub(crate) type Client = DecryptorServiceClient<Authorized>;
 
 pub(crate) struct Decryptors {
     node: Arc<Node>,
@@ -57,8 +58,19 @@ impl Decryptors {
         Ok(Self { node, identity, requests, request_bytes })
     }
 
-    /// New connections each time: calls are rare, and so always use today's certificate.
     pub(crate) fn connect(&self, population: &Population) -> Result<Vec<(Role, Client)>, Error> {
+        Ok(self
+            .channels(population)?
+            .into_iter()
+            .map(|(role, channel)| (role, Client::new(channel)))
+            .collect())
+    }
+
+    /// New connections each time: calls are rare, and so always use today's certificate.
+    pub(crate) fn channels(
+        &self,
+        population: &Population,
+    ) -> Result<Vec<(Role, Authorized)>, Error> {
         let identity = self.identity().map_err(|error| Error::Internal(format!("{error:#}")))?;
         let (endpoints, tokens) =
             (self.node.decryptors(&population.settings), population.release_tokens()?);
@@ -70,10 +82,7 @@ impl Decryptors {
                 endpoint.channel_with(Handshake { identity: identity.clone(), name: None });
             let channel =
                 channel.map_err(|error| Error::Internal(format!("the {role}: {error}")))?;
-            clients.push((
-                role,
-                DecryptorServiceClient::with_interceptor(channel, Bearer::new(token)?),
-            ));
+            clients.push((role, InterceptedService::new(channel, Bearer::new(token)?)));
         }
         Ok(clients)
     }

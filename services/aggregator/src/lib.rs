@@ -17,6 +17,7 @@ mod retention;
 mod rounds;
 mod scheduler;
 mod status;
+mod streams;
 mod tally;
 mod tasks;
 mod unmasking;
@@ -29,6 +30,8 @@ use heli_api::Role;
 use heli_api::limits::{MAX_MESSAGE_BYTES, MAX_VECTOR_CHUNK_BYTES};
 use heli_api::proto::aggregator_service_server::{AggregatorService, AggregatorServiceServer};
 use heli_api::proto::cohort_service_server::CohortServiceServer;
+use heli_api::proto::query_service_server::QueryServiceServer;
+use heli_api::proto::reading_service_server::ReadingServiceServer;
 use heli_api::proto::stage_service_server::StageServiceServer;
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::transcript_service_server::TranscriptServiceServer;
@@ -38,6 +41,7 @@ use heli_api::proto::{
     CommitRecordsRequest, CommitRecordsResponse, EnrollRequest, EnrollResponse,
     GetInclusionRequest, GetInclusionResponse, SubmitReportsRequest, SubmitReportsResponse,
 };
+use heli_service::streams::Starter;
 use heli_service::{
     Background, Clock, Config, Node, Provider, Roster, Server, Service, Services, Shedder,
 };
@@ -56,6 +60,7 @@ use crate::cohorts::relay::Relay;
 use crate::decryptors::Decryptors;
 use crate::ingest::Ingest;
 use crate::owner::Owner;
+use crate::streams::{Intake, Queries};
 use crate::tally::Tally;
 use crate::tasks::Tasks;
 use crate::vectors::uploads::Uploads;
@@ -78,6 +83,10 @@ pub struct Settings {
     /// How long a finished round keeps its ciphertexts. Its result, and an audited round's transcript, stay for good
     #[arg(long, env = "HELI_RETENTION", value_name = "SPAN", default_value = "7d")]
     retention: Span,
+
+    /// How long the readings of streams can be queried, from their window's end. Totals stay for good
+    #[arg(long, env = "HELI_STREAM_RETENTION", value_name = "SPAN", default_value = "35d")]
+    stream_retention: Span,
 
     /// The MiB for vectors that are arriving or waiting for their commit. The longest vector takes 110
     #[arg(long, env = "HELI_VECTOR_MEMORY", value_name = "MIB", default_value_t = 256, value_parser = clap::value_parser!(u16).range(128..))]
@@ -115,12 +124,13 @@ impl Service for Settings {
         let witnessing = Witnessing::spawn(node.clone(), decryptors.clone(), &background);
         let closer = Closer::spawn(
             node.clone(),
-            Closing::new(node.clone(), tasks.clone(), decryptors, witnessing),
+            Closing::new(node.clone(), tasks.clone(), decryptors.clone(), witnessing),
             &background,
         );
         scheduler::spawn(&node, &tasks, &closer, &background);
         cohorts::spawn_deadlines(&node, &tasks, &background);
         retention::spawn(&node, self.retention, &background);
+        streams::spawn_retention(&node, self.stream_retention, &background);
         status::spawn_gauges(&node, &background);
 
         let ingest =
@@ -136,7 +146,10 @@ impl Service for Settings {
         let uploads =
             Uploads::spawn(node.clone(), tasks.clone(), tally.clone(), memory, &background);
         let relay = Relay::new(node.clone(), tasks.clone(), closer.clone());
+        let readings =
+            Intake::spawn(node.clone(), tasks.clone(), self.stream_retention, &background);
         let owner = Owner { node: node.clone(), tasks, closer, tally };
+        let queries = Queries::new(owner.clone(), decryptors);
         let services = Services {
             public: Routes::new(
                 AggregatorServiceServer::new(aggregator)
@@ -146,10 +159,13 @@ impl Service for Settings {
                 VectorServiceServer::new(uploads).max_decoding_message_size(MAX_VECTOR_CHUNK_BYTES),
             )
             .add_service(CohortServiceServer::new(relay))
+            .add_service(ReadingServiceServer::new(readings))
+            .add_service(Starter::service(&node, &background))
             .add_service(Provider::service(node.clone())),
             shedder: Some(Shedder::new(SUBMIT_REPORTS, &node.metrics, move || ingest.is_full())),
             admin: Box::new(|routes| {
                 routes
+                    .add_service(QueryServiceServer::new(queries))
                     .add_service(StageServiceServer::new(owner.clone()))
                     .add_service(TaskServiceServer::new(owner.clone()))
                     .add_service(TranscriptServiceServer::new(owner.clone()))

@@ -9,6 +9,7 @@ mod policy;
 mod recovery;
 mod register;
 mod release;
+mod streams;
 mod witness;
 
 use std::path::PathBuf;
@@ -16,11 +17,13 @@ use std::sync::Arc;
 
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::decryptor_service_server::{DecryptorService, DecryptorServiceServer};
+use heli_api::proto::gate_service_server::GateServiceServer;
 use heli_api::proto::{
     CountersignRequest, CountersignResponse, RegisterRequest, RegisterResponse, ReleaseRequest,
     ReleaseResponse,
 };
 use heli_api::{Reason, Refusal, Role};
+use heli_service::streams::Starter;
 use heli_service::{
     Background, Caller, Clock, Config, Error, Node, Peer, Provider, Roster, Server, Service,
     Services,
@@ -59,16 +62,21 @@ impl Service for Settings {
 
     async fn start(&self, clock: Clock) -> anyhow::Result<Server> {
         let (node, background) = (Node::open(self, clock).await?, Background::default());
-        let decryptor = Decryptor {
+        let decryptor = Arc::new(Decryptor {
             node: node.clone(),
             roster: Roster::spawn(&node, &background),
             releaser: Releaser::new(node.clone()),
             needs_certificate: self.tls_client_roots.is_some(),
-        };
+        });
         let services = Services {
             public: Routes::new(
-                DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
+                DecryptorServiceServer::from_arc(decryptor.clone())
+                    .max_decoding_message_size(MAX_RELEASE_BYTES),
             )
+            .add_service(
+                GateServiceServer::from_arc(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
+            )
+            .add_service(Starter::service(&node, &background))
             .add_service(Provider::service(node.clone())),
             shedder: None,
             admin: Box::new(|routes| routes),

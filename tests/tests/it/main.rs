@@ -20,6 +20,8 @@ mod release;
 mod restores;
 mod schedules;
 mod sdk;
+mod streams;
+mod streams_by_hand;
 mod tenants;
 mod transport;
 mod uploads;

@@ -8,7 +8,7 @@ use heli_crypto::{Digest, InvalidInput, Report, ShareSecret, Witness, verify_bat
 use heli_task::{Definition, Entry, Name, Proof, Task};
 use rand::thread_rng;
 
-use super::check_vector;
+use super::{check_stream, check_vector};
 use crate::output::{count, counted, entry_name, print, rounded, table};
 
 /// Reports are made for about this long, and then verified as one batch.
@@ -27,6 +27,13 @@ pub(super) fn check(
         task.policy().min_participants,
         task.max_clients()
     );
+    if let Some(plan) = task.stream() {
+        return print(format_args!(
+            "Task {} is valid.\n\n{}",
+            task.name(),
+            check_stream::describe(task, plan)
+        ));
+    }
     if let Some(plan) = task.vector() {
         return print(format_args!(
             "Task {} is valid.\n\n{}",

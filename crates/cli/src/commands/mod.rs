@@ -1,6 +1,7 @@
 pub(crate) mod audit;
 pub(crate) mod bootstrap;
 mod check;
+mod check_stream;
 mod check_vector;
 pub(crate) mod collector;
 pub(crate) mod commit;
@@ -9,6 +10,7 @@ pub(crate) mod dealer;
 pub(crate) mod demo;
 pub(crate) mod dev;
 pub(crate) mod population;
+pub(crate) mod query;
 pub(crate) mod result;
 pub(crate) mod round;
 pub(crate) mod serve;

@@ -184,6 +184,9 @@ pub(crate) struct Changes {
     /// The most wires that a task may have [default: 8192]
     #[arg(long, value_name = "N")]
     max_task_wires: Option<NonZeroU32>,
+    /// At a decryptor, the most streams to keep keys for. It works on each in every query [default: 0]
+    #[arg(long, value_name = "N")]
+    max_streams: Option<u32>,
 }
 
 impl Changes {
@@ -203,6 +206,7 @@ impl Changes {
             ] {
                 *quota = change.map_or(*quota, NonZeroU32::get);
             }
+            settings.max_streams = self.max_streams.unwrap_or(settings.max_streams);
         })
     }
 }
@@ -229,7 +233,8 @@ async fn list(admin: &Admin, role: Role, only: Option<&Name>) -> anyhow::Result<
         let descriptor = population.population_descriptor.unwrap_or_default();
         let epsilon =
             descriptor.max_epsilon.map_or(String::new(), |most| format!(", epsilon {most}"));
-        let quotas = Quotas::from(&population.settings.unwrap_or_default());
+        let settings = population.settings.unwrap_or_default();
+        let quotas = Quotas::from(&settings);
         [
             population.name,
             hex::encode(&population.id).chars().take(12).collect(),
@@ -242,6 +247,7 @@ async fn list(admin: &Admin, role: Role, only: Option<&Name>) -> anyhow::Result<
             count(quotas.registrations.into()),
             count(quotas.releases_per_day.into()),
             count(quotas.task_wires.into()),
+            count(settings.max_streams.into()),
             descriptor.issuer,
         ]
     });
@@ -254,9 +260,10 @@ async fn list(admin: &Admin, role: Role, only: Option<&Name>) -> anyhow::Result<
             "registrations",
             "releases a day",
             "wires",
+            "streams",
             "issuer",
         ],
-        &[2, 4, 5, 6],
+        &[2, 4, 5, 6, 7],
         rows,
     ))
 }

@@ -6,10 +6,10 @@ use anyhow::Context;
 use heli_admin::Admin;
 use heli_api::proto::RoundState;
 use heli_crypto::Weight;
-use heli_task::{Definition, Name, Schedule};
+use heli_task::{Definition, Name, Schedule, StreamPlan};
 
 use crate::fleet::Fleet;
-use crate::input::{Input, Reading, read_rows};
+use crate::input::{Input, Reading, read_rows, read_streams};
 use crate::output::{counted, print};
 use crate::settings::{Settings, trial_issuer};
 
@@ -47,10 +47,29 @@ impl Clients {
     ) -> anyhow::Result<Fleet> {
         let (issuer, config) =
             (trial_issuer(&admin.profile)?, admin.client_config(vec![task]).await?);
-        let state = self.state.clone().unwrap_or_else(|| settings.folder().join("clients"));
-        let fleet = Fleet::new(&config, issuer, members, Some(&state)).await?;
+        let fleet = Fleet::new(&config, issuer, members, Some(&self.state(settings))).await?;
         fleet.register().await?;
         Ok(fleet)
+    }
+
+    async fn stream(
+        &self,
+        settings: &Settings,
+        admin: &Admin,
+        task: &Definition,
+        plan: &StreamPlan,
+    ) -> anyhow::Result<()> {
+        let streamers = read_streams(&self.input, plan, &self.reading)?;
+        let (issuer, config) =
+            (trial_issuer(&admin.profile)?, admin.client_config(vec![task.clone()]).await?);
+        let fleet =
+            Fleet::named(&config, issuer, streamers.keys(), Some(&self.state(settings))).await?;
+        fleet.register().await?;
+        print(fleet.stream(task.name(), streamers).await?)
+    }
+
+    fn state(&self, settings: &Settings) -> PathBuf {
+        self.state.clone().unwrap_or_else(|| settings.folder().join("clients"))
     }
 }
 
@@ -58,6 +77,10 @@ impl Submit {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let (Self { task, round, clients }, admin) = (self, settings.admin()?);
         let definition = admin.task(&task).await?;
+        if let Some(plan) = definition.stream() {
+            anyhow::ensure!(round.is_none(), "a stream has no rounds: each row has its tick");
+            return clients.stream(settings, &admin, &definition, plan).await;
+        }
         let rows = read_rows(
             &clients.input,
             &definition,

@@ -70,7 +70,11 @@ fn list(tasks: &[(Definition, bool)]) -> anyhow::Result<()> {
         [
             task.name().to_string(),
             if *has_ended { "ended".into() } else { task.schedule().to_string() },
-            task.vector().map_or_else(|| task.circuit().size().to_string(), |_| "vector".into()),
+            match (task.vector(), task.stream()) {
+                (Some(_), _) => "vector".into(),
+                (_, Some(_)) => "stream".into(),
+                _ => task.circuit().size().to_string(),
+            },
             count(task.policy().min_participants.into()),
             f64::from(task.policy().max_dropout).to_string(),
             task.policy().epsilon.map_or("none".into(), |epsilon| epsilon.to_string()),

@@ -1,6 +1,7 @@
 //! Many real SDK clients in one process, each with its own identity and keys.
 
 mod cohort;
+mod streams;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

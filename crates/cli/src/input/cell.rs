@@ -56,6 +56,19 @@ impl Cell {
         }
     }
 
+    /// What it says, as an identifier that a spreadsheet may have taken for a number.
+    pub(super) fn name(&self) -> Option<String> {
+        let text = match self {
+            Self::Text(text) | Self::Json(serde_json::Value::String(text)) => {
+                text.trim().to_owned()
+            }
+            Self::Json(serde_json::Value::Number(number)) => number.to_string(),
+            _ => return None,
+        };
+        let whole = Some(without_zero_decimals(&text)).filter(|whole| whole.parse::<u64>().is_ok());
+        (!is_missing(&text)).then(|| whole.unwrap_or(&text).to_owned())
+    }
+
     pub(super) fn into_texts(self) -> Vec<String> {
         match self {
             Self::Text(text) | Self::Json(serde_json::Value::String(text)) => vec![text],

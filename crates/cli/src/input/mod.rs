@@ -7,6 +7,7 @@ mod json_lines;
 mod matrix;
 mod problems;
 mod rows;
+mod streams;
 mod table;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use heli_task::{Definition, MAX_FILE_BYTES, Name, Values};
 
 pub(crate) use self::matrix::Matrix;
 pub(crate) use self::rows::{Reading, Row};
+pub(crate) use self::streams::{Streamer, read_streams};
 
 const MAX_ROWS_BYTES: usize = 256 << 20;
 

@@ -74,14 +74,27 @@ impl Reading {
                 *column = own;
             }
         }
+        self.with_lines(text, &columns, |lines, notation| {
+            self.check(lines, Checker::new(task, &columns, notation))
+        })
+    }
+
+    /// Gives `read` the file's lines, whatever its format, and how it writes numbers.
+    pub(super) fn with_lines<T>(
+        &self,
+        text: &str,
+        columns: &[Column],
+        read: impl FnOnce(&mut dyn Iterator<Item = Line>, Notation) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
         if JsonLines::is_json(text) {
-            let file = JsonLines::open(text, &columns)?;
-            let notation = self.notation(Notation::PointIsDecimal, file.lines(), &columns);
-            return self.check(file.lines(), Checker::new(task, &columns, notation));
+            let file = JsonLines::open(text, columns)?;
+            return read(
+                &mut file.lines(),
+                self.notation(Notation::PointIsDecimal, file.lines(), columns),
+            );
         }
-        let table = Table::open(text, &columns)?;
-        let notation = self.notation(table.notation(), table.lines(), &columns);
-        self.check(table.lines(), Checker::new(task, &columns, notation))
+        let table = Table::open(text, columns)?;
+        read(&mut table.lines(), self.notation(table.notation(), table.lines(), columns))
     }
 
     /// The task's own, and then that of the weights if it has any.

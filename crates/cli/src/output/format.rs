@@ -2,9 +2,10 @@ use std::path::PathBuf;
 use std::{fs, slice};
 
 use anyhow::Context;
+use heli_admin::StreamResult;
 use heli_task::RoundResult;
 
-use super::{html, outline, print, spreadsheet, terminal};
+use super::{html, outline, print, spreadsheet, streams, terminal};
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
@@ -46,6 +47,19 @@ impl Format {
             }
             _ => print(terminal::history(newest, &outlines)),
         }
+    }
+
+    pub(crate) fn show_streams(&self, result: &StreamResult) -> anyhow::Result<()> {
+        match self {
+            Self { json: true, .. } => print(serde_json::to_string_pretty(result)?),
+            Self { csv: true, .. } => print(streams::csv(result)?.trim_end_matches('\n')),
+            _ => print(streams::text(result)),
+        }
+    }
+
+    pub(crate) fn check_streams(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.is_page(), "streams have no page; use --json or --csv");
+        Ok(())
     }
 
     pub(crate) fn is_default(&self) -> bool {

@@ -6,6 +6,7 @@ mod format;
 mod html;
 mod outline;
 mod spreadsheet;
+mod streams;
 mod terminal;
 
 use std::fmt::Display;

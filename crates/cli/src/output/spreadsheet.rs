@@ -13,7 +13,7 @@ pub(super) fn csv(results: &[RoundResult]) -> anyhow::Result<String> {
 
 /// An apostrophe keeps a spreadsheet from running a label as a formula. Where the delimiter is a
 /// semicolon, a cell also starts after each of those.
-fn as_text(label: &str) -> String {
+pub(super) fn as_text(label: &str) -> String {
     let guard =
         |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
             true => format!("'{part}"),

@@ -7,6 +7,7 @@ mod dev;
 mod guide;
 mod page;
 mod results;
+mod streams;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

@@ -148,7 +148,7 @@ impl Gate {
         }
         let mut stranger = Some(address);
         // A release may be larger than an address's allowance, so a stranger's is not read at all.
-        if matches!(method, "Release" | "Countersign") {
+        if matches!(method, "Release" | "Countersign" | "OfferGate" | "PassGate") {
             let metadata = MetadataMap::from_headers(parts.headers.clone());
             parts.extensions.insert(self.node.caller(&metadata).await?);
             parts.extensions.insert(peer);
@@ -178,10 +178,9 @@ fn give_reason(status: Status, response: Response) -> (Reason, Response) {
 
 fn max_bytes(method: &str) -> usize {
     match method {
-        "Release" => MAX_RELEASE_BYTES,
-        "Register" | "Enroll" | "JoinTask" | "Countersign" | "CommitRecords" | "GetInclusion" => {
-            2 * MAX_CREDENTIAL_BYTES
-        }
+        "Release" | "PassGate" => MAX_RELEASE_BYTES,
+        "Register" | "Enroll" | "JoinTask" | "Countersign" | "OfferGate" | "CommitRecords"
+        | "GetInclusion" => 2 * MAX_CREDENTIAL_BYTES,
         _ => MAX_MESSAGE_BYTES,
     }
 }

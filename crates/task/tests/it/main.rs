@@ -6,5 +6,6 @@ mod plain;
 mod private;
 mod rules;
 mod statistics;
+mod stream;
 mod survey;
 mod vector;

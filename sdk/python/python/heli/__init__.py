@@ -2,7 +2,7 @@
 
 from heli._analyst import Analyst, deal_modulus
 from heli._arrays import unflatten
-from heli._client import Client, Step, Submission
+from heli._client import Client, Step, StreamSubmission, Submission
 from heli._cluster import LocalCluster, local_cluster
 from heli._native import Receipt
 from heli.errors import (
@@ -34,6 +34,7 @@ __all__ = [
     "RoundFailed",
     "StateError",
     "Step",
+    "StreamSubmission",
     "Submission",
     "deal_modulus",
     "local_cluster",

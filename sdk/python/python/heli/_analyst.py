@@ -1,6 +1,6 @@
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -99,6 +99,25 @@ class Analyst:
                 figures = {"field": field, "label": np.arange(len(values)), "value": values}
                 frames.append(pd.DataFrame({**result, "metric": "vector", **figures}))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    def query(
+        self,
+        task: str,
+        windows: int | range,
+        *,
+        where: str = "",
+        group_by: str | Sequence[str] = (),
+        total: bool = False,
+    ) -> dict[str, Any]:
+        """The totals of streams, as `heli query --json` has them. A reading is in only one, ever.
+
+        With `total`, each group has one sum over all the windows.
+        """
+        span = windows if isinstance(windows, range) else range(windows, windows + 1)
+        if not span or span.step != 1 or span.start < 0 or span.stop > 2**63:
+            raise ConfigError("windows are one index from 0, or a range of consecutive ones")
+        names = [group_by] if isinstance(group_by, str) else list(group_by)
+        return dict(json.loads(self._native.query(task, (span[0], span[-1]), where, names, total)))
 
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
         """A JWT from the config's trial issuer, whose holder can invent clients."""

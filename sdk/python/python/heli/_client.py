@@ -32,6 +32,16 @@ class Step:
     """How many of the values are past the task's `clip`."""
 
 
+@dataclass(frozen=True)
+class StreamSubmission:
+    """What became of the readings that do not count. All others are committed."""
+
+    skipped: int
+    """Their ticks were not after the device's last, so they were not encrypted."""
+    late: int
+    """Their windows had closed."""
+
+
 class Client:
     """One device. Threads may share it, and processes that open the same `state` are one device.
 
@@ -94,8 +104,29 @@ class Client:
         """Does the slow part of the next joye-libert upload now. Call it while idle."""
         self._native.prepare(task)
 
+    def start_stream(
+        self, task: str, values: Mapping[str, Any], first_tick: int | None = None
+    ) -> None:
+        """Gives the servers their shares of this device's attributes or policy, once and for good.
+
+        Readings can have ticks from `first_tick`: by default the current one, or 0 with no `tick`.
+        """
+        tick = None if first_tick is None else _natural(first_tick)
+        self._native.start_stream(task, _row(values), tick)
+
+    def send_reading(self, task: str, value: int) -> StreamSubmission:
+        """Like `send_readings`, for the tick that this device's clock is in."""
+        return StreamSubmission(*self._native.send_reading(task, _natural(value)))
+
+    def send_readings(self, task: str, readings: Mapping[int, int]) -> StreamSubmission:
+        """Encrypts a value for each tick, and returns once the aggregator has committed them."""
+        if not hasattr(readings, "items"):
+            raise InvalidValues("readings are a dict of values by tick")
+        pairs = [(_natural(tick), _natural(value)) for tick, value in readings.items()]
+        return StreamSubmission(*self._native.send_readings(task, pairs))
+
     def flush(self) -> int:
-        """Sends the saved reports that have no verdict, and returns how many still have none."""
+        """Sends all that is saved and has no verdict, and returns how many still have none."""
         return self._native.flush()
 
     def commit(self, task: str, records: Mapping[str, Mapping[str, Any]]) -> None:
@@ -114,6 +145,12 @@ class Client:
 def _whole(weight: float) -> int:
     """No task allows a weight of 0, so that stands for every unusable one."""
     return int(weight) if isinstance(weight, Real) and 0 < weight < 2**32 and weight % 1 == 0 else 0
+
+
+def _natural(number: float) -> int:
+    """No task allows 2^64 - 1 as a tick or a reading, so that stands for every unusable one."""
+    is_usable = isinstance(number, Real) and 0 <= number < 2**63 and number % 1 == 0
+    return int(number) if is_usable else 2**64 - 1
 
 
 def _row(values: Any) -> dict[str, object]:

@@ -1,6 +1,7 @@
 mod ann;
 mod by_hand;
 mod cohort;
+mod meters;
 mod provider;
 mod relay;
 mod service;
@@ -15,6 +16,7 @@ use heli_task::Name;
 
 pub(crate) use self::ann::{Ann, score};
 pub(crate) use self::cohort::{Cohort, SCHEMES};
+pub(crate) use self::meters::{Meters, REGIONS, region};
 pub(crate) use self::provider::{Provider, SigningKey};
 pub(crate) use self::relay::{Fault, Relay};
 pub(crate) use self::service::Service;

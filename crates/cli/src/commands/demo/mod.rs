@@ -1,15 +1,17 @@
 mod meter;
 mod scenario;
+mod streams;
 
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use heli_admin::Collector;
 use heli_local::{Cluster, interruption};
 use heli_task::{Definition, Name, Schedule, Span};
 
 use self::scenario::Scenario;
+use super::query::Question;
 use super::submit::record;
 use crate::input::{Holder, Input, Reading, Row, read_holders, read_rows, read_task};
 use crate::output::{Format, spinner};
@@ -23,7 +25,7 @@ pub(crate) struct Demo {
     /// A task file [default: a built-in example, with dropouts and cheaters]
     #[arg(long, value_name = "FILE", requires = "input")]
     task: Option<PathBuf>,
-    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input; for a vector, .npy
+    /// CSV, TSV or JSON Lines with one row for each client, or - for standard input; for a vector, .npy; for a stream, a row for each reading
     #[arg(long, value_name = "FILE", requires = "task")]
     input: Option<PathBuf>,
     /// Further clients that register and never report. In a cohort they drop out before the upload
@@ -42,6 +44,8 @@ pub(crate) struct Demo {
     #[arg(long, value_name = "DIR")]
     transcript: Option<PathBuf>,
     #[command(flatten)]
+    question: Question,
+    #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
     format: Format,
@@ -49,34 +53,27 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
-        let mut scenario = self.scenario()?;
+        let task = self.task.as_deref().map(read_task).transpose()?;
+        if let (Some(task), Some(input)) =
+            (task.as_ref().filter(|task| task.stream().is_some()), &self.input)
+        {
+            return self.run_streams(task, input).await;
+        }
+        ensure!(self.question == Question::default(), "only a task with a [stream] takes a query");
+        let mut scenario = self.scenario(task)?;
         scenario.check()?;
         self.format.check()?;
         self.adapt(&mut scenario, settings)?;
-
-        let mut interrupted = Box::pin(interruption()?);
-        let folder = tempfile::Builder::new().prefix("heli-demo-").tempdir()?;
-        let starting = spinner("Starting PostgreSQL");
-        let mut cluster = tokio::select! {
-            cluster = Cluster::open(folder.path()) => cluster?,
-            () = &mut interrupted => bail!("interrupted"),
-        };
-        drop(starting);
-        let outcome = tokio::select! {
-            outcome = scenario.play(&mut cluster) => outcome,
-            () = interrupted => Err(anyhow!("interrupted")),
-        };
-        let cleanup = cluster.destroy().await;
-
-        let (result, spent) = outcome?;
-        self.format.show(&result)?;
-        eprintln!("\n{spent}");
-        cleanup
+        on_throwaway_cluster(
+            async |cluster| scenario.play(cluster).await,
+            |result| self.format.show(result),
+        )
+        .await
     }
 
-    fn scenario(&self) -> anyhow::Result<Scenario> {
-        let (task, dropouts, cheaters) = match &self.task {
-            Some(task) => (read_task(task)?, 0, 0),
+    fn scenario(&self, task: Option<Definition>) -> anyhow::Result<Scenario> {
+        let (task, dropouts, cheaters) = match task {
+            Some(task) => (task, 0, 0),
             None => (Definition::from_toml(include_str!("../../../demo/app-health.toml"))?, 100, 5),
         };
         let round =
@@ -139,4 +136,29 @@ impl Demo {
         }
         Ok(())
     }
+}
+
+/// `play` returns a result for `show`, and a table of what it cost.
+async fn on_throwaway_cluster<T>(
+    play: impl AsyncFnOnce(&mut Cluster) -> anyhow::Result<(T, String)>,
+    show: impl FnOnce(&T) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut interrupted = Box::pin(interruption()?);
+    let folder = tempfile::Builder::new().prefix("heli-demo-").tempdir()?;
+    let starting = spinner("Starting PostgreSQL");
+    let mut cluster = tokio::select! {
+        cluster = Cluster::open(folder.path()) => cluster?,
+        () = &mut interrupted => bail!("interrupted"),
+    };
+    drop(starting);
+    let outcome = tokio::select! {
+        outcome = play(&mut cluster) => outcome,
+        () = interrupted => Err(anyhow!("interrupted")),
+    };
+    let cleanup = cluster.destroy().await;
+
+    let (result, spent) = outcome?;
+    show(&result)?;
+    eprintln!("\n{spent}");
+    cleanup
 }

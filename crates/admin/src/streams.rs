@@ -1,0 +1,176 @@
+//! Queries of streams, and their results as the CLI and the Python SDK give them.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Error};
+use heli_api::Role::Aggregator;
+use heli_api::proto::{GetStreamTaskRequest, GroupOutcome, QueryStreamsRequest, StreamGroup};
+use heli_api::{Reason, Refusal};
+use heli_task::{Consent, Definition, Name, StreamPlan, Time, Windows};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::Admin;
+
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub filter: String,
+    pub group_by: Vec<String>,
+    /// One sum over all the windows, in place of one for each.
+    pub is_total: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StreamResult {
+    pub task: Name,
+    pub windows: Vec<WindowResult>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WindowResult {
+    pub window: u64,
+    /// The same, unless it is a total over several.
+    pub last_window: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Time>,
+    /// The streams that have a reading, in any group or none. It is unknown if they are too few.
+    pub participants: Option<u64>,
+    pub groups: IndexMap<String, GroupResult>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct GroupResult {
+    pub sum: Option<u64>,
+    /// Why there is no sum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
+}
+
+impl Admin {
+    pub async fn stream_task(&self, task: &Name) -> anyhow::Result<Definition> {
+        let request = GetStreamTaskRequest {
+            population: self.population()?.to_string(),
+            task: task.to_string(),
+        };
+        let response =
+            self.answer(Aggregator, self.query_service()?.get_stream_task(request).await)?;
+        Ok(Definition::from_toml(&response.definition)?)
+    }
+
+    /// The aggregator keeps each answer, so after a failure the same query loses nothing.
+    pub async fn query(
+        &self,
+        task: &Definition,
+        windows: RangeInclusive<u64>,
+        selection: &Selection,
+    ) -> anyhow::Result<StreamResult> {
+        let plan = task.stream().context("the task has no [stream]")?;
+        let all = plan.windows(*windows.start(), *windows.end()).map_err(Refusal::invalid)?;
+        let parts = match selection.is_total {
+            true => vec![all],
+            false => windows
+                .map(|window| plan.windows(window, window))
+                .collect::<Result<_, _>>()
+                .map_err(Error::msg)?,
+        };
+        let mut result = StreamResult { task: task.name().clone(), windows: Vec::new() };
+        for part in parts {
+            result.windows.push(self.query_windows(task, plan, part, selection).await?);
+        }
+        Ok(result)
+    }
+
+    async fn query_windows(
+        &self,
+        task: &Definition,
+        plan: &StreamPlan,
+        windows: Windows,
+        selection: &Selection,
+    ) -> anyhow::Result<WindowResult> {
+        let ((first_window, last_window), Selection { filter, group_by, .. }) =
+            (windows.indices().into_inner(), selection.clone());
+        let names = plan
+            .select(&filter, &group_by)
+            .map_err(Refusal::invalid)?
+            .into_iter()
+            .map(|group| group_name(&group.values));
+        let (population, name) = (self.population()?.to_string(), task.name().to_string());
+        let request = QueryStreamsRequest {
+            population,
+            task: name,
+            first_window,
+            last_window,
+            filter,
+            group_by,
+        };
+        let (participants, groups) = loop {
+            match self
+                .answer(Aggregator, self.query_service()?.query_streams(request.clone()).await)
+            {
+                Ok(response)
+                    if response
+                        .groups
+                        .iter()
+                        .any(|group| group.outcome() == GroupOutcome::Unspecified) => {}
+                Ok(response) => {
+                    let participants = response.groups.iter().map(|group| group.participants).max();
+                    break (
+                        participants,
+                        names
+                            .zip(
+                                response.groups.iter().map(|group| group_result(group, task, plan)),
+                            )
+                            .collect(),
+                    );
+                }
+                Err(error) => match error.downcast_ref::<Refusal>() {
+                    Some(Refusal { reason: Reason::TooFewParticipants, message, .. }) => {
+                        break (
+                            None,
+                            names
+                                .map(|name| {
+                                    (
+                                        name,
+                                        GroupResult { sum: None, withheld: Some(message.clone()) },
+                                    )
+                                })
+                                .collect(),
+                        );
+                    }
+                    _ => return Err(error.context(format!("window {first_window}"))),
+                },
+            }
+        };
+        let starts_at = plan.tick.map(|_| Time(plan.times(first_window).starts_at));
+        Ok(WindowResult { window: first_window, last_window, starts_at, participants, groups })
+    }
+}
+
+/// No two groups have one name.
+fn group_name(values: &[String]) -> String {
+    let part = |value: &String| {
+        if value.contains([',', '"']) { format!("{value:?}") } else { value.clone() }
+    };
+    match values {
+        [] => "all".into(),
+        [value] => value.clone(),
+        _ => Vec::from_iter(values.iter().map(part)).join(", "),
+    }
+}
+
+fn group_result(group: &StreamGroup, task: &Definition, plan: &StreamPlan) -> GroupResult {
+    let withheld = match group.outcome() {
+        GroupOutcome::Opened => return GroupResult { sum: Some(group.sum), withheld: None },
+        GroupOutcome::TooSmall => {
+            let has_unchecked_keys =
+                matches!(plan.consent, Some(Consent::Set | Consent::Threshold));
+            let or = if has_unchecked_keys { ", or a device's keys are malformed" } else { "" };
+            format!(
+                "fewer than {} streams with enough readings are in the group{or}",
+                task.policy().min_participants
+            )
+        }
+        _ => "the sum is out of range, so a device or the decryptor was dishonest".into(),
+    };
+    GroupResult { sum: None, withheld: Some(withheld) }
+}

@@ -1,0 +1,120 @@
+//! The messages of streams, and what their signatures cover.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use heli_crypto::{Canonical, Digest, Slot};
+use heli_stream::{Malformed, Reading, Readings, TooLarge};
+use heli_task::{StreamPlan, Task};
+
+use crate::limits::MAX_READINGS_PER_CALL;
+use crate::proto::{StartStreamRequest, StreamReadings};
+use crate::{Header, Reason, Refusal, fixed};
+
+/// `tick (8) | ciphertext (8) | tag (16)`, little-endian.
+pub const READING_BYTES: usize = 32;
+
+/// The readings that a query evaluates.
+pub type Streams = BTreeMap<Slot, Readings>;
+
+pub fn plan_of(task: &Task) -> Result<&Arc<StreamPlan>, Refusal> {
+    task.definition()
+        .stream()
+        .ok_or_else(|| Refusal::new(Reason::InvalidTask, "the task has no [stream]"))
+}
+
+pub fn readings_header(task: Digest, slot: Slot) -> Header {
+    Header { task, slot, round: "readings".parse().expect("a valid name") }
+}
+
+pub fn encode_reading(Reading { tick, ciphertext, tag }: Reading, out: &mut Vec<u8>) {
+    out.extend(
+        [tick.to_le_bytes(), ciphertext.to_le_bytes()]
+            .as_flattened()
+            .iter()
+            .chain(&tag.to_le_bytes()),
+    );
+}
+
+pub fn decode_reading(bytes: &[u8; READING_BYTES]) -> Reading {
+    let number = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+    Reading {
+        tick: number(0),
+        ciphertext: number(1),
+        tag: u128::from_le_bytes(bytes.as_chunks().0[1]),
+    }
+}
+
+pub fn decode_readings(body: &[u8], plan: &StreamPlan) -> Result<Vec<Reading>, Refusal> {
+    let (readings, rest) = body.as_chunks();
+    if readings.len() > MAX_READINGS_PER_CALL {
+        return Err(Refusal::new(
+            Reason::TooLarge,
+            format!("a call has at most {MAX_READINGS_PER_CALL} readings"),
+        ));
+    }
+    let readings = Vec::from_iter(readings.iter().map(decode_reading));
+    let is_valid = rest.is_empty()
+        && readings.is_sorted_by(|one, next| one.tick < next.tick)
+        && readings.last().is_some_and(|last| last.tick <= plan.last_tick());
+    let malformed = || {
+        Refusal::new(
+            Reason::MalformedReport,
+            "expected whole readings, at ascending ticks of the task",
+        )
+    };
+    is_valid.then_some(readings).ok_or_else(malformed)
+}
+
+impl StartStreamRequest {
+    /// What the device signs, for the server with this signing key.
+    pub fn signed(&self, server: &[u8; 32]) -> Canonical {
+        let key = zeroize::Zeroizing::new(Canonical::new("stream key").bytes(&self.key)).digest();
+        let signed = Canonical::new("start stream")
+            .bytes(server)
+            .bytes(&self.population_id)
+            .bytes(&self.task_definition);
+        signed.number(self.slot.into()).number(self.first_tick).bytes(key)
+    }
+
+    /// What the aggregator signs.
+    pub fn endorsed(&self, task: Digest, fingerprint: Digest) -> Canonical {
+        Canonical::new("stream endorsement")
+            .bytes(task)
+            .number(self.slot.into())
+            .number(self.first_tick)
+            .bytes(fingerprint)
+    }
+}
+
+impl StreamReadings {
+    pub fn new(slot: Slot, readings: &Readings) -> Self {
+        Self {
+            slot,
+            bounds: readings.runs().iter().flat_map(|run| [run.start, run.end]).collect(),
+            ciphertext: readings.ciphertext.to_le_bytes().into(),
+            tag: readings.tag.to_le_bytes().into(),
+        }
+    }
+
+    pub fn readings(&self) -> Result<Readings, Refusal> {
+        let (runs, []) = self.bounds.as_chunks() else {
+            return Err(Refusal::invalid("a run of ticks has two bounds"));
+        };
+        let (ciphertext, tag) = (fixed("ciphertext", &self.ciphertext)?, fixed("tag", &self.tag)?);
+        let runs = runs.iter().map(|&[start, end]| start..end).collect();
+        Ok(Readings::new(runs, u128::from_le_bytes(ciphertext), u128::from_le_bytes(tag))?)
+    }
+}
+
+impl From<Malformed> for Refusal {
+    fn from(problem: Malformed) -> Self {
+        Self::invalid(problem.to_string())
+    }
+}
+
+impl From<TooLarge> for Refusal {
+    fn from(problem: TooLarge) -> Self {
+        Self::new(Reason::TooLarge, format!("{problem}; ask for fewer windows or cells at once"))
+    }
+}

@@ -1,0 +1,74 @@
+//! The demo of a task with a `[stream]`: it sends every reading, and queries every window that has one.
+
+use std::path::Path;
+
+use anyhow::{Context, Error, ensure};
+use heli_local::{Cluster, Program};
+use heli_task::Definition;
+
+use super::meter::Meter;
+use super::{Demo, on_throwaway_cluster};
+use crate::fleet::Fleet;
+use crate::input::read_streams;
+use crate::settings::trial_issuer;
+
+impl Demo {
+    pub(super) async fn run_streams(&self, task: &Definition, input: &Path) -> anyhow::Result<()> {
+        let Self {
+            dropouts: None,
+            cheaters: None,
+            round: None,
+            decryptors: 1,
+            transcript: None,
+            ..
+        } = self
+        else {
+            anyhow::bail!(
+                "a task with a [stream] takes none of --dropouts, --cheaters, --round, --decryptors and --transcript"
+            );
+        };
+        self.format.check_streams()?;
+        let timeless = task.without_clock()?;
+        if timeless.stream().map(|plan| plan.times(0)) != task.stream().map(|plan| plan.times(0)) {
+            eprintln!("The demo does not wait for the task's clock: the file numbers the ticks.");
+        }
+        let (task, plan) = (&timeless, timeless.stream().context("the task has no [stream]")?);
+        let selection = self.question.clone().or_every_group(plan).selection(plan)?;
+        plan.select(&selection.filter, &selection.group_by)
+            .map_err(Error::msg)
+            .context("the query cannot be used")?;
+
+        let streamers = read_streams(input, plan, &self.reading)?;
+        let (clients, most) = (streamers.len() as u64, plan.max_streams);
+        ensure!(
+            clients <= most,
+            "the input has {clients} clients, and the task takes {most} streams"
+        );
+        let windows = || {
+            streamers
+                .values()
+                .flat_map(|streamer| streamer.readings.keys())
+                .map(|tick| tick / plan.window)
+        };
+        let windows = plan.windows(windows().min().unwrap_or(0), windows().max().unwrap_or(0));
+        let windows = windows.map_err(Error::msg).context("the input's ticks are too far apart")?;
+
+        let play = async |cluster: &mut Cluster| {
+            let admin = cluster.start_with(&Program::current()?, Some(1)).await?;
+            admin.create_task(task).await?;
+            let config = admin.client_config(vec![task.clone()]).await?;
+            let fleet =
+                Fleet::named(&config, trial_issuer(&admin.profile)?, streamers.keys(), None)
+                    .await?;
+            let mut meter = Meter::start(cluster);
+            fleet.register().await?;
+            meter.lap("registration, once");
+            eprintln!("{}\n", fleet.stream(task.name(), streamers).await?);
+            meter.lap("keys and readings");
+            let result = admin.query(task, windows.indices(), &selection).await?;
+            meter.lap("queries");
+            Ok((result, meter.table()))
+        };
+        on_throwaway_cluster(play, |result| self.format.show_streams(result)).await
+    }
+}

@@ -1,0 +1,84 @@
+//! A fleet whose clients have names, and send readings.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Context;
+use futures::StreamExt;
+use heli_admin::TrialIssuer;
+use heli_api::ClientConfig;
+use heli_crypto::{Canonical, Weight};
+use heli_sdk::Client;
+use heli_task::Name;
+
+use super::{CLIENTS_AT_ONCE, Device, Fleet, concurrently};
+use crate::input::Streamer;
+use crate::output::{counted, progress_bar};
+
+impl Fleet {
+    /// Like [`new`](Self::new), for clients that are numbered in the order of their names.
+    pub(crate) async fn named(
+        config: &ClientConfig,
+        issuer: &TrialIssuer,
+        names: impl Iterator<Item = &String>,
+        state: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        let first = Client::open(&config.to_json(), "").await?;
+        let device = |name: &String| {
+            // A name may be too long for a folder's, or have a slash.
+            let subject = format!(
+                "stream-{:.32}",
+                Canonical::new("client name").bytes(name).digest().to_string()
+            );
+            let client = state.map_or_else(
+                || first.temporary_device(),
+                |folder| first.other_device(folder.join(&subject)),
+            );
+            Device { client, subject, weight: Weight::MIN }
+        };
+        Ok(Self { devices: names.map(device).enumerate().collect(), issuer: issuer.clone() })
+    }
+
+    /// Starts each client's stream at its first tick, and sends its readings. Returns a line on what became of them.
+    pub(crate) async fn stream(
+        &self,
+        task: &Name,
+        streamers: BTreeMap<String, Streamer>,
+    ) -> anyhow::Result<String> {
+        let (bar, clients) = (progress_bar("Streaming", streamers.len()), streamers.len());
+        let send =
+            |(device, (name, Streamer { values, readings })): (&Device, (String, Streamer))| {
+                let (client, task, count) = (device.client.clone(), task.clone(), readings.len());
+                let sent = async move {
+                    client
+                        .start_stream(task.as_str(), &values, readings.keys().next().copied())
+                        .await?;
+                    client.send_readings(task.as_str(), readings).await
+                };
+                async move {
+                    anyhow::Ok((count, sent.await.with_context(|| format!("client {name:?}"))?))
+                }
+            };
+        let mut submissions =
+            concurrently(self.devices.values().zip(streamers).map(send), CLIENTS_AT_ONCE);
+        let (mut all, mut skipped, mut late) = (0, 0, 0);
+        while let Some(submission) = submissions.next().await {
+            let (count, submission) = submission??;
+            (all, skipped, late) =
+                (all + count, skipped + submission.skipped, late + submission.late);
+            bar.inc(1);
+        }
+        let [accepted, clients] =
+            [(all.saturating_sub(skipped + late), "reading"), (clients, "stream")]
+                .map(|(count, noun)| counted(count as u64, noun));
+        let others = [
+            (skipped, "Skipped, as not after their client's last tick"),
+            (late, "Too late for their window"),
+        ];
+        let others = others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, why)| format!("\n{why}: {}.", counted(*count as u64, "reading")));
+        Ok(format!("{accepted} accepted from {clients}.{}", String::from_iter(others)))
+    }
+}

@@ -1,0 +1,96 @@
+//! A file of readings: a row for each, with its client, its tick, and the client's attributes or policy.
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use heli_task::{Column, Domain, StreamPlan, Values};
+
+use super::cell::{Cell, ambiguous};
+use super::decimal::{NotRead, Notation};
+use super::problems::Problems;
+use super::rows::Line;
+use super::{Reading, read_input};
+
+pub(crate) struct Streamer {
+    pub(crate) values: Values,
+    /// By tick. There is at least one.
+    pub(crate) readings: BTreeMap<u64, u64>,
+}
+
+/// Checks every row, and returns the clients by name.
+pub(crate) fn read_streams(
+    path: &Path,
+    plan: &StreamPlan,
+    reading: &Reading,
+) -> anyhow::Result<BTreeMap<String, Streamer>> {
+    ensure!(
+        reading.weight_column.is_none(),
+        "a stream has no weight, so --weight-column is of no use"
+    );
+    let column = |name: &str, domain, allowed| Column {
+        name: name.into(),
+        domain,
+        is_optional: false,
+        allowed,
+    };
+    let whole =
+        |name, most| column(name, Domain::Number, format!("a whole number from 0 to {most}"));
+    let client = column("client", Domain::Category(Vec::new()), "a name or a number".into());
+    let columns =
+        [vec![client, whole("tick", plan.last_tick()), whole("value", plan.max)], plan.columns()]
+            .concat();
+
+    let (name, text) = read_input(path)?;
+    let read = |lines: &mut dyn Iterator<Item = Line>, notation| {
+        let (mut streamers, mut problems) = (BTreeMap::new(), Problems::new(reading));
+        for Line { number, cells } in lines {
+            if let Err(problem) =
+                cells.and_then(|cells| add_row(&mut streamers, cells, &columns, notation, plan))
+            {
+                problems.add(format_args!("line {number}: {problem}"));
+            }
+        }
+        problems.finish(streamers.len())?.iter().for_each(|note| eprintln!("{note}"));
+        ensure!(!streamers.is_empty(), "there are no rows under the header");
+        Ok(streamers)
+    };
+    reading.with_lines(&text, &columns, read).context(name)
+}
+
+fn add_row(
+    streamers: &mut BTreeMap<String, Streamer>,
+    cells: Vec<Cell>,
+    columns: &[Column],
+    notation: Notation,
+    plan: &StreamPlan,
+) -> Result<(), String> {
+    let whole = |index: usize| match cells[index].number(notation) {
+        Ok(number) if number as u64 as f64 == number => Ok(number as u64),
+        Err(NotRead::Ambiguous) => Err(ambiguous(&columns[index].name)),
+        _ => Err(format!("column {:?} must be {}", columns[index].name, columns[index].allowed)),
+    };
+    let (client, tick, value) = (
+        cells[0].name().ok_or("column \"client\" must be a name or a number")?,
+        whole(1)?,
+        whole(2)?,
+    );
+    plan.check_reading(tick, value).map_err(|error| format!("column {error}"))?;
+    let values = iter::zip(cells, columns)
+        .skip(3)
+        .map(|(cell, column)| Ok((&column.name, cell.value(column, notation)?)));
+    let values: Values = values.collect::<Result<_, String>>()?;
+
+    let streamer = streamers
+        .entry(client)
+        .or_insert_with(|| Streamer { values: values.clone(), readings: BTreeMap::new() });
+    if streamer.values != values {
+        return Err("its client has other attributes or another policy in an earlier row".into());
+    }
+    if streamer.readings.contains_key(&tick) {
+        return Err("an earlier row has the same client and tick".into());
+    }
+    streamer.readings.insert(tick, value);
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! What both servers do for streams: keep keys, evaluate them, and enforce a query's rules.
+
+mod evaluation;
+mod keys;
+mod ledger;
+mod query;
+mod starting;
+
+use heli_api::{Reason, Refusal, Role};
+
+pub use self::evaluation::Stored;
+pub use self::ledger::Entry;
+pub use self::query::Query;
+pub use self::starting::Starter;
+use crate::Population;
+
+/// A decryptor works on every stream, so its operator must ask for that.
+pub fn check_served(population: &Population) -> Result<(), Refusal> {
+    if population.role == Role::Aggregator || population.settings.max_streams > 0 {
+        return Ok(());
+    }
+    let message =
+        "the decryptor serves no streams for this population; its operator can set --max-streams";
+    Err(Refusal::new(Reason::StreamsNotServed, message))
+}

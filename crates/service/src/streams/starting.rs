@@ -1,0 +1,135 @@
+//! `StreamService`. The aggregator endorses its key's fingerprint, and the decryptor checks its own key against that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ed25519_dalek::Signer;
+use heli_api::proto::stream_service_server::{StreamService, StreamServiceServer};
+use heli_api::proto::{StartStreamRequest, StartStreamResponse};
+use heli_api::streams::plan_of;
+use heli_api::{Reason, Refusal, Role, fixed, is_signed_by, required};
+use heli_crypto::Digest;
+use heli_stream::Key;
+use heli_task::Task;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tonic::{Request, Response, Status};
+
+use super::check_served;
+use super::keys::{KeyStore, NewKey, key_place};
+use crate::binding::Binding;
+use crate::{Background, BatchLimits, Batcher, Error, Node, Population};
+
+/// The capacity is in kB of keys.
+const LIMITS: BatchLimits =
+    BatchLimits { items: 64, linger: Duration::from_millis(10), workers: 2, capacity: 64 << 10 };
+/// The least weight of a request, which so bounds the wait for the one core that checks keys.
+const LEAST_KILOBYTES: usize = 128;
+
+pub struct Starter {
+    node: Arc<Node>,
+    store: Batcher<KeyStore>,
+    worker: Arc<Semaphore>,
+}
+
+#[tonic::async_trait]
+impl StreamService for Starter {
+    async fn start_stream(
+        &self,
+        request: Request<StartStreamRequest>,
+    ) -> Result<Response<StartStreamResponse>, Status> {
+        Ok(Response::new(self.start(request.into_inner()).await?))
+    }
+}
+
+impl Starter {
+    pub fn service(node: &Arc<Node>, background: &Background) -> StreamServiceServer<Self> {
+        let store = Batcher::spawn(KeyStore::new(node.clone()), LIMITS, &node.metrics, background);
+        StreamServiceServer::new(Self {
+            node: node.clone(),
+            store,
+            worker: Semaphore::new(1).into(),
+        })
+    }
+
+    async fn start(&self, request: StartStreamRequest) -> Result<StartStreamResponse, Error> {
+        let node = self.node.clone();
+        let population =
+            node.populations.by_id(Digest(fixed("population_id", &request.population_id)?)).await?;
+        check_served(&population)?;
+        let binding = Binding::of(&node.pool, &population, request.slot).await?;
+        let signed = request.signed(node.signing_key.verifying_key().as_bytes());
+        if !is_signed_by(&binding.device_key, &signed, &request.signature) {
+            return Err(Refusal::new(
+                Reason::InvalidSignature,
+                "the request is not signed by the slot's device",
+            )
+            .into());
+        }
+        binding.check_standing()?;
+
+        let place = self.store.reserve((request.key.len() >> 10).max(LEAST_KILOBYTES) as u32)?;
+        let turn = self.worker.clone().acquire_owned().await;
+        let check = move || {
+            let (_turn, task) =
+                (turn, population.descriptor.task_from_toml(&request.task_definition)?);
+            let response = endorse_or_check(&node, &population, &task, &request)?;
+            let key = NewKey {
+                slot: request.slot,
+                first_tick: request.first_tick,
+                identity: binding.identity,
+                request: signed.digest(),
+                sealed: population
+                    .secrets
+                    .seal(&key_place(task.digest(), request.slot), &request.key),
+                task_quota: plan_of(&task)?.max_streams,
+            };
+            Ok::<_, Refusal>(((population.id, task.digest()), key, response))
+        };
+        let (task, key, response) = spawn_blocking(check).await??;
+        self.store.submit(place, task, key).await?;
+        Ok(response)
+    }
+}
+
+fn endorse_or_check(
+    node: &Node,
+    population: &Population,
+    task: &Task,
+    request: &StartStreamRequest,
+) -> Result<StartStreamResponse, Refusal> {
+    let plan = plan_of(task)?;
+    plan.check_reading(request.first_tick, 0)
+        .map_err(|error| Refusal::invalid(error.to_string()))?;
+    let key = Key::decode(plan.function, &request.key)
+        .map_err(|error| Refusal::new(Reason::MalformedKey, error.to_string()))?;
+    if population.role == Role::Aggregator {
+        let fingerprint = key.fingerprint();
+        let signature =
+            node.signing_key.sign(request.endorsed(task.digest(), fingerprint).as_ref());
+        return Ok(StartStreamResponse {
+            fingerprint: fingerprint.0.into(),
+            signature: signature.to_vec(),
+        });
+    }
+    let endorsement = required("endorsement", request.endorsement.as_ref())?;
+    let fingerprint = Digest(fixed("fingerprint", &endorsement.fingerprint)?);
+    let endorsed = request.endorsed(task.digest(), fingerprint);
+    if !is_signed_by(
+        &population.descriptor.aggregator.signing_key,
+        &endorsed,
+        &endorsement.signature,
+    ) {
+        return Err(Refusal::new(
+            Reason::InvalidSignature,
+            "the aggregator has not endorsed this stream",
+        ));
+    }
+    match key.matches(fingerprint) {
+        true => Ok(StartStreamResponse::default()),
+        false => Err(Refusal::new(
+            Reason::MalformedKey,
+            "the two servers' keys are not a pair, of one point with weight 1",
+        )),
+    }
+}

@@ -1,0 +1,58 @@
+//! `AES(x) ^ x` under a fixed key. With no key schedule for each seed, the blocks of many streams share one pipeline.
+
+use std::iter;
+use std::sync::LazyLock;
+
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use aes::{Aes128, Block};
+
+const BLOCKS_AT_ONCE: usize = 64;
+
+/// Each use has its own key.
+#[derive(Clone, Copy)]
+pub(crate) enum Hash {
+    Child,
+    Payload,
+    Pad,
+    Tag,
+    Seed,
+    Base,
+    Column,
+}
+
+static CIPHERS: LazyLock<[Aes128; 7]> = LazyLock::new(|| {
+    let key = |index| {
+        let mut key = *b"heli/1 stream  0";
+        key[15] += index as u8;
+        Aes128::new(&key.into())
+    };
+    std::array::from_fn(key)
+});
+
+impl Hash {
+    pub(crate) fn in_place(self, words: &mut [u128]) {
+        let (cipher, mut blocks) = (&CIPHERS[self as usize], [[0; 16]; BLOCKS_AT_ONCE]);
+        for words in words.chunks_mut(BLOCKS_AT_ONCE) {
+            let blocks = &mut blocks[..words.len()];
+            iter::zip(&mut *blocks, &*words).for_each(|(block, word)| *block = word.to_le_bytes());
+            cipher.encrypt_blocks(Block::cast_slice_from_core_mut(blocks));
+            iter::zip(words, blocks).for_each(|(word, block)| *word ^= u128::from_le_bytes(*block));
+        }
+    }
+
+    pub(crate) fn of<const N: usize>(self, mut words: [u128; N]) -> [u128; N] {
+        self.in_place(&mut words);
+        words
+    }
+
+    /// Word `i` is the hash of [`tweak`]`(seed, i)`.
+    pub(crate) fn expand(self, seed: u128, out: &mut [u128]) {
+        iter::zip(0.., &mut *out).for_each(|(index, word)| *word = tweak(seed, index));
+        self.in_place(out);
+    }
+}
+
+/// It leaves the lowest bit alone, which is a node's control bit.
+pub(crate) fn tweak(seed: u128, index: u64) -> u128 {
+    seed ^ u128::from(index) << 1
+}

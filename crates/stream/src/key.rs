@@ -1,0 +1,105 @@
+//! One server's key for one stream.
+//!
+//! ```text
+//! label step | tag seed | root of each tree | flips and corrections of each tree | payloads | check (4)
+//! ```
+//!
+//! The first two are zero in the aggregator's key. All that follows the roots is the same in both.
+
+use std::fmt;
+
+use heli_crypto::{Canonical, Digest};
+use zeroize::Zeroizing;
+
+use crate::readings::TagKey;
+use crate::tree::Tree;
+use crate::words::{self, WORD};
+use crate::{Function, Malformed, Readings, Shape, point};
+
+pub(crate) const CHECK_WORDS: usize = 4;
+const ROOTS: usize = 2;
+
+#[derive(Clone)]
+pub struct Key {
+    pub(crate) function: Function,
+    pub(crate) words: Zeroizing<Vec<u128>>,
+}
+
+impl Function {
+    /// In bytes.
+    pub fn key_len(&self) -> usize {
+        WORD * (ROOTS + self.tree_count() * (2 + self.depth) + self.payloads_len() + CHECK_WORDS)
+    }
+}
+
+impl Key {
+    pub fn decode(function: Function, bytes: &[u8]) -> Result<Self, Malformed> {
+        let words = words::decode(bytes, function.key_len() / WORD);
+        Ok(Self {
+            function,
+            words: words.ok_or(Malformed("the key does not have this task's length"))?.into(),
+        })
+    }
+
+    pub fn encode(&self) -> Zeroizing<Vec<u8>> {
+        let mut bytes = Zeroizing::new(Vec::new());
+        words::encode(&self.words, &mut bytes);
+        bytes
+    }
+
+    /// The aggregator's word on its key, which says nothing of the function.
+    pub fn fingerprint(&self) -> Digest {
+        self.fingerprint_with([0, 0])
+    }
+
+    /// At the decryptor: whether the aggregator's key is this one's mate. For a point function that
+    /// also shows one point, of weight 1. It takes time in proportion to the cells.
+    pub fn matches(&self, fingerprint: Digest) -> bool {
+        self.label_step() & 1 == 1 && self.fingerprint_with([self.label_step(), 1]) == fingerprint
+    }
+
+    /// At the decryptor: whether these are the device's own ciphertexts, of these very ticks.
+    pub fn authenticates(&self, readings: &Readings) -> bool {
+        TagKey(self.words[1]).authenticates(readings)
+    }
+
+    /// At the decryptor: how much greater the aggregator's label is, if the stream is in a group.
+    pub fn label_step(&self) -> u128 {
+        self.words[0]
+    }
+
+    fn fingerprint_with(&self, payload: [u128; 2]) -> Digest {
+        let mut common = Vec::new();
+        words::encode(self.common(), &mut common);
+        let print = Canonical::new("stream key").bytes(common);
+        match self.function.shape {
+            Shape::Point => print.bytes(point::fingerprint(self, payload)).digest(),
+            _ => print.digest(),
+        }
+    }
+
+    pub(crate) fn tree(&self, index: usize) -> Tree<'_> {
+        let length = 1 + self.function.depth;
+        let words = &self.common()[index * length..][..length];
+        Tree { root: self.words[ROOTS + index], flips: words[0], corrections: &words[1..] }
+    }
+
+    pub(crate) fn payloads(&self) -> &[u128] {
+        &self.common()[self.function.tree_count() * (1 + self.function.depth)..]
+            [..self.function.payloads_len()]
+    }
+
+    pub(crate) fn check(&self) -> [u128; CHECK_WORDS] {
+        *self.words.last_chunk().expect("its length was checked")
+    }
+
+    fn common(&self) -> &[u128] {
+        &self.words[ROOTS + self.function.tree_count()..]
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Key(..)")
+    }
+}

@@ -1,0 +1,142 @@
+//! A device's side. All follows from one seed, so a device saves little and can give the same keys again.
+
+use std::iter;
+
+use zeroize::Zeroizing;
+
+use crate::hash::Hash;
+use crate::key::CHECK_WORDS;
+use crate::readings::TagKey;
+use crate::tree::{grow, hide, side};
+use crate::{Cell, Function, Key, Reading, Shape, Tick, lwr, point, predicate};
+
+pub struct Secret {
+    function: Function,
+    /// One for each tree.
+    points: Zeroizing<Vec<(Cell, u16)>>,
+    /// The label's step, the tag's seed, the LWR key's seed, and then two roots for each tree.
+    seeds: Zeroizing<Vec<u128>>,
+}
+
+impl Secret {
+    /// Takes a point, a set's members or a bound, each with its weight. `None` if they do not fit `function`.
+    pub fn new(function: Function, points: &[(Cell, u16)], seed: &[u8; 16]) -> Option<Self> {
+        let cells = function.cells + u64::from(function.shape == Shape::Below);
+        let fits = |(index, (cell, weight)): (usize, &(Cell, u16))| {
+            u64::from(*cell) < cells
+                && (1..=function.max_weight).contains(weight)
+                && points[..index].iter().all(|(other, _)| other != cell)
+        };
+        let least = usize::from(!matches!(function.shape, Shape::Set(_)));
+        if !(least..=function.tree_count()).contains(&points.len())
+            || !points.iter().enumerate().all(fits)
+        {
+            return None;
+        }
+        let mut seeds = Zeroizing::new(vec![0; 3 + 2 * function.tree_count()]);
+        Hash::Seed.expand(u128::from_le_bytes(*seed), &mut seeds);
+        // Points of no weight hide the size of a set.
+        let points = points.iter().copied().chain(iter::repeat((0, 0))).take(function.tree_count());
+        Some(Self { function, points: Vec::from_iter(points).into(), seeds })
+    }
+
+    /// The aggregator's, and the decryptor's.
+    pub fn keys(&self) -> [Key; 2] {
+        let (function, lwr_key) = (self.function, self.lwr_key());
+        let (mut trees, mut check) = (Vec::new(), [0; CHECK_WORDS]);
+        let mut payloads = Zeroizing::new(Vec::with_capacity(function.payloads_len()));
+        for (tree, &(cell, weight)) in self.points.iter().enumerate() {
+            let path = Zeroizing::new(grow(self.roots(tree), cell, function.depth, &mut trees));
+            let mut add = |nodes, weight| {
+                let start = payloads.len();
+                match function.shape {
+                    Shape::Point => payloads.extend([self.label_step(), 1]),
+                    _ => predicate::payload(
+                        &function,
+                        weight,
+                        self.label_step(),
+                        &lwr_key,
+                        &mut payloads,
+                    ),
+                }
+                hide(nodes, &mut payloads[start..]);
+            };
+            match function.shape {
+                Shape::Below => (0..function.depth).for_each(|level| {
+                    add(path[level], weight * side(cell, level, function.depth) as u16)
+                }),
+                _ => add(path[function.depth], weight),
+            }
+            if function.shape == Shape::Point {
+                let [a, d] = path[function.depth].map(|leaf| point::leaf_hash(cell, leaf));
+                check = std::array::from_fn(|word| a[word] ^ d[word]);
+            }
+        }
+        [(0, [0, 0]), (1, [self.label_step(), self.seeds[1]])].map(|(server, own)| {
+            let roots = Zeroizing::new(Vec::from_iter(
+                (0..self.points.len()).map(|tree| self.roots(tree)[server]),
+            ));
+            Key { function, words: [&own[..], &roots, &trees, &payloads, &check].concat().into() }
+        })
+    }
+
+    pub fn writer(&self) -> Writer {
+        let pads = match self.function.shape {
+            Shape::Point => {
+                let ((cell, weight), depth) = (self.points[0], self.function.depth);
+                let path = Zeroizing::new(grow(self.roots(0), cell, depth, &mut Vec::new()));
+                Pads::Point { leaves: path[depth].into(), weight }
+            }
+            _ => Pads::Predicate(self.lwr_key()),
+        };
+        Writer { function: self.function, pads, tag_seed: self.seeds[1].into() }
+    }
+
+    /// It is odd, so the lowest bits of the two labels differ just if the stream is in the group.
+    fn label_step(&self) -> u128 {
+        self.seeds[0] | 1
+    }
+
+    fn lwr_key(&self) -> Zeroizing<Vec<u128>> {
+        let length = if self.function.shape == Shape::Point { 0 } else { lwr::DIMENSION };
+        let mut key = Zeroizing::new(vec![0; length]);
+        Hash::Seed.expand(self.seeds[2], &mut key);
+        key
+    }
+
+    fn roots(&self, tree: usize) -> [u128; 2] {
+        [self.seeds[3 + 2 * tree] & !1, self.seeds[4 + 2 * tree] | 1]
+    }
+}
+
+pub struct Writer {
+    function: Function,
+    pads: Pads,
+    tag_seed: Zeroizing<u128>,
+}
+
+enum Pads {
+    /// The weight goes into each reading, so that every point key has a weight of 1 and can be checked.
+    Point {
+        leaves: Zeroizing<[u128; 2]>,
+        weight: u16,
+    },
+    Predicate(Zeroizing<Vec<u128>>),
+}
+
+impl Writer {
+    /// A tick must be used once: two ciphertexts for it show their difference. It is below `Tick::MAX`.
+    pub fn encrypt(&self, tick: Tick, value: u64) -> Reading {
+        let (value, [start, end]) = match &self.pads {
+            Pads::Point { leaves, weight } => (
+                value.wrapping_mul((*weight).into()),
+                [tick, tick + 1].map(|tick| point::pad(**leaves, tick)),
+            ),
+            Pads::Predicate(key) => (value, [tick, tick + 1].map(|tick| lwr::evaluate(key, tick))),
+        };
+        let ciphertext = self.function.scale().apply(value).wrapping_add(start).wrapping_sub(end);
+        let tag =
+            TagKey(*self.tag_seed).tag(std::slice::from_ref(&(tick..tick + 1)), ciphertext.into());
+        Reading { tick, ciphertext, tag }
+    }
+}

@@ -1,0 +1,121 @@
+//! A dishonest device's keys, and a dishonest aggregator's readings.
+
+use std::iter;
+
+use heli_crypto::Canonical;
+use heli_stream::{Function, Key, Reading, Readings, Secret, Shape, plain_shares};
+
+const LAST: u32 = 5;
+
+fn point() -> (Function, Secret) {
+    let function = Function::new(Shape::Point, LAST);
+    (function, Secret::new(function, &[(2, 1)], &[7; 16]).unwrap())
+}
+
+fn weights(keys: &[Key; 2]) -> Vec<u64> {
+    (0..=LAST)
+        .map(|cell| plain_shares(&keys[..1], cell).wrapping_sub(plain_shares(&keys[1..], cell)))
+        .collect()
+}
+
+#[test]
+fn a_changed_key_passes_only_if_it_is_still_one_point_of_weight_1() {
+    let ((function, secret), mut spoiled) = (point(), 0);
+    assert_eq!(weights(&secret.keys()), [0, 0, 1, 0, 0, 0]);
+    for bit in (0..8 * function.key_len()).filter(|bit| bit % 128 < 4) {
+        for changed in [[1, 0], [0, 1], [1, 1]] {
+            let keys = [0, 1].map(|server| {
+                let mut bytes = secret.keys()[server].encode();
+                bytes[bit / 8] ^= changed[server] << (bit % 8);
+                Key::decode(function, &bytes).unwrap()
+            });
+            if weights(&keys) != [0, 0, 1, 0, 0, 0] {
+                spoiled += 1;
+                assert!(!keys[1].matches(keys[0].fingerprint()), "bit {bit} of {changed:?}");
+            }
+        }
+    }
+    assert!(spoiled > 50);
+}
+
+/// Weights of `w` and `1 - w` have the right sum, so only the leaves' hashes can show them.
+#[test]
+fn two_points_whose_weights_sum_to_1_are_refused() {
+    let function = Function::new(Shape::Point, 1);
+    let (label_payload, weight_payload) = (5, 6);
+    let forged = (0..=u8::MAX).filter_map(|seed| {
+        let secret = Secret::new(function, &[(0, 1)], &[seed; 16]).unwrap();
+        let with = |payload: u128| {
+            secret.keys().map(|key| {
+                let mut bytes = key.encode();
+                // The seeds of the other leaf now differ too.
+                bytes[16 * (label_payload - 1) + 1] ^= 1;
+                bytes[16 * weight_payload..][..16].copy_from_slice(&payload.to_le_bytes());
+                Key::decode(function, &bytes).unwrap()
+            })
+        };
+        let sum = |keys: &[Key; 2]| {
+            weights(keys)[..2].iter().fold(0u64, |sum, weight| sum.wrapping_add(*weight))
+        };
+        let (offset, slope) = (sum(&with(0)), sum(&with(1)).wrapping_sub(sum(&with(0))));
+        Some(with(1u64.wrapping_sub(offset).wrapping_mul(slope).into()))
+            .filter(|keys| sum(keys) == 1)
+    });
+    let forged = Vec::from_iter(forged.take(4));
+    assert_eq!(forged.len(), 4);
+    assert!(
+        forged.iter().all(|keys| weights(keys)[1] != 0 && !keys[1].matches(keys[0].fingerprint()))
+    );
+}
+
+#[test]
+fn a_point_past_the_last_cell_is_refused() {
+    let wider = Function::new(Shape::Point, 7);
+    let keys = Secret::new(wider, &[(7, 1)], &[7; 16]).unwrap().keys();
+    let [own, theirs] = keys.map(|key| Key::decode(point().0, &key.encode()).unwrap());
+    assert!(!theirs.matches(own.fingerprint()));
+    assert!(Secret::new(point().0, &[(7, 1)], &[7; 16]).is_none());
+}
+
+#[test]
+fn readings_that_are_shifted_moved_or_doubled_are_not_authentic() {
+    let (secret, mut readings) = (point().1, Readings::default());
+    let ([_, key], first) = (secret.keys(), secret.writer().encrypt(3, 10));
+    assert!(
+        readings.push(first)
+            && readings.push(secret.writer().encrypt(4, 20))
+            && !readings.push(first)
+    );
+    assert!(key.authenticates(&readings));
+
+    for bit in 0..64 {
+        let mut shifted = readings.clone();
+        shifted.ciphertext += 1 << bit;
+        assert!(!key.authenticates(&shifted));
+    }
+    let mut moved = Readings::default();
+    moved.push(Reading { tick: 4, ..first });
+    assert!(!key.authenticates(&moved));
+    assert!(
+        Readings::new(
+            vec![3..4, 3..4],
+            2 * u128::from(first.ciphertext),
+            first.tag.wrapping_mul(2)
+        )
+        .is_err()
+    );
+}
+
+/// Stored keys and readings must keep their meaning.
+#[test]
+fn keys_and_ciphertexts_are_frozen() {
+    let digests = [Shape::Point, Shape::Set(2), Shape::Below].map(|shape| {
+        let secret = Secret::new(Function::new(shape, LAST), &[(2, 1)], &[7; 16]).unwrap();
+        let (keys, Reading { ciphertext, tag, .. }) =
+            (secret.keys(), secret.writer().encrypt(9, 1000));
+        let all = iter::zip(&keys, keys.each_ref().map(Key::fingerprint))
+            .fold(Canonical::new("test"), |all, (key, print)| all.bytes(key.encode()).bytes(print));
+        all.number(ciphertext).bytes(tag.to_le_bytes()).digest().to_string()[..16].to_owned()
+    });
+    assert_eq!(digests, ["afa9f09c6a161570", "0d1d5e8aba1d31d8", "16b792dc4dd9abf9"]);
+}

@@ -1,0 +1,81 @@
+//! What a device gives: its attributes or its policy, once, and then readings.
+
+use heli_stream::{Cell, Tick};
+
+use super::{Consent, NOTHING, StreamPlan};
+use crate::values::Kind;
+use crate::{Column, Domain, ValueError, Values};
+
+impl StreamPlan {
+    /// The values that start a stream.
+    pub fn columns(&self) -> Vec<Column> {
+        let column = |name: &str, domain, allowed| Column {
+            name: name.into(),
+            domain,
+            is_optional: false,
+            allowed,
+        };
+        let category = |name: &str, values: &Vec<String>| {
+            let shown = Vec::from_iter(values.iter().take(8).map(|value| format!("{value:?}")));
+            let more = if values.len() > shown.len() { " and the task's others" } else { "" };
+            column(
+                name,
+                Domain::Category(values.clone()),
+                format!("one of {}{more}", shown.join(", ")),
+            )
+        };
+        let purposes = &self.dimensions[0].1;
+        match self.consent {
+            None => self.dimensions.iter().map(|(name, values)| category(name, values)).collect(),
+            Some(Consent::Set) => purposes
+                .iter()
+                .map(|name| column(name, Domain::Flag, "true or false".into()))
+                .collect(),
+            Some(_) => vec![category("policy", &[&[NOTHING.into()], &purposes[..]].concat())],
+        }
+    }
+
+    /// The device's cell, the cells of its set, or its bound.
+    pub fn points(&self, values: &Values) -> Result<Vec<Cell>, ValueError> {
+        let columns = self.columns();
+        if let Some(unknown) =
+            values.0.keys().find(|name| columns.iter().all(|column| column.name != **name))
+        {
+            return Err(ValueError::Unknown(unknown.clone()));
+        }
+        let (mut cell, mut set) = (0, Vec::new());
+        for (index, Column { name, domain, allowed, .. }) in (0..).zip(columns) {
+            let not_allowed =
+                || ValueError::NotAllowed { column: name.clone(), allowed: allowed.clone() };
+            match (values.get(&name).ok_or_else(|| ValueError::Missing(name.clone()))?, domain) {
+                (Kind::Bool(allows), Domain::Flag) => set.extend(allows.then_some(index)),
+                (Kind::Text(text), Domain::Category(all)) => {
+                    cell = cell * all.len()
+                        + all.iter().position(|value| value == text).ok_or_else(not_allowed)?;
+                }
+                _ => return Err(not_allowed()),
+            }
+        }
+        Ok(match self.consent {
+            Some(Consent::Set) => set,
+            Some(Consent::Equality) => {
+                vec![cell.checked_sub(1).unwrap_or(self.cell_count()) as Cell]
+            }
+            Some(Consent::Threshold) | None => vec![cell as Cell],
+        })
+    }
+
+    pub fn check_reading(&self, tick: Tick, value: u64) -> Result<(), ValueError> {
+        let beyond = |column: &str, most| {
+            Err(ValueError::NotAllowed {
+                column: column.into(),
+                allowed: format!("a whole number from 0 to {most}"),
+            })
+        };
+        match self.last_tick() {
+            last if tick > last => beyond("tick", last),
+            _ if value > self.max => beyond("value", self.max),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Window `i` has the ticks from `i * window`. With a `tick`, tick `i` is the `i`th since 1970.
+
+use std::ops::{Range, RangeInclusive};
+
+use heli_stream::Tick;
+
+use super::StreamPlan;
+use crate::schedule::MAX_TIME;
+use crate::{Span, Window};
+
+/// Of a task whose app numbers the ticks. No clock bounds what one device can make the aggregator store.
+const MAX_NUMBERED: u64 = 100_000;
+const MAX_IN_QUERY: u64 = 1000;
+
+/// Consecutive windows that the task can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Windows {
+    first: u64,
+    last: u64,
+    length: u64,
+}
+
+impl Windows {
+    pub fn indices(&self) -> RangeInclusive<u64> {
+        self.first..=self.last
+    }
+
+    pub fn ticks(&self) -> Range<Tick> {
+        self.first * self.length..(self.last + 1) * self.length
+    }
+}
+
+impl StreamPlan {
+    pub fn windows(&self, first: u64, last: u64) -> Result<Windows, String> {
+        match last.checked_sub(first) {
+            None => Err("the last window is before the first".into()),
+            Some(MAX_IN_QUERY..) => Err(format!("a query has at most {MAX_IN_QUERY} windows")),
+            _ if last >= self.window_count() => {
+                Err(format!("the task's windows end at {}", self.window_count() - 1))
+            }
+            _ => Ok(Windows { first, last, length: self.window }),
+        }
+    }
+
+    pub fn tick_at(&self, now: u64) -> Option<Tick> {
+        self.tick.map(|Span(seconds)| now / seconds)
+    }
+
+    /// Takes a window that the task can have.
+    pub fn times(&self, window: u64) -> Window {
+        let Some(Span(tick)) = self.tick else {
+            return Window { starts_at: 0, ends_at: self.not_before, closes_at: None };
+        };
+        let [starts_at, ends_at] = [window, window + 1].map(|window| window * self.window * tick);
+        Window { starts_at, ends_at, closes_at: Some(ends_at) }
+    }
+
+    pub fn last_tick(&self) -> Tick {
+        self.window_count() * self.window - 1
+    }
+
+    fn window_count(&self) -> u64 {
+        self.tick.map_or(MAX_NUMBERED, |Span(tick)| (MAX_TIME / (tick * self.window)).max(1))
+    }
+}

@@ -1,0 +1,132 @@
+use heli_task::{Definition, StreamPlan, ValueError, Values};
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const HEAD: &str =
+    "name = 's'\nmax_clients = 100\nprivacy = { min_participants = 2, max_dropout = 1 }\n";
+const REGIONS: [&str; 3] = ["north", "Trinidad and Tobago", "south"];
+const MODELS: [&str; 2] = ["a", "b"];
+
+fn read(head: &str, stream: &str) -> Result<Definition, String> {
+    Definition::from_toml(&format!("{head}\n{HEAD}[stream]\n{stream}"))
+        .map_err(|error| error.to_string())
+}
+
+fn meters() -> Definition {
+    read(
+        "",
+        &format!(
+            "max = 9\nwindow = 4\nattributes = {{ region = {REGIONS:?}, model = {MODELS:?} }}"
+        ),
+    )
+    .unwrap()
+}
+
+fn cell(plan: &StreamPlan, [region, model]: [&str; 2]) -> u32 {
+    plan.points(&Values::new().set("region", region).set("model", model)).unwrap()[0]
+}
+
+#[test]
+fn any_filter_selects_the_devices_that_a_plain_test_does() {
+    let (task, mut rng) = (meters(), ChaCha8Rng::seed_from_u64(0));
+    let (plan, names) =
+        (task.stream().unwrap(), [("region", &REGIONS[..]), ("model", &MODELS[..])]);
+    for _ in 0..300 {
+        let clause = |rng: &mut ChaCha8Rng| {
+            let (which, count) = (rng.gen_range(0..2), rng.gen_range(1..3));
+            (
+                which,
+                rng.r#gen::<bool>(),
+                Vec::from_iter(names[which].1.choose_multiple(rng, count).copied()),
+            )
+        };
+        let all = |_| Vec::from_iter((0..rng.gen_range(1..3)).map(|_| clause(&mut rng)));
+        let filter = Vec::from_iter((0..2).map(all));
+        let write = |(which, is_in, values): &(usize, bool, Vec<&str>)| {
+            format!(
+                "{} {} '{}'",
+                names[*which].0,
+                if *is_in { "=" } else { "!=" },
+                values.join(",").to_uppercase()
+            )
+        };
+        let text = Vec::from_iter(
+            filter.iter().map(|all| Vec::from_iter(all.iter().map(write)).join(" and ")),
+        )
+        .join(" OR ");
+
+        let groups = plan.select(&text, &["Region".into()]).unwrap_or_default();
+        for device in REGIONS.iter().flat_map(|region| MODELS.map(|model| [*region, model])) {
+            let passes = filter.iter().any(|all| {
+                all.iter().all(|(which, is_in, values)| values.contains(&device[*which]) == *is_in)
+            });
+            let found = groups.iter().filter(|group| group.cells.contains(&cell(plan, device)));
+            assert_eq!(
+                Vec::from_iter(found.map(|group| &group.values[0])),
+                Vec::from_iter(passes.then_some(device[0])),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_wrong_filter_is_told_why() {
+    for (filter, cause) in [
+        ("colour=red", "it has model, region"),
+        ("model=c", "model has no value \"c\""),
+        ("model=a and", "expected name=value"),
+        ("model='a", "never closed"),
+        ("model=a and model=b", "no combination"),
+        (&"model=a or ".repeat(400), "at most 4096 bytes"),
+    ] {
+        let error = meters().stream().unwrap().select(filter, &[]).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_wrong_stream_is_told_why() {
+    let (usual, region) = ("max = 9\nwindow = 4\n", "attributes = { region = ['n'] }");
+    let many = format!("{:?}", Vec::from_iter((0..300).map(|value| value.to_string())));
+    for (head, stream, cause) in [
+        ("", usual.to_owned(), "either `attributes`"),
+        ("", format!("{usual}{region}\npolicy = 'set'\npurposes = ['a']"), "either `attributes`"),
+        ("", format!("max = 9\nwindow = 0\n{region}"), "`window` is 1 to"),
+        ("", format!("{usual}attributes = {{ Tick = ['n'] }}"), "name of a column"),
+        ("", format!("{usual}attributes = {{ a = [] }}"), "needs a value"),
+        ("", format!("{usual}attributes = {{ a = ['n', 'N'] }}"), "twice"),
+        ("", format!("{usual}attributes = {{ a = {many}, b = {many} }}"), "65536 combinations"),
+        ("", format!("{usual}policy = 'set'\npurposes = {many}"), "at most 16 purposes"),
+        (
+            "",
+            "max = 4000000000\nwindow = 4\npolicy = 'threshold'\npurposes = ['a']".into(),
+            "could pass",
+        ),
+        ("schedule = '1d'", format!("{usual}{region}"), "give it a `tick`"),
+        ("", format!("{usual}policy = 'equality'\npurposes = ['None']"), "cannot be a purpose"),
+        ("audit = true", format!("{usual}{region}"), "`audit`"),
+    ] {
+        let error = read(head, &stream).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn values_that_do_not_fit_are_refused() {
+    let (task, model) = (meters(), Values::new().set("model", "a"));
+    let plan = task.stream().unwrap();
+    assert_eq!(plan.points(&model), Err(ValueError::Missing("region".into())));
+    assert_eq!(plan.points(&model.clone().set("x", 1)), Err(ValueError::Unknown("x".into())));
+    assert!(matches!(
+        plan.points(&model.set("region", "west")),
+        Err(ValueError::NotAllowed { .. })
+    ));
+    assert_eq!(
+        [(399_999, 9), (400_000, 9), (0, 10)]
+            .map(|(tick, value)| plan.check_reading(tick, value).is_ok()),
+        [true, false, false]
+    );
+    assert!(task.witness(&Values::new()).is_err());
+}

@@ -1,0 +1,94 @@
+//! Fixes the readings of a query.
+
+use heli_api::limits::{MAX_GATE_TRANSFERS, MAX_RELEASE_BYTES};
+use heli_api::proto::StreamReadings;
+use heli_api::streams::Streams;
+use heli_api::{Reason, Refusal};
+use heli_service::streams::{Entry, Query};
+use heli_service::{Error, Node};
+use heli_stream::TooLarge;
+use prost::Message;
+use sqlx::PgPool;
+
+use super::sums;
+use crate::tasks::StoredTask;
+
+/// The streams times the windows of a query, each of which is a row to read.
+const MAX_SUMS: u64 = 5_000_000;
+/// What the transfers, the task and the groups leave of a call to the decryptor.
+const MAX_READINGS_BYTES: usize = MAX_RELEASE_BYTES - 16 * MAX_GATE_TRANSFERS - (1 << 20);
+/// A stream with more is left out, if the query would otherwise be refused.
+const USUAL_RUNS: usize = 256;
+
+pub(super) struct Closed {
+    pub(super) entries: Vec<Entry>,
+    pub(super) streams: Streams,
+    pub(super) roster: u64,
+}
+
+/// Closes the windows and records the groups, unless the query would be refused.
+pub(super) async fn close(node: &Node, task: &StoredTask, query: &Query) -> Result<Closed, Error> {
+    let (pool, now) = (&node.pool, node.clock.unix_seconds());
+    let ([first, last], roster) = (query.bounds(), query.roster(pool).await?);
+    query.check_times(&mut *pool.acquire().await?, now).await?;
+    if roster * (last - first + 1) as u64 > MAX_SUMS {
+        let message =
+            format!("a total over {roster} streams has at most {} windows", MAX_SUMS / roster);
+        return Err(Refusal::new(Reason::TooLarge, message).into());
+    }
+    // Readings that were read while a window was open only say whether to close it.
+    loop {
+        let was_closed = is_closed(pool, task, query).await?;
+        let mut streams = sums::of_query(pool, task, query).await?;
+        // Retention may have taken a window meanwhile.
+        is_closed(pool, task, query).await?;
+        if matches!(check_size(query, &streams), Err(TooLarge::Gaps | TooLarge::Work)) {
+            streams.retain(|_, readings| readings.runs().len() <= USUAL_RUNS);
+        }
+        check_size(query, &streams).map_err(Refusal::from)?;
+        query.check_participants(streams.len(), roster)?;
+
+        let mut db = pool.begin().await?;
+        let entries = query.record(&mut db, &[], now).await?;
+        sqlx::query("SELECT FROM tasks WHERE id = $1 FOR NO KEY UPDATE")
+            .bind(task.row)
+            .execute(&mut *db)
+            .await?;
+        let close = sqlx::query(
+            "INSERT INTO stream_windows AS old (task, index, kept_from, is_closed) SELECT $1, generate_series($2, $3), $4, true
+             ON CONFLICT (task, index) DO UPDATE SET is_closed = true, kept_from = coalesce(old.kept_from, $4)",
+        );
+        close.bind(task.row).bind(first).bind(last).bind(now as i64).execute(&mut *db).await?;
+        db.commit().await?;
+        if was_closed {
+            return Ok(Closed { entries, streams, roster });
+        }
+    }
+}
+
+fn check_size(query: &Query, streams: &Streams) -> Result<(), TooLarge> {
+    query.plan.function.check(&query.groups, streams.values(), query.plan.max)?;
+    let framed = streams
+        .iter()
+        .map(|(slot, readings)| StreamReadings::new(*slot, readings).encoded_len() + 5);
+    (framed.sum::<usize>() <= MAX_READINGS_BYTES).then_some(()).ok_or(TooLarge::Gaps)
+}
+
+/// It fails if a window has expired.
+async fn is_closed(pool: &PgPool, task: &StoredTask, query: &Query) -> Result<bool, Error> {
+    let [first, last] = query.bounds();
+    let state = sqlx::query_as(
+        "SELECT count(*) FILTER (WHERE is_closed), max(index) FILTER (WHERE is_purged)
+         FROM stream_windows WHERE task = $1 AND index BETWEEN $2 AND $3",
+    );
+    let (closed, purged): (i64, Option<i64>) =
+        state.bind(task.row).bind(first).bind(last).fetch_one(pool).await?;
+    match purged {
+        Some(window) => Err(Refusal::new(
+            Reason::WindowExpired,
+            format!("the readings of window {window} are past their retention"),
+        )
+        .into()),
+        None => Ok(closed == last - first + 1),
+    }
+}

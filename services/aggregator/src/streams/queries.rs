@@ -1,0 +1,202 @@
+//! `QueryService`. Each step is committed and safe to repeat, so a caller who gets no answer asks again.
+
+use std::sync::Arc;
+
+use heli_api::limits::{MAX_GATE_TRANSFERS, MAX_RELEASE_BYTES};
+use heli_api::proto::gate_service_client::GateServiceClient;
+use heli_api::proto::query_service_server::QueryService;
+use heli_api::proto::*;
+use heli_api::streams::{Streams, plan_of};
+use heli_api::{Reason, Refusal};
+use heli_service::Error;
+use heli_service::streams::{Entry, Query};
+use heli_stream::{Groups, Opening};
+use prometheus::{Histogram, IntCounterVec};
+use prost::Message;
+use rand::rngs::OsRng;
+use tokio::task::spawn_blocking;
+use tonic::{Request, Response, Status};
+
+use super::closing::{Closed, close};
+use crate::decryptors::{Decryptors, from};
+use crate::owner::Owner;
+use crate::tasks::StoredTask;
+
+/// The first may find streams to leave out, and a revocation may come before the second.
+const TRIES: usize = 3;
+
+pub(crate) struct Queries {
+    owner: Owner,
+    decryptors: Arc<Decryptors>,
+    groups: IntCounterVec,
+    seconds: Histogram,
+}
+
+#[tonic::async_trait]
+impl QueryService for Queries {
+    async fn get_stream_task(
+        &self,
+        request: Request<GetStreamTaskRequest>,
+    ) -> Result<Response<GetStreamTaskResponse>, Status> {
+        let GetStreamTaskRequest { population, task } = request.get_ref();
+        let task = &self.owner.task(&request, Scope::Results, population, task).await?.task;
+        plan_of(task)?;
+        Ok(Response::new(GetStreamTaskResponse { definition: task.definition().to_toml() }))
+    }
+
+    async fn query_streams(
+        &self,
+        request: Request<QueryStreamsRequest>,
+    ) -> Result<Response<QueryStreamsResponse>, Status> {
+        let QueryStreamsRequest { population, task, first_window, last_window, filter, group_by } =
+            request.get_ref();
+        let task = self.owner.task(&request, Scope::Results, population, task).await?;
+        let population = self.owner.node.populations.by_id(task.population).await?;
+        let groups = plan_of(&task.task)?.select(filter, group_by).map_err(Refusal::invalid)?;
+        let (values, cells): (Vec<_>, _) =
+            groups.into_iter().map(|group| (group.values, group.cells)).unzip();
+        let query =
+            Query::new(population, task.task.clone(), [*first_window, *last_window], cells)?;
+
+        let _timer = self.seconds.start_timer();
+        let groups = self.advance(&task, &query).await?.into_iter().zip(values);
+        Ok(Response::new(QueryStreamsResponse {
+            groups: groups.map(|(group, values)| StreamGroup { values, ..group }).collect(),
+        }))
+    }
+}
+
+impl Queries {
+    pub(crate) fn new(owner: Owner, decryptors: Arc<Decryptors>) -> Self {
+        let metrics = &owner.node.metrics;
+        let groups = metrics.counter(
+            "heli_stream_groups_total",
+            "Groups of streams answered.",
+            &["outcome"],
+        );
+        for outcome in [GroupOutcome::Opened, GroupOutcome::TooSmall, GroupOutcome::Spoiled] {
+            groups.with_label_values(&[outcome.name()]);
+        }
+        let seconds =
+            metrics.timer("heli_stream_query_seconds", "The time of a call that queries streams.");
+        Self { owner, decryptors, groups, seconds }
+    }
+
+    /// Answers as many of the pending groups as one call to the decryptor can.
+    async fn advance(&self, task: &StoredTask, query: &Query) -> Result<Vec<StreamGroup>, Error> {
+        let (pool, _turn) = (&self.owner.node.pool, query.population.release_turn.acquire().await);
+        let entries = query.entries(&mut *pool.acquire().await?, &[]).await?;
+        let mut answers =
+            entries.iter().map(|entry| answer_in(entry.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        let mut pending = Vec::from_iter(
+            (0..answers.len())
+                .filter(|group| answers[*group].outcome() == GroupOutcome::Unspecified),
+        );
+        if pending.is_empty() {
+            return Ok(answers);
+        }
+        let Closed { entries, streams, roster } = close(&self.owner.node, task, query).await?;
+        pending.truncate(MAX_GATE_TRANSFERS / streams.len());
+        let cells = pending.iter().map(|group| query.groups.cells()[*group].clone()).collect();
+        let groups = Groups::new(&query.plan.function, cells).map_err(Refusal::from)?;
+
+        let fresh =
+            self.ask_decryptor(query, &groups, streams, roster).await.map_err(
+                |error| match error {
+                    Error::Refused(refusal) if refusal.reason == Reason::TooFewParticipants => {
+                        let message = format!(
+                            "{}, by the decryptor's records; the windows have closed",
+                            refusal.message
+                        );
+                        Refusal { message, ..refusal }.into()
+                    }
+                    error => error,
+                },
+            )?;
+        sqlx::query("UPDATE stream_ledger SET answer = new.answer FROM unnest($1, $2) AS new (id, answer) WHERE stream_ledger.id = new.id")
+            .bind(Vec::from_iter(pending.iter().map(|group| entries[*group].id)))
+            .bind(Vec::from_iter(fresh.iter().map(Message::encode_to_vec)))
+            .execute(pool)
+            .await?;
+        for (group, answer) in pending.into_iter().zip(fresh) {
+            self.groups.with_label_values(&[answer.outcome().name()]).inc();
+            answers[group] = answer;
+        }
+        Ok(answers)
+    }
+
+    async fn ask_decryptor(
+        &self,
+        query: &Query,
+        groups: &Groups,
+        streams: Streams,
+        roster: u64,
+    ) -> Result<Vec<StreamGroup>, Error> {
+        let (role, channel) = self.decryptors.channels(&query.population)?.swap_remove(0);
+        let mut decryptor =
+            GateServiceClient::new(channel).max_decoding_message_size(MAX_RELEASE_BYTES);
+        let wrong = |problem: &dyn std::fmt::Display| {
+            Error::Internal(format!("the decryptor's answer is wrong: {problem}"))
+        };
+        let (population_id, function, minimum) =
+            (query.population.id.0.to_vec(), query.plan.function, query.minimum());
+        let mut streams = Arc::new(streams);
+        for _ in 0..TRIES {
+            let offer = decryptor
+                .offer_gate(OfferGateRequest { population_id: population_id.clone() })
+                .await;
+            let OfferGateResponse { nonce, offer } = offer.map_err(from(role))?.into_inner();
+            let (shares, _) = query.evaluate(&self.owner.node.pool, groups, &streams).await?;
+            let opening =
+                spawn_blocking(move || Opening::new(&offer, &function, shares, &mut OsRng));
+            let (opening, transfers) = opening.await?.map_err(|problem| wrong(&problem))?;
+            let request = PassGateRequest {
+                population_id: population_id.clone(),
+                task_definition: query.task.definition().to_toml(),
+                first_window: *query.windows.indices().start(),
+                last_window: *query.windows.indices().end(),
+                groups: groups.cells().iter().map(|cells| Cells { cells: cells.clone() }).collect(),
+                streams: streams
+                    .iter()
+                    .map(|(slot, readings)| StreamReadings::new(*slot, readings))
+                    .collect(),
+                nonce,
+                transfers,
+            };
+            let PassGateResponse { rejected_slots, answer } =
+                decryptor.pass_gate(request).await.map_err(from(role))?.into_inner();
+            if rejected_slots.is_empty() {
+                let totals = spawn_blocking(move || opening.totals(&answer, minimum))
+                    .await?
+                    .map_err(|problem| wrong(&problem))?;
+                let most = streams.values().map(|readings| readings.count() * query.plan.max).sum();
+                return Ok(totals
+                    .into_iter()
+                    .map(|total| group(total, most, streams.len()))
+                    .collect());
+            }
+            rejected_slots.iter().for_each(|slot| drop(Arc::make_mut(&mut streams).remove(slot)));
+            query.check_participants(streams.len(), roster)?;
+        }
+        Err(wrong(&"it keeps rejecting streams"))
+    }
+}
+
+fn answer_in(entry: Option<&Entry>) -> Result<StreamGroup, Error> {
+    StreamGroup::decode(entry.and_then(|entry| entry.answer.as_deref()).unwrap_or_default())
+        .map_err(Error::corrupt("answer"))
+}
+
+fn group(total: Option<u64>, most: u64, participants: usize) -> StreamGroup {
+    let (outcome, sum) = match total {
+        None => (GroupOutcome::TooSmall, 0),
+        Some(sum) if sum > most => (GroupOutcome::Spoiled, 0),
+        Some(sum) => (GroupOutcome::Opened, sum),
+    };
+    StreamGroup {
+        values: Vec::new(),
+        outcome: outcome.into(),
+        sum,
+        participants: participants as u64,
+    }
+}

@@ -1,0 +1,288 @@
+//! Streams through the SDK.
+
+use heli_api::{Reason, Role};
+use heli_sdk::{Error, Values};
+use heli_task::Definition;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::harness::{DAY, Meters, REGIONS, START, World, eventually, refusal, region};
+
+const PURPOSES: [&str; 3] = ["billing", "planning", "research"];
+
+/// A device's values, and whether it is in each of the three cells.
+fn profile(kind: &str, rng: &mut ChaCha8Rng) -> (Values, [bool; 3]) {
+    let (own, flags) = (rng.gen_range(0..3), rng.r#gen::<[bool; 3]>());
+    match kind {
+        "equality" | "threshold" if rng.gen_ratio(1, 5) => {
+            (Values::new().set("policy", "none"), [false; 3])
+        }
+        "attributes" => {
+            (Values::new().set("purpose", PURPOSES[own]), [0, 1, 2].map(|cell| cell == own))
+        }
+        "equality" => {
+            (Values::new().set("policy", PURPOSES[own]), [0, 1, 2].map(|cell| cell == own))
+        }
+        "threshold" => {
+            (Values::new().set("policy", PURPOSES[own]), [0, 1, 2].map(|cell| cell <= own))
+        }
+        _ => (PURPOSES.into_iter().zip(flags).collect(), flags),
+    }
+}
+
+#[tokio::test]
+async fn every_kind_is_exact_with_gaps_late_joiners_and_restarts() {
+    for (seed, kind) in (0..).zip(["attributes", "equality", "set", "threshold"]) {
+        let table = match kind {
+            "attributes" => format!("attributes = {{ purpose = {PURPOSES:?} }}"),
+            _ => format!("policy = '{kind}'\npurposes = {PURPOSES:?}"),
+        };
+        let (mut meters, mut rng, mut devices) = (
+            Meters::new(&format!("min_coverage = 0\n{table}")).await,
+            ChaCha8Rng::seed_from_u64(seed),
+            Vec::new(),
+        );
+        for device in 0..14 {
+            let ((values, cells), first) =
+                (profile(kind, &mut rng), if device < 10 { 0 } else { rng.gen_range(0..12) });
+            let readings = Vec::from_iter(
+                (first..16)
+                    .map(|tick| (tick, rng.gen_range(0..1400)))
+                    .filter(|(_, value)| *value <= 1000),
+            );
+            let (early, late) = readings.split_at(rng.gen_range(0..=readings.len()));
+            meters
+                .started(device, &values, first)
+                .await
+                .send_readings("survey", early.to_vec())
+                .await
+                .unwrap();
+            if device == 7 {
+                meters.restart_servers().await;
+            }
+            let sent = meters
+                .app(device)
+                .await
+                .send_readings("survey", [early, late].concat())
+                .await
+                .unwrap();
+            assert_eq!((sent.skipped, sent.late), (early.len(), 0));
+            devices.push((cells, readings));
+        }
+        let mut opened = 0;
+        for (cell, windows) in [0..=0, 1..=2, 3..=3].into_iter().enumerate() {
+            let sum = |readings: &[(u64, u64)]| {
+                readings
+                    .iter()
+                    .filter(|(tick, _)| windows.contains(&(tick / 4)))
+                    .map(|(_, value)| *value)
+                    .reduce(|a, b| a + b)
+            };
+            let sums = Vec::from_iter(
+                devices
+                    .iter()
+                    .filter(|(cells, _)| cells[cell])
+                    .filter_map(|(_, readings)| sum(readings)),
+            );
+            let expected = (sums.len() >= 3).then(|| sums.iter().sum());
+            assert_eq!(
+                meters.sums(windows, &format!("purpose={}", PURPOSES[cell]), &[]).await.unwrap(),
+                [expected],
+                "{kind}"
+            );
+            opened += usize::from(expected.is_some());
+        }
+        assert!(opened > 0);
+        let another = meters.sums(0..=0, "purpose=research", &[]).await;
+        match kind {
+            "set" | "threshold" => assert_eq!(refusal(another).reason, Reason::AlreadyQueried),
+            _ => drop(another.unwrap()),
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_answer_is_kept_and_a_query_that_overlaps_it_is_refused() {
+    let mut meters = Meters::five("", 0..=5).await;
+    assert_eq!(meters.sums(0..=1, "", &["region"]).await.unwrap(), [Some(42), None]);
+    assert_eq!(
+        meters.app(0).await.send_readings("survey", [(7, 1), (8, 1)]).await.unwrap().late,
+        1
+    );
+    meters.world.decryptor.stop().await;
+    assert_eq!(meters.sums(0..=1, "region=north", &[]).await.unwrap(), [Some(42)]);
+    for (windows, filter) in [(0..=1, ""), (0..=0, "region=north"), (1..=2, "region=south")] {
+        assert_eq!(refusal(meters.sums(windows, filter, &[]).await).reason, Reason::AlreadyQueried);
+    }
+    let metric = |series| meters.world.aggregator.metric(series);
+    assert_eq!(metric("heli_stream_readings_total{outcome=\"accepted\"}").await, Some(31.0));
+    assert_eq!(metric("heli_stream_groups_total{outcome=\"too_small\"}").await, Some(1.0));
+}
+
+#[tokio::test]
+async fn a_window_with_too_few_streams_stays_open_and_an_outage_loses_nothing() {
+    let mut meters = Meters::five("", 0..=0).await;
+    meters.app(0).await.send_readings("survey", [(4, 10)]).await.unwrap();
+    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [None]);
+
+    meters.world.aggregator.stop().await;
+    for device in [1, 2] {
+        let sent = meters.app(device).await.send_readings("survey", [(4, 200)]).await;
+        assert!(matches!(sent, Err(Error::Deferred { .. })));
+    }
+    meters.world.aggregator.start().await.unwrap();
+    // The tick was used before anything was sent, so this value is never encrypted.
+    assert_eq!(meters.app(1).await.send_readings("survey", [(4, 999)]).await.unwrap().skipped, 1);
+    assert_eq!(meters.app(2).await.flush().await.unwrap(), 0);
+
+    meters.world.decryptor.stop().await;
+    assert_eq!(refusal(meters.sums(1..=1, "", &[]).await).reason, Reason::Unavailable);
+    meters.world.decryptor.start().await.unwrap();
+    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [Some(410)]);
+}
+
+#[tokio::test]
+async fn an_identity_counts_once_and_a_revoked_one_not_at_all() {
+    let meters = Meters::five("", 0..=0).await;
+    let reinstalled = meters.registered(9, "user-0").await;
+    reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
+    reinstalled.send_readings("survey", [(1, 100)]).await.unwrap();
+    assert!(matches!(
+        reinstalled.start_stream("survey", &region("south"), None).await,
+        Err(Error::Values(_))
+    ));
+    meters.world.admin.revoke_client(Role::Decryptor, "user-4").await.unwrap();
+    meters.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
+    assert_eq!(meters.sums(0..=0, "", &[]).await.unwrap(), [Some(100 + 2 + 4)]);
+
+    for device in 10..19 {
+        let started = meters
+            .registered(device, "user-0")
+            .await
+            .start_stream("survey", &region("north"), None)
+            .await;
+        assert_eq!(started.is_ok(), device < 18);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_with_few_readings_is_summed_and_does_not_count_towards_a_group() {
+    let meters = Meters::five("", 0..=7).await;
+    for (device, own) in [(5, "north"), (6, "south")] {
+        meters
+            .started(device, &region(own), 7)
+            .await
+            .send_readings("survey", [(7, 1000)])
+            .await
+            .unwrap();
+    }
+    assert_eq!(meters.sums(0..=1, "", &["region"]).await.unwrap(), [Some(1056), None]);
+}
+
+#[tokio::test]
+async fn a_stream_whose_gaps_would_stop_a_query_is_left_out() {
+    let values = Vec::from_iter((0..256).map(|value| value.to_string()));
+    let meters = Meters::new(&format!(
+        "min_coverage = 0\nattributes = {{ a = {values:?}, b = {values:?} }}"
+    ))
+    .await;
+    for device in 0..8 {
+        let client = meters.started(device, &Values::new().set("a", "0").set("b", "0"), 0).await;
+        let ticks = if device < 4 { 0..1 } else { 0..2000 };
+        client.send_readings("survey", ticks.map(|run| (2 * run, 1))).await.unwrap();
+    }
+    let client = meters.started(8, &Values::new().set("a", "0").set("b", "0"), 0).await;
+    client.send_readings("survey", (0..200).map(|run| (2 * run, 0))).await.unwrap();
+    assert_eq!(meters.sums(0..=999, "", &[]).await.unwrap(), [Some(4)]);
+}
+
+#[tokio::test]
+async fn a_decryptor_serves_streams_only_within_its_operators_quotas() {
+    let meters = Meters::five("", 0..=7).await;
+    let start = async |quota, reason: &str| {
+        meters
+            .world
+            .put(Role::Decryptor, |settings| {
+                (settings.max_streams, settings.max_releases_per_day) = (quota, 1)
+            })
+            .await
+            .unwrap();
+        let started = meters
+            .registered(5, "user-5")
+            .await
+            .start_stream("survey", &region("south"), None)
+            .await;
+        assert!(started.unwrap_err().to_string().contains(reason));
+    };
+    start(0, "STREAMS_NOT_SERVED").await;
+    assert_eq!(refusal(meters.sums(0..=0, "", &[]).await).reason, Reason::StreamsNotServed);
+    start(5, "QUOTA_EXCEEDED").await;
+    assert_eq!(meters.sums(0..=0, "", &[]).await.unwrap(), [Some(124)]);
+    assert_eq!(refusal(meters.sums(1..=1, "", &[]).await).reason, Reason::QuotaExceeded);
+
+    let task = Definition::from_toml(
+        &meters.world.task().definition().to_toml().replace("survey", "other"),
+    )
+    .unwrap();
+    let wider = World::with_decryptors(crate::harness::TASK, 2).await;
+    assert_eq!(refusal(wider.admin.create_task(&task).await).reason, Reason::InvalidTask);
+}
+
+#[tokio::test]
+async fn windows_of_a_clock_end_and_expire() {
+    let (first, window) = (START - 8, START / 4);
+    let meters = Meters::five("tick = '1s'", first..=START).await;
+    let early = meters.app(0).await.send_reading("survey", 1).await.unwrap_err();
+    assert!(early.to_string().contains("ROUND_NOT_STARTED"), "{early}");
+    assert_eq!(refusal(meters.sums(window..=window, "", &[]).await).reason, Reason::RoundNotEnded);
+    assert_eq!(meters.sums(window - 2..=window - 2, "", &[]).await.unwrap(), [Some(124)]);
+
+    meters.world.set_clock(START + 35 * DAY);
+    let database = meters.world.aggregator.database().await;
+    let kept =
+        || sqlx::query_scalar::<_, i64>("SELECT count(*) FROM stream_sums").fetch_one(&database);
+    eventually(async || (kept().await.unwrap() == 5).then_some(())).await;
+    assert_eq!(
+        refusal(meters.sums(window - 1..=window, "", &[]).await).reason,
+        Reason::WindowExpired
+    );
+    assert_eq!(meters.sums(window - 2..=window - 2, "", &[]).await.unwrap(), [Some(124)]);
+    assert_eq!(meters.sums(window..=window, "", &[]).await.unwrap(), [Some(31)]);
+}
+
+#[tokio::test]
+async fn a_restored_decryptor_answers_no_window_that_it_may_have_answered() {
+    let mut meters = Meters::five("tick = '1h'", START / 3600 - 4..=START / 3600).await;
+    let (backup, window) = (meters.world.decryptor.backup(), START / 3600 / 4);
+    meters.world.decryptor.restore(&backup).await;
+    assert_eq!(
+        refusal(meters.sums(window - 1..=window - 1, "", &[]).await).reason,
+        Reason::NeedsRecovery
+    );
+    meters.world.decryptor.maintain("recover --number 1").await.unwrap();
+    meters.world.advance_clock(DAY);
+    assert_eq!(
+        refusal(meters.sums(window - 1..=window - 1, "", &[]).await).reason,
+        Reason::RoundBarred
+    );
+    assert_eq!(meters.sums(window..=window, "", &[]).await.unwrap(), [Some(31)]);
+}
+
+#[tokio::test]
+async fn devices_start_their_streams_again_at_a_restored_aggregator() {
+    let mut meters = Meters::new(&format!("tick = '1h'\n{REGIONS}")).await;
+    for device in 0..3 {
+        meters.registered(device, &format!("user-{device}")).await;
+    }
+    let (backup, tick) = (meters.world.aggregator.backup(), START / 3600);
+    for device in 0..3 {
+        meters.started(device, &region("north"), tick).await;
+    }
+    meters.world.aggregator.restore(&backup).await;
+    meters.world.aggregator.maintain("recover").await.unwrap();
+    for device in 0..3 {
+        meters.app(device).await.send_readings("survey", [(tick, 7)]).await.unwrap();
+    }
+    meters.world.advance_clock(DAY);
+    assert_eq!(meters.sums(tick / 4..=tick / 4, "region=north", &[]).await.unwrap(), [Some(21)]);
+}

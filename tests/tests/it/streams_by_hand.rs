@@ -1,0 +1,264 @@
+//! Streams against a dishonest aggregator, and a dishonest device.
+
+use std::sync::Arc;
+
+use ed25519_dalek::{Signer, SigningKey};
+use heli_api::proto::gate_service_client::GateServiceClient;
+use heli_api::proto::reading_service_client::ReadingServiceClient;
+use heli_api::proto::stream_service_client::StreamServiceClient;
+use heli_api::proto::*;
+use heli_api::streams::{Streams, decode_reading, encode_reading, readings_header};
+use heli_api::{Bearer, Refusal, ReportKey, Role, SealedReport};
+use heli_sdk_core::Device;
+use heli_service::streams::Query;
+use heli_stream::Opening;
+use prost::Message;
+use rand::thread_rng;
+
+use crate::harness::{Meters, reason, region};
+
+/// What the aggregator has for window 0.
+async fn stored(meters: &Meters) -> Vec<StreamReadings> {
+    let select =
+        sqlx::query_scalar("SELECT readings FROM stream_sums WHERE window_index = 0 ORDER BY slot");
+    let rows: Vec<Vec<u8>> =
+        select.fetch_all(&meters.world.aggregator.database().await).await.unwrap();
+    rows.iter().map(|row| StreamReadings::decode(&**row).unwrap()).collect()
+}
+
+/// Asks the decryptor for one group of window 0, with none of the aggregator's own checks. Returns its total, or the rejected slots.
+async fn ask(
+    meters: &Meters,
+    cells: &[u32],
+    streams: &[StreamReadings],
+) -> Result<Result<Option<u64>, Vec<u32>>, Refusal> {
+    let (world, population) =
+        (&meters.world, meters.world.aggregator.population(&meters.world).await);
+    let population_id = population.id.0.to_vec();
+    let query = Query::new(population, world.task().clone(), [0, 0], vec![cells.to_vec()]).unwrap();
+    let readings = Streams::from_iter(
+        streams.iter().map(|stream| (stream.slot, stream.readings().unwrap_or_default())),
+    );
+    let (shares, _) = query
+        .evaluate(&world.aggregator.database().await, &query.groups, &Arc::new(readings))
+        .await
+        .unwrap();
+
+    let mut gate = GateServiceClient::with_interceptor(
+        world.decryptor.channel(),
+        Bearer::new(&world.release_token).unwrap(),
+    );
+    let OfferGateResponse { nonce, offer } = gate
+        .offer_gate(OfferGateRequest { population_id: population_id.clone() })
+        .await?
+        .into_inner();
+    let (opening, transfers) =
+        Opening::new(&offer, &query.plan.function, shares, &mut thread_rng()).unwrap();
+    let request = PassGateRequest {
+        population_id,
+        task_definition: world.task().definition().to_toml(),
+        groups: vec![Cells { cells: cells.to_vec() }],
+        streams: streams.to_vec(),
+        nonce,
+        transfers,
+        ..PassGateRequest::default()
+    };
+    let response = gate.pass_gate(request.clone()).await;
+    assert!(gate.pass_gate(request).await.unwrap_err().message().contains("has been used"));
+    let PassGateResponse { rejected_slots, answer } = response?.into_inner();
+    assert_eq!(answer.is_empty(), !rejected_slots.is_empty());
+    Ok(if answer.is_empty() {
+        Err(rejected_slots)
+    } else {
+        Ok(opening.totals(&answer, 3).unwrap()[0])
+    })
+}
+
+#[tokio::test]
+async fn a_shifted_invented_or_moved_ciphertext_gets_no_answer() {
+    let meters = Meters::five("", 0..=4).await;
+    let honest = stored(&meters).await;
+    let changes: [fn(&mut StreamReadings); 4] = [
+        |stream| stream.ciphertext[2] ^= 1,
+        |stream| stream.bounds[0] += 1,
+        |stream| *stream = StreamReadings::new(stream.slot, &Default::default()),
+        |stream| stream.slot += 50,
+    ];
+    for change in changes {
+        let mut streams = honest.clone();
+        change(&mut streams[4]);
+        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Err(vec![streams[4].slot])));
+    }
+    for bounds in [vec![0, 5], vec![0, 4, 0, 4]] {
+        let streams = [&honest[..4], &[StreamReadings { bounds, ..honest[4].clone() }]].concat();
+        assert_eq!(reason(ask(&meters, &[0], &streams).await), Reason::InvalidRequest);
+    }
+    assert_eq!(ask(&meters, &[0], &honest).await, Ok(Ok(Some(28))));
+}
+
+#[tokio::test]
+async fn the_decryptor_itself_refuses_small_groups_and_differencing() {
+    let mut meters = Meters::five("", 0..=3).await;
+    let streams = stored(&meters).await;
+    assert_eq!(reason(ask(&meters, &[0], &streams[..2]).await), Reason::TooFewParticipants);
+    assert_eq!(ask(&meters, &[1], &streams).await, Ok(Ok(None)));
+    assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(28))));
+    meters.restart_servers().await;
+    assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(28))));
+    assert_eq!(reason(ask(&meters, &[0], &streams[1..]).await), Reason::AlreadyQueried);
+    assert_eq!(reason(ask(&meters, &[0, 1], &streams).await), Reason::AlreadyQueried);
+
+    let reinstalled = meters.registered(9, "user-0").await;
+    reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
+    reinstalled.send_readings("survey", [(0, 0)]).await.unwrap();
+    assert_eq!(reason(ask(&meters, &[0], &stored(&meters).await).await), Reason::RepeatedIdentity);
+
+    let mut stranger = GateServiceClient::new(meters.world.decryptor.channel());
+    assert_eq!(
+        reason(stranger.offer_gate(OfferGateRequest::default()).await),
+        Reason::InvalidToken
+    );
+}
+
+/// A registered device that has chosen the north and sent nothing, and its signing key.
+async fn dishonest(meters: &Meters) -> (Device, SigningKey) {
+    meters.registered(7, "user-7").await;
+    let (config, folder) = (&meters.world.config, meters.folder.path().join("7"));
+    let state = std::fs::read(folder.join(format!("{}.state", config.population.id()))).unwrap();
+    let mut device = Device::restore(Arc::new(config.clone()), &state).unwrap();
+    device.begin_stream("survey", &region("north"), None, 0, &mut thread_rng()).unwrap();
+    // The state's first field, after its version, the field's number and its length.
+    (device, SigningKey::from_bytes(state[3..].first_chunk().unwrap()))
+}
+
+async fn start(
+    meters: &Meters,
+    signer: &SigningKey,
+    role: Role,
+    mut request: StartStreamRequest,
+) -> Result<StartStreamResponse, Refusal> {
+    request.signature = signer
+        .sign(request.signed(&meters.world.config.population.holder(role).signing_key).as_ref())
+        .to_vec();
+    let server =
+        if role == Role::Aggregator { &meters.world.aggregator } else { &meters.world.decryptor };
+    Ok(StreamServiceClient::new(server.channel()).start_stream(request).await?.into_inner())
+}
+
+#[tokio::test]
+async fn a_malformed_key_is_refused_and_its_readings_spoil_nothing() {
+    let meters = Meters::five("", 0..=0).await;
+    let (mut device, signer) = dishonest(&meters).await;
+    let [mut first, mut second] = device.start_requests("survey").unwrap().unwrap();
+    let short = StartStreamRequest { key: first.key[1..].into(), ..first.clone() };
+    assert_eq!(
+        reason(start(&meters, &signer, Role::Aggregator, short).await),
+        Reason::MalformedKey
+    );
+    let invented = StartStreamRequest {
+        task_definition: first.task_definition.replace("survey", "mine"),
+        ..first.clone()
+    };
+    assert_eq!(
+        reason(start(&meters, &signer, Role::Aggregator, invented).await),
+        Reason::UnknownTask
+    );
+    let stranger = SigningKey::from_bytes(&[1; 32]);
+    assert_eq!(
+        reason(start(&meters, &stranger, Role::Aggregator, first.clone()).await),
+        Reason::InvalidSignature
+    );
+
+    // The weight's correction, in both keys.
+    let (honest, weight) = (first.clone(), first.key.len() - 5 * 16);
+    [&mut first, &mut second].into_iter().for_each(|request| request.key[weight] ^= 2);
+    let endorsement = start(&meters, &signer, Role::Aggregator, first).await.unwrap();
+    for (signature, expected) in [
+        (vec![0; 64], Reason::InvalidSignature),
+        (endorsement.signature.clone(), Reason::MalformedKey),
+    ] {
+        let endorsement = Some(StartStreamResponse { signature, ..endorsement.clone() });
+        assert_eq!(
+            reason(
+                start(
+                    &meters,
+                    &signer,
+                    Role::Decryptor,
+                    StartStreamRequest { endorsement, ..second.clone() }
+                )
+                .await
+            ),
+            expected
+        );
+    }
+    assert_eq!(
+        reason(start(&meters, &signer, Role::Aggregator, honest).await),
+        Reason::AlreadyCommitted
+    );
+
+    device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+    let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
+    ReadingServiceClient::new(meters.world.aggregator.channel())
+        .submit_readings(request)
+        .await
+        .unwrap();
+    assert_eq!(meters.sums(0..=0, "region=north", &[]).await.unwrap(), [Some(7)]);
+}
+
+#[tokio::test]
+async fn the_aggregator_takes_a_reading_once_and_from_its_device_alone() {
+    let meters = Meters::five("", 0..=0).await;
+    let (mut device, signer) = dishonest(&meters).await;
+    let (keys, channel) = (device.keys().unwrap().clone(), meters.world.aggregator.channel());
+    let send = async |key: &ReportKey, body: &[u8]| {
+        let sealed_readings = readings_header(meters.world.task().digest(), keys.slot).seal(
+            key,
+            body,
+            &mut thread_rng(),
+        );
+        ReadingServiceClient::new(channel.clone())
+            .submit_readings(SubmitReadingsRequest { sealed_readings })
+            .await
+    };
+    device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+    let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
+    let body =
+        SealedReport::decode(&request.sealed_readings).unwrap().unseal(&keys.report_key).unwrap();
+    assert_eq!(reason(send(&keys.report_key, &body).await), Reason::NoStream);
+
+    let [first, second] = device.start_requests("survey").unwrap().unwrap();
+    let endorsement = start(&meters, &signer, Role::Aggregator, first).await.ok();
+    start(&meters, &signer, Role::Decryptor, StartStreamRequest { endorsement, ..second })
+        .await
+        .unwrap();
+    assert_eq!(reason(send(&ReportKey([0; 32].into()), &body).await), Reason::InvalidSeal);
+    let mut endless = Vec::new();
+    encode_reading(
+        heli_stream::Reading { tick: u64::MAX, ..decode_reading(body.first_chunk().unwrap()) },
+        &mut endless,
+    );
+    for malformed in [&body[1..], &[], &body.repeat(2), &endless] {
+        assert_eq!(reason(send(&keys.report_key, malformed).await), Reason::MalformedReport);
+    }
+    assert_eq!(reason(send(&keys.report_key, &body.repeat(1025)).await), Reason::TooLarge);
+    for _ in 0..2 {
+        send(&keys.report_key, &body).await.unwrap();
+    }
+    assert_eq!(meters.sums(0..=0, "region=north", &[]).await.unwrap(), [Some(1007)]);
+}
+
+#[tokio::test]
+async fn no_query_can_name_those_who_allow_nothing() {
+    let meters = Meters::new("policy = 'equality'\npurposes = ['billing']").await;
+    let (world, population) =
+        (&meters.world, meters.world.decryptor.population(&meters.world).await);
+    let nothing = world
+        .task()
+        .definition()
+        .stream()
+        .unwrap()
+        .points(&[("policy", "none")].into_iter().collect());
+    let query =
+        |cells| Query::new(population.clone(), world.task().clone(), [0, 0], vec![cells]).map(drop);
+    assert_eq!((query(vec![0]), reason(query(nothing.unwrap()))), (Ok(()), Reason::InvalidRequest));
+}
