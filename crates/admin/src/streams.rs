@@ -6,7 +6,7 @@ use anyhow::{Context, Error};
 use heli_api::Role::Aggregator;
 use heli_api::proto::{GetStreamTaskRequest, GroupOutcome, QueryStreamsRequest, StreamGroup};
 use heli_api::{Reason, Refusal};
-use heli_task::{Consent, Definition, Name, StreamPlan, Time, Windows};
+use heli_task::{Consent, Definition, Name, StreamPlan, Time};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -38,7 +38,7 @@ pub struct WindowResult {
     pub groups: IndexMap<String, GroupResult>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct GroupResult {
     pub sum: Option<u64>,
     /// Why there is no sum.
@@ -73,76 +73,54 @@ impl Admin {
                 .collect::<Result<_, _>>()
                 .map_err(Error::msg)?,
         };
-        let mut result = StreamResult { task: task.name().clone(), windows: Vec::new() };
-        for part in parts {
-            result.windows.push(self.query_windows(task, plan, part, selection).await?);
+        let groups =
+            plan.select(&selection.filter, &selection.group_by).map_err(Refusal::invalid)?;
+        let names = Vec::from_iter(groups.iter().map(|group| group_name(&group.values)));
+        let mut windows = Vec::new();
+        for (window, last_window) in parts.iter().map(|part| part.indices().into_inner()) {
+            let request = QueryStreamsRequest {
+                population: self.population()?.to_string(),
+                task: task.name().to_string(),
+                first_window: window,
+                last_window,
+                filter: selection.filter.clone(),
+                group_by: selection.group_by.clone(),
+            };
+            let (participants, results) = match self.await_groups(request).await {
+                Ok(groups) => (
+                    groups.iter().map(|group| group.participants).max(),
+                    groups.iter().map(|group| group_result(group, task, plan)).collect(),
+                ),
+                Err(error) => {
+                    let withheld =
+                        Some(too_few(error).with_context(|| format!("window {window}"))?);
+                    (None, vec![GroupResult { sum: None, withheld }; names.len()])
+                }
+            };
+            let starts_at = plan.tick.map(|_| Time(plan.times(window).starts_at));
+            let groups = names.iter().cloned().zip(results).collect();
+            windows.push(WindowResult { window, last_window, starts_at, participants, groups });
         }
-        Ok(result)
+        Ok(StreamResult { task: task.name().clone(), windows })
     }
 
-    async fn query_windows(
-        &self,
-        task: &Definition,
-        plan: &StreamPlan,
-        windows: Windows,
-        selection: &Selection,
-    ) -> anyhow::Result<WindowResult> {
-        let ((first_window, last_window), Selection { filter, group_by, .. }) =
-            (windows.indices().into_inner(), selection.clone());
-        let names = plan
-            .select(&filter, &group_by)
-            .map_err(Refusal::invalid)?
-            .into_iter()
-            .map(|group| group_name(&group.values));
-        let (population, name) = (self.population()?.to_string(), task.name().to_string());
-        let request = QueryStreamsRequest {
-            population,
-            task: name,
-            first_window,
-            last_window,
-            filter,
-            group_by,
-        };
-        let (participants, groups) = loop {
-            match self
-                .answer(Aggregator, self.query_service()?.query_streams(request.clone()).await)
-            {
-                Ok(response)
-                    if response
-                        .groups
-                        .iter()
-                        .any(|group| group.outcome() == GroupOutcome::Unspecified) => {}
-                Ok(response) => {
-                    let participants = response.groups.iter().map(|group| group.participants).max();
-                    break (
-                        participants,
-                        names
-                            .zip(
-                                response.groups.iter().map(|group| group_result(group, task, plan)),
-                            )
-                            .collect(),
-                    );
-                }
-                Err(error) => match error.downcast_ref::<Refusal>() {
-                    Some(Refusal { reason: Reason::TooFewParticipants, message, .. }) => {
-                        break (
-                            None,
-                            names
-                                .map(|name| {
-                                    (
-                                        name,
-                                        GroupResult { sum: None, withheld: Some(message.clone()) },
-                                    )
-                                })
-                                .collect(),
-                        );
-                    }
-                    _ => return Err(error.context(format!("window {first_window}"))),
-                },
+    /// Asks again while any group is pending.
+    async fn await_groups(&self, request: QueryStreamsRequest) -> anyhow::Result<Vec<StreamGroup>> {
+        loop {
+            let response = self.query_service()?.query_streams(request.clone()).await;
+            let groups = self.answer(Aggregator, response)?.groups;
+            if groups.iter().all(|group| group.outcome() != GroupOutcome::Unspecified) {
+                return Ok(groups);
             }
-        };
-        let starts_at = plan.tick.map(|_| Time(plan.times(first_window).starts_at));
-        Ok(WindowResult { window: first_window, last_window, starts_at, participants, groups })
+        }
+    }
+}
+
+/// The message of a refusal for too few participants. Any other error stays one.
+fn too_few(error: Error) -> anyhow::Result<String> {
+    match error.downcast_ref() {
+        Some(Refusal { reason: Reason::TooFewParticipants, message, .. }) => Ok(message.clone()),
+        _ => Err(error),
     }
 }
 

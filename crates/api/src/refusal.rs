@@ -33,6 +33,14 @@ impl Refusal {
         Self::new(Reason::InvalidRequest, message)
     }
 
+    pub fn revoked() -> Self {
+        Self::new(Reason::ClientRevoked, "this identity has been revoked")
+    }
+
+    pub fn task_ended() -> Self {
+        Self::new(Reason::TaskEnded, "the task has ended")
+    }
+
     pub fn too_few(participants: u64, required: u64, roster: u64) -> Self {
         let needed = required.saturating_sub(participants);
         let message = format!(

@@ -2,7 +2,6 @@
 CREATE TABLE streams (
     slot       bigint  NOT NULL,
     first_tick bigint  NOT NULL,
-    population integer NOT NULL,
     task       bytea   NOT NULL,
     identity   bytea   NOT NULL,
     request    bytea   NOT NULL, -- the digest of what the device signed

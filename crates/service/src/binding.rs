@@ -38,7 +38,7 @@ impl Binding {
     pub(crate) fn check_standing(&self) -> Result<(), Refusal> {
         check_not_restored(self.was_restored)?;
         match self.is_revoked {
-            true => Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked")),
+            true => Err(Refusal::revoked()),
             false => Ok(()),
         }
     }

@@ -200,7 +200,7 @@ impl Draft {
     fn bind(&mut self, request: &Request) -> Result<Bound, Refusal> {
         let Request { identity, weight, device_key, ref claim, .. } = *request;
         if self.revoked.contains(&identity) {
-            return Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked"));
+            return Err(Refusal::revoked());
         }
         let devices = self.by_identity.get(&identity).map_or(&[][..], Vec::as_slice);
         if let Some(known) = devices.iter().find(|known| known.device_key == device_key) {

@@ -110,12 +110,7 @@ impl Source {
     pub(crate) fn allowed(&self) -> String {
         match &self.shape {
             Shape::Count | Shape::Flags { .. } => "true or false".into(),
-            Shape::Categories(all) => match all.split_at_checked(CATEGORIES_SHOWN) {
-                None | Some((_, [])) => format!("one of {}", all.join(", ")),
-                Some((shown, rest)) => {
-                    format!("one of {} and {} more", shown.join(", "), rest.len())
-                }
-            },
+            Shape::Categories(all) => one_of(all),
             Shape::Edges(_) => "a number".into(),
             Shape::Genotype => "0, 1 or 2 copies of the allele".into(),
             Shape::Numbers { scale, length: None } => scale.to_string(),
@@ -154,5 +149,12 @@ impl Source {
             missing.complement()
         });
         Wires { values, present }
+    }
+}
+
+pub(crate) fn one_of(categories: &[String]) -> String {
+    match categories.split_at_checked(CATEGORIES_SHOWN) {
+        None | Some((_, [])) => format!("one of {}", categories.join(", ")),
+        Some((shown, rest)) => format!("one of {} and {} more", shown.join(", "), rest.len()),
     }
 }

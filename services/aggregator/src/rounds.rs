@@ -79,7 +79,7 @@ impl Standing {
 
     pub(crate) fn takes_reports(&self, window: &Window, now: u64) -> Result<(), Refusal> {
         if self.task_has_ended {
-            return Err(Refusal::new(Reason::TaskEnded, "the task has ended"));
+            return Err(Refusal::task_ended());
         }
         if window.closes_at.is_some_and(|closes_at| now >= closes_at) {
             return Err(over());

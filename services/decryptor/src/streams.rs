@@ -21,8 +21,7 @@ use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
 use crate::Decryptor;
-
-const DAY: i64 = 24 * 3600;
+use crate::ledger::DAY;
 
 #[tonic::async_trait]
 impl GateService for Decryptor {

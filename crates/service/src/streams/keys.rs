@@ -91,8 +91,8 @@ impl BatchHandler for KeyStore {
                  INSERT INTO stream_counts AS old VALUES ($1, $2, cardinality($3))
                  ON CONFLICT (population, task) DO UPDATE SET streams = old.streams + excluded.streams
              )
-             INSERT INTO streams (population, task, slot, first_tick, identity, request, key)
-             SELECT $1, $2, * FROM unnest($3, $4, $5, $6, $7)",
+             INSERT INTO streams (task, slot, first_tick, identity, request, key)
+             SELECT $2, * FROM unnest($3, $4, $5, $6, $7)",
         )
         .bind(population.row)
         .bind(task.0)
@@ -139,7 +139,7 @@ async fn lock_counts(
             Err(Refusal::new(Reason::UnknownTask, format!("the aggregator has no task {task}"))
                 .into())
         }
-        Some(true) => Err(Refusal::new(Reason::TaskEnded, "the task has ended").into()),
+        Some(true) => Err(Refusal::task_ended().into()),
         Some(false) => Ok((u64::MAX, in_task as u64)),
     }
 }

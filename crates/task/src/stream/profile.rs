@@ -3,6 +3,7 @@
 use heli_stream::{Cell, Tick};
 
 use super::{Consent, NOTHING, StreamPlan};
+use crate::source::one_of;
 use crate::values::Kind;
 use crate::{Column, Domain, ValueError, Values};
 
@@ -16,13 +17,7 @@ impl StreamPlan {
             allowed,
         };
         let category = |name: &str, values: &Vec<String>| {
-            let shown = Vec::from_iter(values.iter().take(8).map(|value| format!("{value:?}")));
-            let more = if values.len() > shown.len() { " and the task's others" } else { "" };
-            column(
-                name,
-                Domain::Category(values.clone()),
-                format!("one of {}{more}", shown.join(", ")),
-            )
+            column(name, Domain::Category(values.clone()), one_of(values))
         };
         let purposes = &self.dimensions[0].1;
         match self.consent {

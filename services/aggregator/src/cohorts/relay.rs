@@ -88,9 +88,7 @@ impl Relay {
             Refusal::new(Reason::NotEnrolled, "the message's slot has not enrolled")
         })?;
         if client.is_revoked {
-            return Err(
-                Refusal::new(Reason::ClientRevoked, "this identity has been revoked").into()
-            );
+            return Err(Refusal::revoked().into());
         }
         let (sender, standing) = (
             Sender { slot, identity: client.identity },

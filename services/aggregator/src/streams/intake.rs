@@ -118,9 +118,7 @@ impl BatchHandler for Adder {
                 .await?;
         let admit = |slot: &Slot| match revoked.get(&i64::from(*slot)) {
             None => Err(Refusal::new(Reason::NoStream, "the slot has not started a stream")),
-            Some(true) => {
-                Err(Refusal::new(Reason::ClientRevoked, "this identity has been revoked"))
-            }
+            Some(true) => Err(Refusal::revoked()),
             Some(false) => Ok(()),
         };
         let admitted = calls.iter().filter(|(slot, _)| admit(slot).is_ok());
@@ -193,7 +191,7 @@ async fn lock_streams(
         standing.bind(task.row).fetch_one(&mut *db).await?;
     check_not_restored(was_restored)?;
     if has_ended {
-        return Err(Refusal::new(Reason::TaskEnded, "the task has ended").into());
+        return Err(Refusal::task_ended().into());
     }
     let lock = sqlx::query_as(
         "SELECT slot, EXISTS (SELECT FROM revocations WHERE identity = streams.identity)

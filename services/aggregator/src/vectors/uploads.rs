@@ -119,9 +119,7 @@ impl Uploads {
             return Ok(verdict(entry, &upload)?);
         }
         if client.is_revoked {
-            return Err(
-                Refusal::new(Reason::ClientRevoked, "this identity has been revoked").into()
-            );
+            return Err(Refusal::revoked().into());
         }
         standing.takes_reports(&window, self.node.clock.unix_seconds())?;
 
