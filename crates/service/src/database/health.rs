@@ -92,11 +92,10 @@ pub(crate) struct Health {
 pub(crate) struct Monitor {
     database: Database,
     connection: Option<PgConnection>,
-    /// Whether the monitor has had a connection, so that a new one follows a gap in its watch.
-    has_connected: bool,
+    /// Whether this is the first check. After it, a new connection follows a gap in the watch.
+    is_first_check: bool,
     /// When a full check last found nothing wrong.
     found_well: Option<Instant>,
-    was_read_only: bool,
     orphans: Vec<Orphan>,
 }
 
@@ -111,9 +110,8 @@ impl Monitor {
         Self {
             database,
             connection: None,
-            has_connected: false,
+            is_first_check: true,
             found_well: None,
-            was_read_only: false,
             orphans: Vec::new(),
         }
     }
@@ -121,16 +119,10 @@ impl Monitor {
     pub(crate) async fn check(&mut self) -> Health {
         let mut time = None;
         let finding = self.examine(&mut time).await.err();
-        let problem = finding.as_ref().map(|finding| finding.problem);
-        if problem.is_some() {
+        self.is_first_check = false;
+        if finding.is_some() {
             self.found_well = None;
         }
-        // Sessions that began while it was read-only stay so, as do those of a demoted primary.
-        if self.was_read_only && problem.is_none() {
-            self.replace_pool();
-        }
-        self.was_read_only =
-            problem.is_some_and(|problem| self.was_read_only || problem == Problem::ReadOnly);
 
         let finding = match finding {
             Some(finding) if !self.spares_open_connections(finding.problem) => {
@@ -179,14 +171,19 @@ impl Monitor {
             return Err(Problem::ReadOnly.into());
         }
         self.connection = Some(kept);
-        // A connection vouches only for those that are younger. Older ones may have died unseen.
-        if is_new && self.has_connected {
+        // A connection vouches only for those that are younger. Older ones may have died unseen,
+        // and those that began while the database was read-only stay so.
+        if is_new && !self.is_first_check {
             self.replace_pool();
         }
-        self.has_connected = true;
 
         if self.found_well.is_none_or(|at| at.elapsed() > FULL_CHECK_PAUSE) {
-            self.try_as_a_newcomer().await?;
+            let outcome = self.try_as_a_newcomer().await;
+            // The kept connection is older than the setting, so it would not see the setting end.
+            if outcome.as_ref().is_err_and(|finding| finding.problem == Problem::ReadOnly) {
+                self.connection = None;
+            }
+            outcome?;
             self.found_well = Some(Instant::now());
         }
         Ok(())
