@@ -64,12 +64,12 @@ async fn connections_that_go_silent_are_replaced_and_their_locks_freed() {
     world.submit_all(&clients[1..], "r", 1).await;
     assert_eq!(world.totals("r").await, (3, 3));
 
-    // The old sessions must be ended long before they would time out by themselves.
+    // The old sessions must be ended soon after readiness, long before they would time out.
     let ages = "SELECT extract(epoch FROM now() - state_change)::bigint FROM pg_stat_activity
                 WHERE state = 'idle in transaction' AND state_change < now() - interval '3 s'";
     eventually(async || {
         let ages: Vec<i64> = sqlx::query_scalar(ages).fetch_all(&direct).await.unwrap();
-        assert!(ages.iter().all(|seconds| *seconds < 25), "{ages:?}");
+        assert!(ages.iter().all(|seconds| *seconds < 15), "{ages:?}");
         ages.is_empty().then_some(())
     })
     .await;
