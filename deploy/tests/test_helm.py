@@ -21,7 +21,16 @@ OPERATORS_KINDS = {
 
 
 @pytest.fixture(scope="module")
-def cluster(cli, tmp_path_factory):
+def old_program(tmp_path_factory):
+    """The last release's `heli`."""
+    folder = tmp_path_factory.mktemp("last-release")
+    images.copy_cli(last_release.image("cli"), folder)
+    return folder / "heli"
+
+
+@pytest.fixture(scope="module")
+def cluster(cli, old_program, tmp_path_factory):
+    """Starts after both programs are copied from their images, because it hides Docker's socket."""
     cluster = Cluster(tmp_path_factory.mktemp("kubernetes"))
     used = [*map(images.heli, ["aggregator", "decryptor", "loadtest"]), images.stand_in("postgres")]
     used += map(last_release.image, ["aggregator", "decryptor"])
@@ -141,16 +150,15 @@ def a_broken_database_does_not_block_the_upgrade_that_mends_it(trial):
     trial.helm("test", "heli")
 
 
-def test_the_last_release_is_upgraded_with_its_open_round(release):
+def test_the_last_release_is_upgraded_with_its_open_round(release, old_program):
     roles = ["aggregator", "decryptor"]
     trial = release("upgraded", role="both")
     old_images = [f"--set=images.{role}={last_release.image(role)}" for role in roles]
     trial.deploy("install", *old_images, chart=last_release.CHART)
     trial.connect()
-    images.copy_cli(last_release.image("cli"), trial.folder)
 
     def old_cli(*arguments):
-        return run(trial.folder / "heli", *arguments, cwd=trial.folder)
+        return run(old_program, *arguments, cwd=trial.folder)
 
     old_cli("population", "create", "trial")
     old_cli("task", "create", last_release.SOURCE / "examples/app-health.toml")
@@ -313,7 +321,7 @@ def a_rolled_back_volume_is_noticed_and_the_guide_mends_it(aggregator, decryptor
     def needs_recovery():
         proxy = f"/api/v1/namespaces/{decryptor.namespace}/pods/{{}}:7502/proxy/metrics"
         pages = [kubectl("get", "--raw", proxy.format(pod)) for pod in decryptor.pods("decryptor")]
-        return {"heli_needs_recovery 1" in page for page in pages}
+        return {"heli_needs_recovery 1" in page.splitlines() for page in pages}
 
     with_volume_at_rest(databases, 'cp -a "$1/heli" "$1/snapshot"')
     decryptor.disconnect()
