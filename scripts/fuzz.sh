@@ -22,7 +22,10 @@ vector register_response >$corpus/ticket/ticket
 vector register_request >$corpus/ticket/application
 unhex 3a30000001000000000001001000000001000500 >$corpus/slot_set/array
 unhex 3b3000000100006300010000006300 >$corpus/slot_set/run
-cp examples/*.toml examples/*/*.toml $corpus/task
+for task in examples/*.toml examples/*/*.toml; do
+    # Several are called task.toml.
+    cp "$task" "$corpus/task/$(echo "$task" | tr / -)"
+done
 cp tests/vectors/v1.transcript $corpus/transcript
 cp $fixtures/client-config.json $fixtures/cluster/heli.toml $corpus/config
 cp $fixtures/input/*.npy $corpus/npy
