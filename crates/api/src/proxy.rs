@@ -13,8 +13,9 @@ use crate::EndpointError;
 
 /// `None` if `server` is to be reached directly.
 pub(crate) fn tunnel_to(server: &Uri) -> Result<Option<Tunnel<HttpConnector>>, EndpointError> {
-    let matcher =
-        Matcher::builder().https(variable("HTTPS_PROXY")).no(variable("NO_PROXY")).build();
+    let settings = Matcher::builder().https(variable("HTTPS_PROXY")).no(variable("NO_PROXY"));
+    // A mistyped proxy is refused, because ignoring it would show the server this machine's address.
+    let matcher = settings.build_strict().map_err(|_| EndpointError::Proxy)?;
     let Some(proxy) = matcher.intercept(server) else { return Ok(None) };
     if proxy.uri().scheme_str() != Some("http") {
         return Err(EndpointError::Proxy);

@@ -42,8 +42,10 @@ async fn a_server_is_reached_through_https_proxy_unless_it_is_local_or_exempt() 
     let far = "admin_tls_name = \"localhost\"\nurl = \"https://heli.invalid";
     fs::write(&path, config.replace("url = \"https://127.0.0.1", far)).unwrap();
     assert!(stdout(list(&proxy, "")).contains("dev"));
-    let refusal = list("socks5://127.0.0.1:1", "").stderr;
-    assert!(String::from_utf8_lossy(&refusal).contains("HTTPS_PROXY must be"));
+    for unusable in ["socks5://127.0.0.1:1", "htp://127.0.0.1:1", "http://127.0.0.1 1"] {
+        let refusal = list(unusable, "").stderr;
+        assert!(String::from_utf8_lossy(&refusal).contains("HTTPS_PROXY must be"), "{unusable}");
+    }
     let direct = list("socks5://127.0.0.1:1", ".invalid").stderr;
     assert!(!String::from_utf8_lossy(&direct).contains("HTTPS_PROXY"));
 }
