@@ -24,6 +24,7 @@ mod scale;
 mod source;
 mod spec;
 mod term;
+mod translation;
 
 pub use error::{MAX_NOISE_WIRES, MAX_WIRES, MetricProblem, MetricsError, RuleProblem};
 pub use metric::Metric;
@@ -37,11 +38,12 @@ pub use spec::{MetricsSpec, Proof, clamps};
 /// What a circuit's outputs mean, for the crate that turns totals into statistics.
 pub mod model {
     pub use crate::categories::Categories;
-    pub use crate::noise::{CLEARLY, MARGIN_IN_STDDEVS};
+    pub use crate::noise::{CLEARLY, MARGIN_IN_STDDEVS, OutputNoise};
     pub use crate::partitions::{Partition, partitions};
     pub use crate::plan::Plan;
     pub use crate::question::{Question, TRUE, Variable, complete_cases, regression_sources};
     pub use crate::scale::Scale;
     pub use crate::source::{Shape, Source};
     pub use crate::term::{Factor, Part, Term};
+    pub use crate::translation::{Summand, Translation};
 }
