@@ -5,7 +5,7 @@ use heli_metrics::model::{Factor, Part, Plan, Shape, Term};
 use indexmap::IndexMap;
 
 use crate::result::Statistic;
-use crate::statistics::statistics;
+use crate::statistics::{RoundSum, statistics};
 
 /// The result of `clients` of weight 1, whose values are independent, uniform and never missing.
 pub fn forecast(
@@ -14,9 +14,9 @@ pub fn forecast(
     decryptors: u32,
 ) -> IndexMap<String, Statistic> {
     let plan = metrics.model();
-    let total = |term| (expectation(plan, term) * f64::from(clients)).round() as i64;
+    let total = |term| (expectation(plan, term) * f64::from(clients)).round() as i128;
     let totals = Vec::from_iter(plan.outputs.iter().map(total));
-    statistics(plan, &totals, clients.into(), decryptors + 1)
+    statistics(RoundSum { plan, totals, weight: clients.into(), samples: decryptors + 1 })
 }
 
 /// What one such client adds to the total of `term`, on average.

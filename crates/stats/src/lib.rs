@@ -7,13 +7,16 @@
 mod fit;
 mod forecast;
 mod result;
+mod roll_up;
 mod round;
 mod rows;
 mod statistics;
 
 pub use forecast::forecast;
 pub use result::{
-    Amount, Entry, Field, Figure, Gap, Raw, RoundResult, Statistic, Uncertainty, VectorResult,
+    Amount, Entry, Field, Figure, Gap, Raw, RolledUp, RoundResult, Statistic, Uncertainty,
+    VectorResult,
 };
+pub use roll_up::{Published, roll_up};
 pub use round::{WrongTotals, round_result, unseal};
 pub use rows::ResultRow;

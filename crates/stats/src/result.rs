@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-/// The statistics of one published round.
+/// The statistics of one published round, or of several that are rolled up.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RoundResult {
     /// The task's name.
@@ -35,6 +35,9 @@ pub struct RoundResult {
     /// The delta that goes with `epsilon`, if the noise is Gaussian.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<Delta>,
+    /// Which rounds it adds up, if it is a roll-up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_up: Option<RolledUp>,
     /// The statistics of each metric, by its name.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: IndexMap<String, Statistic>,
@@ -48,6 +51,19 @@ pub struct RoundResult {
     /// The rounds without a result since this one. Only a history's newest result has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gaps_after: Vec<Gap>,
+}
+
+/// What a roll-up is made of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RolledUp {
+    /// How many rounds it adds up.
+    pub rounds: u64,
+    /// The oldest of them.
+    pub first_round: Name,
+    /// The newest of them.
+    pub last_round: Name,
+    /// What a reader must know to read it rightly, in sentences.
+    pub notes: Vec<String>,
 }
 
 /// A round's result for a vector task.

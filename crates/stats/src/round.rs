@@ -7,8 +7,8 @@ use heli_vector::{Encoding, Totals};
 use indexmap::IndexMap;
 use thiserror::Error;
 
-use crate::result::{RoundResult, Statistic, VectorResult};
-use crate::statistics::statistics;
+use crate::result::{RoundResult, VectorResult};
+use crate::statistics::{RoundSum, statistics};
 
 /// The error for an outcome that no round of the task can have had.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
@@ -17,26 +17,10 @@ pub struct WrongTotals;
 
 /// Turns a round's totals into a statistic for each metric, or into the vector's mean.
 pub fn round_result(task: &Definition, outcome: &Outcome) -> Result<RoundResult, WrongTotals> {
-    let window = task.schedule().window(&outcome.round).map_err(|_| WrongTotals)?;
-    let mut result = RoundResult {
-        task: task.name().clone(),
-        version: Some(task.version()).filter(|version| *version > 1),
-        round: outcome.round.clone(),
-        starts_at: window.closes_at.map(|_| Time(window.starts_at)),
-        participants: outcome.participants,
-        late_participants: Some(outcome.late_participants).filter(|late| *late > 0),
-        dropouts: outcome.dropouts,
-        weight: None,
-        epsilon: task.policy().epsilon,
-        delta: task.policy().delta,
-        metrics: IndexMap::new(),
-        vector: None,
-        gaps_before: Vec::new(),
-        gaps_after: Vec::new(),
-    };
+    let mut result = heading(task, outcome)?;
     match task.kind() {
         Kind::Metrics(plan) => {
-            result.metrics = metrics(plan, outcome)?;
+            result.metrics = statistics(checked_sum(plan, outcome)?);
             result.weight = task.max_weight().map(|_| outcome.weight);
         }
         Kind::Lattice(LatticePlan { encoding, .. }) | Kind::Cohort(CohortPlan { encoding, .. }) => {
@@ -62,10 +46,33 @@ pub fn unseal(
     Ok(())
 }
 
-fn metrics(
-    plan: &MetricsPlan,
+/// A round's result without its figures and its weight.
+pub(crate) fn heading(task: &Definition, outcome: &Outcome) -> Result<RoundResult, WrongTotals> {
+    let window = task.schedule().window(&outcome.round).map_err(|_| WrongTotals)?;
+    Ok(RoundResult {
+        task: task.name().clone(),
+        version: Some(task.version()).filter(|version| *version > 1),
+        round: outcome.round.clone(),
+        starts_at: window.closes_at.map(|_| Time(window.starts_at)),
+        participants: outcome.participants,
+        late_participants: Some(outcome.late_participants).filter(|late| *late > 0),
+        dropouts: outcome.dropouts,
+        weight: None,
+        epsilon: task.policy().epsilon,
+        delta: task.policy().delta,
+        rolled_up: None,
+        metrics: IndexMap::new(),
+        vector: None,
+        gaps_before: Vec::new(),
+        gaps_after: Vec::new(),
+    })
+}
+
+/// One round's totals, if a round of `plan` can have them.
+pub(crate) fn checked_sum<'a>(
+    plan: &'a MetricsPlan,
     outcome: &Outcome,
-) -> Result<IndexMap<String, Statistic>, WrongTotals> {
+) -> Result<RoundSum<'a>, WrongTotals> {
     let Outcome { totals, weight, decryptors, .. } = outcome;
     let mut sizes = totals.iter().map(|total| total.unsigned_abs()).chain([*weight]);
     let most = MAX_TOTAL * u64::from(outcome.releases());
@@ -73,10 +80,11 @@ fn metrics(
         return Err(WrongTotals);
     }
     let samples = decryptors.saturating_add(1).saturating_mul(outcome.releases());
-    Ok(statistics(plan.model(), totals, *weight, samples))
+    let totals = totals.iter().copied().map(i128::from).collect();
+    Ok(RoundSum { plan: plan.model(), totals, weight: *weight, samples })
 }
 
-fn vector_totals(encoding: &Encoding, outcome: &Outcome) -> Result<Totals, WrongTotals> {
+pub(crate) fn vector_totals(encoding: &Encoding, outcome: &Outcome) -> Result<Totals, WrongTotals> {
     let words = Vec::from_iter(outcome.totals.iter().map(|total| total.cast_unsigned()));
     encoding.decode(&words, outcome.participants).map_err(|_| WrongTotals)
 }

@@ -14,6 +14,7 @@ pub(super) fn of(result: &RoundResult) -> RoundResult {
         task: task.clone(),
         round: round.clone(),
         metrics: metrics.collect(),
+        rolled_up: result.rolled_up.clone(),
         vector: None,
         gaps_before: result.gaps_before.clone(),
         gaps_after: result.gaps_after.clone(),

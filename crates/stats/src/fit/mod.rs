@@ -7,7 +7,6 @@
 mod projection;
 mod rounding;
 
-use std::collections::BTreeMap;
 use std::iter;
 
 use heli_metrics::model::{CLEARLY, Partition, Plan, partitions};
@@ -22,7 +21,7 @@ const GIVE_OF_CLEAR_TOTALS: f64 = 1e-4;
 /// A round's totals, fitted.
 pub(crate) struct Fit {
     /// The totals that a result shows. They are whole, and none is below zero.
-    pub(crate) shown: Vec<i64>,
+    pub(crate) shown: Vec<i128>,
     /// The totals that fit the equations best. Some may be below zero, and none has a bias.
     pub(crate) unbiased: Vec<f64>,
     projection: Projection,
@@ -30,7 +29,7 @@ pub(crate) struct Fit {
 
 impl Fit {
     /// Fits `totals`, each of which has so many `samples` of noise.
-    pub(crate) fn new(plan: &Plan, totals: &[i64], weight: u64, samples: u32) -> Self {
+    pub(crate) fn new(plan: &Plan, totals: &[i128], weight: u64, samples: u32) -> Self {
         let partitions = partitions(&plan.sources, &plan.outputs);
         let variances =
             Vec::from_iter(plan.noise.iter().map(|noise| noise.stddev(samples).powi(2)));
@@ -43,7 +42,7 @@ impl Fit {
     }
 
     /// The variance of the noise in a weighted sum of the unbiased totals.
-    pub(crate) fn variance(&self, weights: &BTreeMap<usize, f64>) -> f64 {
+    pub(crate) fn variance(&self, weights: impl Iterator<Item = (usize, f64)>) -> f64 {
         self.projection.variance(weights)
     }
 }

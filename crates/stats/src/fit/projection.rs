@@ -84,13 +84,13 @@ impl Projection {
 
     /// The variance of the sum of the fitted totals with these weights `w`: `w' V w`, less what the
     /// equations explain of it.
-    pub(super) fn variance(&self, weights: &BTreeMap<usize, f64>) -> f64 {
+    pub(super) fn variance(&self, weights: impl Iterator<Item = (usize, f64)>) -> f64 {
         let mut unfitted = 0.0;
         let mut covariances = vec![0.0; self.steps.len()];
         for (output, weight) in weights {
-            let variance = self.variances[*output];
+            let variance = self.variances[output];
             unfitted += weight * weight * variance;
-            for (equation, coefficient) in &self.columns[*output] {
+            for (equation, coefficient) in &self.columns[output] {
                 covariances[*equation] += coefficient * variance * weight;
             }
         }

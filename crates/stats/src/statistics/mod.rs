@@ -5,36 +5,74 @@ mod estimate;
 mod genotype;
 mod moments;
 mod noisy_table;
+mod pool;
 mod quantiles;
 mod regression;
 mod totals;
 
 use std::iter;
 
-use heli_metrics::model::{Plan, Question, Shape, TRUE, Term};
+use heli_metrics::model::{Question, Shape, TRUE, Term, Translation};
 use indexmap::IndexMap;
 
 use self::contingency::Row;
 use self::estimate::Estimate;
+use self::pool::Pool;
+pub(crate) use self::pool::RoundSum;
 use self::totals::{FRACTION, Totals};
-use crate::fit::Fit;
-use crate::result::{Field, Statistic};
+use crate::result::{Amount, Field, Figure, Statistic};
 
-/// Answers each of the plan's metrics. `totals` has one total for each output.
-pub(crate) fn statistics(
-    plan: &Plan,
-    totals: &[i64],
-    weight: u64,
-    samples: u32,
-) -> IndexMap<String, Statistic> {
-    let fit = plan.is_gaussian().then(|| Fit::new(plan, totals, weight, samples));
-    let totals = Totals::new(plan, totals, fit.as_ref(), weight, samples);
-    let answer = |question| {
-        let mut fields = totals.answer(question, &Term::default());
-        fields.extend(totals.adjusted(question));
-        Statistic(fields)
-    };
-    plan.questions.iter().map(|(name, question)| (name.clone(), answer(question))).collect()
+/// One metric's answer, from the sums of one or more versions of its task.
+pub(crate) struct Answer {
+    pub(crate) statistic: Statistic,
+    /// The sums that cannot answer it, by their places.
+    pub(crate) left_out: Vec<usize>,
+    /// The sums that lack some of its categories or flags, each with those.
+    pub(crate) unlisted: Vec<(usize, Vec<String>)>,
+}
+
+/// Answers each metric of one sum's plan.
+pub(crate) fn statistics(sum: RoundSum) -> IndexMap<String, Statistic> {
+    answers(&[sum]).into_iter().map(|(name, answer)| (name, answer.statistic)).collect()
+}
+
+/// Answers each metric as the last sum that has it asks it, from all the sums that can.
+pub(crate) fn answers(sums: &[RoundSum]) -> IndexMap<String, Answer> {
+    let fits = Vec::from_iter(sums.iter().map(RoundSum::fit));
+    let mut answers = IndexMap::new();
+    for RoundSum { plan, .. } in sums.iter().rev() {
+        let translations = Vec::from_iter(sums.iter().map(|sum| Translation::new(plan, sum.plan)));
+        for (name, question) in &plan.questions {
+            if answers.contains_key(name) {
+                continue;
+            }
+            let mut pool = Pool::default();
+            let mut left_out = Vec::new();
+            let mut unlisted = Vec::new();
+            for (place, translation) in translations.iter().enumerate() {
+                if translation.answers(question) {
+                    pool.add(&sums[place], fits[place].as_ref(), translation);
+                    unlisted
+                        .extend(question.source().map(|read| (place, translation.unlisted(read))));
+                } else {
+                    left_out.push(place);
+                }
+            }
+            unlisted.retain(|(_, labels)| !labels.is_empty());
+
+            let mut fields = Fields::new();
+            if !left_out.is_empty() {
+                let amount = Amount::Whole(pool.weight().into());
+                fields.insert("participants", Field::One(Figure::Known { amount, noise: None }));
+            }
+            let totals = Totals::new(plan, &pool);
+            fields.extend(totals.answer(question, &Term::default()));
+            fields.extend(totals.adjusted(question));
+            answers
+                .insert(name.clone(), Answer { statistic: Statistic(fields), left_out, unlisted });
+        }
+    }
+    answers
 }
 
 type Fields = IndexMap<&'static str, Field>;
@@ -99,7 +137,7 @@ impl Totals<'_> {
     /// The field `adjusted`, for a metric whose values a device may have changed.
     fn adjusted(&self, question: &Question) -> Option<(&'static str, Field)> {
         let source = question.source()?;
-        let total = self.get(self.plan.adjusted.get(&source)?);
+        let total = self.adjusted_values(source)?;
         let figure = self.count_of_values(&total, self.sources[source].value_count());
         Some(("adjusted", Field::One(figure)))
     }
@@ -108,6 +146,7 @@ impl Totals<'_> {
     fn shown_labels(&self, source: usize) -> Vec<String> {
         let mut labels = self.sources[source].labels();
         if let Some(other) = self.sources[source].misfit_bucket()
+            && other < labels.len()
             && !self.is_noisy()
             && self.get(&Term::default().times(self.sources, source, other)).value == 0.0
         {

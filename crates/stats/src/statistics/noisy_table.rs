@@ -56,11 +56,8 @@ impl Totals<'_> {
         // fourth cumulants. Each cell passes its share of the freedom on to the statistic.
         let freedom = (rows.len() - 1) * (columns.len() - 1);
         let excess_kurtosis = |cell: &Cell| {
-            let of_noise = if self.plan.is_gaussian() {
-                0.0
-            } else {
-                3.0 * cell.noise.powi(2) / f64::from(self.samples) + cell.noise
-            };
+            let of_laplace = |samples| 3.0 * cell.noise.powi(2) / f64::from(samples) + cell.noise;
+            let of_noise = self.laplace_samples().map_or(0.0, of_laplace);
             (of_noise + fit.sampling_variance(cell)) / fit.variance(cell).powi(2)
         };
         let share = freedom as f64 / cells.len() as f64;

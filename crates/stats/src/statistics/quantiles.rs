@@ -49,8 +49,8 @@ impl Totals<'_> {
     /// The gap at each edge, for the quantile that has `fraction` of the clients below it.
     fn gaps(&self, counts: &[Estimate], fraction: f64) -> Vec<Gap> {
         let total: f64 = counts.iter().map(|count| count.value).sum();
-        // Every bucket has noise of its own, and of the same size.
-        let stddev_of_a_bucket = self.stddev(&counts[0]);
+        // Every bucket has noise of its own. Its size differs only where a roll-up joins buckets.
+        let stddev_of_a_bucket = counts.iter().map(|count| self.stddev(count)).fold(0.0, f64::max);
         let mut below = 0.0;
         let gap = |buckets_below: usize| {
             below += counts[buckets_below - 1].value;

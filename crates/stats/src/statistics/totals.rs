@@ -1,8 +1,10 @@
-//! A round's totals, and how sure a figure that follows from them is.
+//! The totals of one or more rounds, and how sure a figure that follows from them is.
 
-use heli_metrics::model::{CLEARLY, Plan, Source, Term, Variable};
+use heli_metrics::Distribution;
+use heli_metrics::model::{CLEARLY, Plan, Source, Summand, Term, Variable};
 
 use super::estimate::Estimate;
+use super::pool::{Member, Pool};
 use crate::fit::Fit;
 use crate::result::{Amount, Figure, Raw, Uncertainty};
 
@@ -17,39 +19,36 @@ pub(super) const FRACTION: Range = [0.0, 1.0];
 
 #[derive(Clone, Copy)]
 pub(super) struct Totals<'a> {
+    /// The plan whose questions are answered.
     pub(super) plan: &'a Plan,
     pub(super) sources: &'a [Source],
-    /// The totals as the round published them.
-    raw: &'a [i64],
-    fit: Option<&'a Fit>,
+    pool: &'a Pool<'a>,
+    /// Whether the totals that have a fit are read from it.
+    is_fitted: bool,
     /// The number of participants, or their weight.
     weight: u64,
-    /// How many samples of noise each total has.
-    pub(super) samples: u32,
 }
 
 impl<'a> Totals<'a> {
-    pub(super) fn new(
-        plan: &'a Plan,
-        raw: &'a [i64],
-        fit: Option<&'a Fit>,
-        weight: u64,
-        samples: u32,
-    ) -> Self {
-        Self { plan, sources: &plan.sources, raw, fit, weight, samples }
+    pub(super) fn new(plan: &'a Plan, pool: &'a Pool<'a>) -> Self {
+        let is_fitted = pool.members.iter().any(|member| member.fit.is_some());
+        Self { plan, sources: &plan.sources, pool, is_fitted, weight: pool.weight() }
     }
 
     /// The totals without their fit. Quantiles and tests need these, since their noise is independent.
     pub(super) fn unfitted(&self) -> Self {
-        Self { fit: None, ..*self }
+        Self { is_fitted: false, ..*self }
     }
 
     pub(super) fn get(&self, term: &Term) -> Estimate {
-        let noisy = self.output(term).filter(|_| self.is_noisy());
-        Estimate {
-            value: self.whole(term) as f64,
-            slopes: noisy.map(|output| (output, 1.0)).into_iter().collect(),
-        }
+        self.estimate(self.summands(term))
+    }
+
+    /// How many of a source's values the devices have adjusted, if any version counts that.
+    pub(super) fn adjusted_values(&self, source: usize) -> Option<Estimate> {
+        let summand = |member: &'a Member<'a>| Some((member, member.translation.adjusted(source)?));
+        let summands = Vec::from_iter(self.pool.members.iter().filter_map(summand));
+        (!summands.is_empty()).then(|| self.estimate(summands))
     }
 
     /// The total of each of a source's values within `group`.
@@ -108,7 +107,7 @@ impl<'a> Totals<'a> {
             noisy_ab = &(&noisy_a * a.scale.span() as f64) - &noisy_ab;
         }
         // Only totals that no clients could give are large enough to saturate.
-        let exact = n.saturating_mul(ab).saturating_sub(sum_a * sum_b) as f64;
+        let exact = n.saturating_mul(ab).saturating_sub(sum_a.saturating_mul(sum_b)) as f64;
         let in_steps = (&(&noisy_n * &noisy_ab) - &(&noisy_a * &noisy_b)).with_value(exact);
         let in_units = &in_steps * (a.scale.step as f64 * b.scale.step as f64);
         &in_units / (a.scale.units_in_one() * b.scale.units_in_one())
@@ -129,36 +128,33 @@ impl<'a> Totals<'a> {
     }
 
     pub(super) fn stddev(&self, estimate: &Estimate) -> f64 {
-        if let Some(fit) = self.fit {
-            return fit.variance(&estimate.slopes).sqrt();
-        }
-        let parts = estimate
-            .slopes
-            .iter()
-            .map(|(output, slope)| slope * self.plan.noise[*output].stddev(self.samples));
-        parts.fold(0.0, f64::hypot)
+        let members = self.pool.members.iter();
+        members.map(|member| member.stddev(&estimate.slopes, self.is_fitted)).fold(0.0, f64::hypot)
     }
 
     pub(super) fn margin(&self, estimate: &Estimate) -> f64 {
-        match estimate.slopes.first_key_value() {
-            Some((output, slope)) if estimate.slopes.len() == 1 && self.fit.is_none() => {
-                slope.abs() * self.plan.noise[*output].margin(self.samples)
-            }
-            Some(_) => {
-                // Noise comes in whole steps, and a margin just short of one would miss it.
-                let step = estimate
-                    .slopes
-                    .values()
-                    .fold(f64::MIN_POSITIVE, |step, slope| step.max(slope.abs()));
-                (self.plan.noise[0].margin_in_stddevs() * self.stddev(estimate) / step).ceil()
-                    * step
-            }
-            None => 0.0,
+        let Some((output, slope)) = estimate.slopes.first_key_value() else { return 0.0 };
+        if estimate.slopes.len() == 1 && !self.is_fitted {
+            let (Member { sum, .. }, output) = self.pool.locate(*output);
+            return slope.abs() * sum.plan.noise[output].margin(sum.samples);
         }
+        let in_stddevs = self.pool.noises().map(|(noise, _)| noise.margin_in_stddevs());
+        let margin = in_stddevs.fold(0.0, f64::max) * self.stddev(estimate);
+        // Noise comes in whole steps, and a margin just short of one would miss it.
+        let step =
+            estimate.slopes.values().fold(f64::MIN_POSITIVE, |step, slope| step.max(slope.abs()));
+        (margin / step).ceil() * step
     }
 
     pub(super) fn is_noisy(&self) -> bool {
-        !self.plan.noise.is_empty()
+        self.pool.noises().next().is_some()
+    }
+
+    /// The fewest samples of Laplace noise that a version's totals have, if any have that noise.
+    pub(super) fn laplace_samples(&self) -> Option<u32> {
+        let noises = self.pool.noises();
+        let laplace = noises.filter(|(noise, _)| noise.distribution() == Distribution::Laplace);
+        laplace.map(|(_, samples)| samples).min()
     }
 
     /// A number of clients.
@@ -188,8 +184,10 @@ impl<'a> Totals<'a> {
     /// The [figure](Self::figure) of a count or a sum, with what it was before the fit.
     pub(super) fn total(&self, estimate: &Estimate, amount: Amount, range: Range) -> Figure {
         let mut figure = self.figure(estimate, amount, range);
-        if let (Some(fit), Figure::Known { noise: Some(noise), .. }) = (self.fit, &mut figure) {
-            let value = estimate.moved(|output| (self.raw[output] - fit.shown[output]) as f64);
+        if self.is_fitted
+            && let Figure::Known { noise: Some(noise), .. } = &mut figure
+        {
+            let value = self.moved(estimate, |raw, fit, output| (raw - fit.shown[output]) as f64);
             let amount = match amount {
                 Amount::Whole(_) => Amount::Whole(value.round() as i128),
                 Amount::Real(_) => Amount::Real(value),
@@ -201,8 +199,19 @@ impl<'a> Totals<'a> {
 
     /// The estimate without the bias that comes of showing no total below zero.
     pub(super) fn unbiased(&self, estimate: &Estimate) -> f64 {
-        let Some(fit) = self.fit else { return estimate.value };
-        estimate.moved(|output| fit.unbiased[output] - fit.shown[output] as f64)
+        if !self.is_fitted {
+            return estimate.value;
+        }
+        self.moved(estimate, |_, fit, output| fit.unbiased[output] - fit.shown[output] as f64)
+    }
+
+    /// The estimate, if each fitted total is changed by what `change` gives for its raw total, its fit
+    /// and its output.
+    fn moved(&self, estimate: &Estimate, change: fn(i128, &Fit, usize) -> f64) -> f64 {
+        estimate.moved(|output| {
+            let (member, output) = self.pool.locate(output);
+            member.fit.map_or(0.0, |fit| change(member.sum.totals[output], fit, output))
+        })
     }
 
     pub(super) fn real(&self, estimate: Defined<Estimate>, range: Range) -> Figure {
@@ -238,12 +247,33 @@ impl<'a> Totals<'a> {
     }
 
     fn whole(&self, term: &Term) -> i128 {
-        let totals = self.fit.map_or(self.raw, |fit| &fit.shown);
-        self.output(term).map_or(self.weight.into(), |output| totals[output].into())
+        self.add_up(&self.summands(term))
     }
 
-    fn output(&self, term: &Term) -> Option<usize> {
-        let output = || self.plan.outputs.get_index_of(term).expect("a question lists its terms");
-        (!term.factors().is_empty()).then(output)
+    /// Each version's totals that add up to the total of `term`.
+    fn summands(&self, term: &Term) -> Vec<(&'a Member<'a>, Summand)> {
+        let mut all = Vec::new();
+        for member in &self.pool.members {
+            let summands = member.translation.total(term).expect("a question lists its terms");
+            all.extend(summands.into_iter().map(|summand| (member, summand)));
+        }
+        all
+    }
+
+    fn add_up(&self, summands: &[(&Member, Summand)]) -> i128 {
+        let values =
+            summands.iter().map(|(member, summand)| member.value(*summand, self.is_fitted));
+        values.fold(0, i128::saturating_add)
+    }
+
+    fn estimate(&self, summands: Vec<(&Member, Summand)>) -> Estimate {
+        let mut estimate = Estimate::exact(self.add_up(&summands) as f64);
+        for (member, Summand { coefficient, output }) in summands {
+            if let Some(output) = output.filter(|_| !member.sum.plan.noise.is_empty()) {
+                let slope = estimate.slopes.entry(member.outputs.start + output).or_default();
+                *slope += coefficient as f64;
+            }
+        }
+        estimate
     }
 }

@@ -10,6 +10,7 @@ mod liars;
 mod noise;
 mod plain;
 mod private;
+mod roll_ups;
 mod rules;
 mod statistics;
 mod survey;
