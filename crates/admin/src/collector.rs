@@ -57,6 +57,16 @@ pub fn read_result(
     mut outcome: Outcome,
     collector: Option<&Collector>,
 ) -> anyhow::Result<RoundResult> {
+    open(task, &mut outcome, collector)?;
+    Ok(round_result(task, &outcome)?)
+}
+
+/// Fills in the totals of `outcome`, if its task has a collector.
+pub(crate) fn open(
+    task: &Definition,
+    outcome: &mut Outcome,
+    collector: Option<&Collector>,
+) -> anyhow::Result<()> {
     if let Some(key) = task.collector() {
         let name = task.name();
         let collector = collector.with_context(|| {
@@ -66,7 +76,7 @@ pub fn read_result(
             collector.public() == key,
             "that is not the key of the collector of {name}, whose public key is {key}"
         );
-        unseal(task.metrics()?, &mut outcome, &collector.0)?;
+        unseal(task.metrics()?, outcome, &collector.0)?;
     }
-    Ok(round_result(task, &outcome)?)
+    Ok(())
 }

@@ -1,13 +1,17 @@
 //! The statistics are worked out here, from the totals.
 
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
 use heli_api::Role::Aggregator;
 use heli_api::proto::{self, GetResultRequest, GetVectorTotalsRequest, ListResultsRequest};
 use heli_api::required;
-use heli_stats::RoundResult;
+use heli_stats::{Published, RoundResult, round_result};
 use heli_task::{Definition, Name};
 
+use crate::round_choice::RoundChoice;
 use crate::tasks::text;
-use crate::{Admin, gaps, read_result};
+use crate::{Admin, collector, gaps};
 
 impl Admin {
     /// The result of the round named, or of the newest that has one.
@@ -18,37 +22,23 @@ impl Admin {
             round: text(round),
         };
         let response = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
-        self.read(
-            &Definition::from_stored(&response.definition)?,
-            required("outcome", response.outcome)?,
-        )
-        .await
+        let task = Arc::new(Definition::from_stored(&response.definition)?);
+        let outcome = required("outcome", response.outcome)?.try_into()?;
+        let mut round = Published { task, outcome };
+        self.fill_in_totals(&mut round).await?;
+        Ok(round_result(&round.task, &round.outcome)?)
     }
 
     /// The newest results, up to `most` of them, oldest first, with the gaps among them.
     pub async fn results(&self, task: &Name, most: usize) -> anyhow::Result<Vec<RoundResult>> {
-        let mut results = Vec::<RoundResult>::new();
+        let Some(last) = NonZeroUsize::new(most) else { return Ok(Vec::new()) };
+        let choice = RoundChoice { last: Some(last), ..RoundChoice::default() };
+        let mut results = Vec::new();
         let mut schedule = None;
-        while results.len() < most {
-            let request = ListResultsRequest {
-                population: self.population()?.to_string(),
-                task: task.to_string(),
-                before: text(results.last().map(|result| &result.round)),
-            };
-            let page =
-                self.answer(Aggregator, self.result_service()?.list_results(request).await)?;
-            if page.outcomes.is_empty() {
-                break;
-            }
-            let definition = Definition::from_stored(&page.definition)?;
-            schedule = Some(definition.schedule());
-            for outcome in page.outcomes.into_iter().take(most - results.len()) {
-                results.push(self.read(&definition, outcome).await?);
-            }
+        for Published { task, outcome } in self.published(task, choice).await? {
+            schedule = Some(task.schedule());
+            results.push(round_result(&task, &outcome)?);
         }
-        results.reverse();
-        // A scheduled round can open a moment before the one that it follows.
-        results.sort_by_key(|result| result.starts_at.map(|time| time.0));
         if let (Some(schedule), Some(oldest)) = (schedule, results.first()) {
             let is_whole = results.len() < most;
             let back_to = Some(&oldest.round).filter(|_| !is_whole);
@@ -72,16 +62,62 @@ impl Admin {
         Ok(rounds)
     }
 
-    async fn read(
+    /// The totals of the chosen rounds, oldest first.
+    pub(crate) async fn published(
         &self,
-        task: &Definition,
-        mut outcome: proto::Outcome,
-    ) -> anyhow::Result<RoundResult> {
-        if let Some(encoding) = task.kind().common().vector_encoding() {
-            outcome.totals =
-                self.vector_totals(task.name(), &outcome.round, encoding.word_count()).await?;
+        task: &Name,
+        choice: RoundChoice,
+    ) -> anyhow::Result<Vec<Published>> {
+        let most = choice.last.map_or(usize::MAX, NonZeroUsize::get);
+        let mut rounds = Vec::new();
+        let mut before = None;
+        while rounds.len() < most {
+            let page = self.page_of_outcomes(task, before.as_ref()).await?;
+            // An empty page ends the list, and so does one that is all before the first day.
+            if page.iter().all(|round| choice.is_after(round.starts_at())) {
+                break;
+            }
+            before = page.last().map(|round| round.outcome.round.clone());
+            for mut round in page {
+                if rounds.len() < most && choice.takes(round.starts_at())? {
+                    self.fill_in_totals(&mut round).await?;
+                    rounds.push(round);
+                }
+            }
         }
-        read_result(task, outcome.try_into()?, self.collector.as_ref())
+        rounds.reverse();
+        // A scheduled round can open a moment before the one that it follows.
+        rounds.sort_by_key(|round| round.starts_at().map(|time| time.0));
+        Ok(rounds)
+    }
+
+    /// Some of the published rounds from `before` a round, newest first.
+    async fn page_of_outcomes(
+        &self,
+        task: &Name,
+        before: Option<&Name>,
+    ) -> anyhow::Result<Vec<Published>> {
+        let request = ListResultsRequest {
+            population: self.population()?.to_string(),
+            task: task.to_string(),
+            before: text(before),
+        };
+        let page = self.answer(Aggregator, self.result_service()?.list_results(request).await)?;
+        let task = Arc::new(Definition::from_stored(&page.definition)?);
+        let round = |outcome: proto::Outcome| {
+            anyhow::Ok(Published { task: task.clone(), outcome: outcome.try_into()? })
+        };
+        page.outcomes.into_iter().map(round).collect()
+    }
+
+    /// Fetches a vector's totals, or opens those that are sealed for a collector.
+    async fn fill_in_totals(&self, round: &mut Published) -> anyhow::Result<()> {
+        let Published { task, outcome } = round;
+        if let Some(encoding) = task.kind().common().vector_encoding() {
+            let words = encoding.word_count();
+            outcome.totals = self.vector_totals(task.name(), outcome.round.as_str(), words).await?;
+        }
+        collector::open(task, outcome, self.collector.as_ref())
     }
 
     async fn vector_totals(

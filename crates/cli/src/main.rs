@@ -50,7 +50,7 @@ enum Command {
     /// Inspect and close a task's rounds
     #[command(subcommand)]
     Round(round::Command),
-    /// Show a round's result, or a task's results over time
+    /// Show a round's result, a task's results over time, or their total
     Result(result::Show),
     /// Total the readings of a task's streams. A reading can be in only one total, ever
     Query(query::Query),

@@ -33,6 +33,7 @@ mod records;
 mod reflection;
 mod release;
 mod restores;
+mod roll_ups;
 mod rollbacks;
 mod schedules;
 mod sdk;

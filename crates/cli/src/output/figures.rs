@@ -7,7 +7,7 @@ use heli_stats::{Amount, Entry, Figure, Gap, RoundResult, Statistic, Uncertainty
 use heli_task::Time;
 use indexmap::{IndexMap, IndexSet};
 
-use super::count;
+use super::{count, counted};
 
 /// One figure of a metric, through the rounds.
 pub(super) struct Series<'a> {
@@ -82,6 +82,9 @@ pub(crate) fn entry_name(Entry { groups, field, label, .. }: &Entry) -> String {
 
 /// A scheduled round's name is an index that says little.
 pub(super) fn round_name(result: &RoundResult) -> String {
+    if result.rolled_up.is_some() {
+        return result.round.to_string();
+    }
     start_or_name(result.starts_at, result.round.as_str())
 }
 
@@ -89,7 +92,31 @@ pub(super) fn round_name(result: &RoundResult) -> String {
 pub(super) fn remarks(result: &RoundResult) -> String {
     let version = result.version.map(|version| format!("version {version}"));
     let late = result.late_participants.map(|late| format!("{} came late", count(late)));
-    Vec::from_iter(version.into_iter().chain(late)).join(", ")
+    let rounds = result.rolled_up.as_ref().map(|rolled_up| counted(rolled_up.rounds, "round"));
+    Vec::from_iter(rounds.into_iter().chain(version).chain(late)).join(", ")
+}
+
+/// What one line of a history is called.
+pub(super) fn noun(result: &RoundResult) -> &'static str {
+    if result.rolled_up.is_some() { "period" } else { "round" }
+}
+
+/// The notes of roll-ups. One that all of them have comes once, and any other has its period's name.
+pub(super) fn notes(results: &[RoundResult]) -> Vec<String> {
+    let mut periods_by_note = IndexMap::<&str, Vec<&str>>::new();
+    for result in results {
+        for note in result.rolled_up.iter().flat_map(|rolled_up| &rolled_up.notes) {
+            periods_by_note.entry(note).or_default().push(result.round.as_str());
+        }
+    }
+    let line = |(note, periods): (&str, Vec<&str>)| {
+        if periods.len() == results.len() {
+            note.to_owned()
+        } else {
+            format!("{}: {note}", periods.join(", "))
+        }
+    };
+    periods_by_note.into_iter().map(line).collect()
 }
 
 fn start_or_name(starts_at: Option<Time>, name: &str) -> String {

@@ -5,7 +5,7 @@ use anyhow::Context;
 use heli_admin::StreamResult;
 use heli_stats::RoundResult;
 
-use super::{html, outline, print, spreadsheet, streams, terminal};
+use super::{figures, html, outline, print, spreadsheet, streams, terminal};
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
@@ -38,7 +38,10 @@ impl Format {
             outlines.last().context("no round of the task has been closed and published")?;
         match self {
             Self { json: true, .. } => print(serde_json::to_string_pretty(results)?),
-            Self { csv: true, .. } => print(spreadsheet::csv(results)?.trim_end_matches('\n')),
+            Self { csv: true, .. } => {
+                figures::notes(results).iter().for_each(|note| eprintln!("{note}"));
+                print(spreadsheet::csv(results)?.trim_end_matches('\n'))
+            }
             Self { html: Some(path), .. } => {
                 fs::write(path, html::page(newest, &outlines))
                     .with_context(|| format!("cannot write {}", path.display()))?;

@@ -36,11 +36,16 @@ fn summary(newest: &RoundResult, results: &[RoundResult]) -> Markup {
         header {
             h1 { (newest.task) }
             p {
-                "Round " strong { (round_name(newest)) } ", with " (counted(newest.participants, "participant"))
+                @if let Some(rolled_up) = &newest.rolled_up {
+                    strong { (round_name(newest)) } ", of " (counted(rolled_up.rounds, "round"))
+                    ", with " (counted(newest.participants, "report"))
+                } @else {
+                    "Round " strong { (round_name(newest)) } ", with " (counted(newest.participants, "participant"))
+                }
                 @if let Some(weight) = newest.weight { " of total weight " (count(weight)) }
                 "."
                 @if let [oldest, _, ..] = results {
-                    " Trends cover " (counted(results.len() as u64, "round")) ", from " (round_name(oldest)) "."
+                    " Trends cover " (counted(results.len() as u64, figures::noun(newest))) ", from " (round_name(oldest)) "."
                 }
             }
             p.note {
@@ -54,6 +59,7 @@ fn summary(newest: &RoundResult, results: &[RoundResult]) -> Markup {
                     None => "The figures are for those who took part, with no noise.",
                 }
             }
+            @for note in figures::notes(results) { p.note { (note) } }
         }
     }
 }
@@ -79,7 +85,7 @@ fn participation(newest: &RoundResult, results: &[RoundResult]) -> Markup {
                 }
             }
             details open[results.len() <= 8 || gaps > 0] {
-                summary { "By round" }
+                summary { "By " (figures::noun(newest)) }
                 table {
                     tr { th { "Round" } th.number { "Participants" } th.number { "Dropouts" } th.number { "Took part" } th {} }
                     @for round in rounds.iter().rev() {

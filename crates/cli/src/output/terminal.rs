@@ -1,6 +1,6 @@
 //! Results as tables of text.
 
-use std::iter;
+use std::{iter, slice};
 
 use heli_stats::{Amount, Field, Figure, RoundResult, Statistic};
 
@@ -21,12 +21,16 @@ pub(super) fn round(result: &RoundResult) -> String {
             [name, label, figure, interval, share, bar]
         }));
     }
+    let (round, counts) = match result.rolled_up {
+        Some(_) => (round.to_string(), "report"),
+        None => (format!("round {round}"), "participant"),
+    };
     let title = format!(
-        "{task}, round {round}{}: {}{}, {}{}",
+        "{task}, {round}{}: {}{}, {}{}",
         Some(figures::remarks(result))
             .filter(|remarks| !remarks.is_empty())
             .map_or(String::new(), |remarks| format!(" ({remarks})")),
-        counted(*participants, "participant"),
+        counted(*participants, counts),
         weight.map_or(String::new(), |weight| format!(" of weight {}", count(weight))),
         counted(*dropouts, "dropout"),
         noise_note(result),
@@ -40,7 +44,7 @@ pub(super) fn round(result: &RoundResult) -> String {
             table(["metric", "", "value", "share", ""], &[2, 3], rows)
         }
     };
-    format!("{title}\n\n{table}")
+    format!("{title}\n\n{table}{}", notes(slice::from_ref(result)))
 }
 
 /// A label, a value, an interval, a share of `clients`, and a bar or why the value is undefined.
@@ -132,14 +136,22 @@ pub(super) fn history(newest: &RoundResult, results: &[RoundResult]) -> String {
         }
     }
     let interval = if newest.epsilon.is_some() { "95% interval" } else { "" };
+    let noun = figures::noun(newest);
     format!(
-        "{}: {}{}\n\n{}\n\n{}",
+        "{}: {}{}\n\n{}\n\n{}{}",
         newest.task,
-        counted(results.len() as u64, "round"),
+        counted(results.len() as u64, noun),
         noise_note(newest),
-        table(["round", "participants", "dropouts", ""], &[1, 2], participation),
-        table(["metric", "", "round", "value", interval, ""], &[3, 4], rows)
+        table([noun, "participants", "dropouts", ""], &[1, 2], participation),
+        table(["metric", "", noun, "value", interval, ""], &[3, 4], rows),
+        notes(results)
     )
+}
+
+/// The notes of roll-ups, after an empty line.
+fn notes(results: &[RoundResult]) -> String {
+    let notes = figures::notes(results);
+    if notes.is_empty() { String::new() } else { format!("\n\n{}", notes.join("\n")) }
 }
 
 fn noise_note(result: &RoundResult) -> String {

@@ -11,6 +11,7 @@ mod page;
 mod privacy;
 mod proxies;
 mod results;
+mod roll_ups;
 mod streams;
 mod tables;
 mod upgrade;
