@@ -1,11 +1,11 @@
 //! What is small crosses to Python as JSON, and vectors as bytes.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use heli_admin::{Admin, Collector, Profile, Selection, round_json};
+use heli_admin::{Admin, Collector, Profile, RoundChoice, Selection, round_json};
 use heli_api::proto::Stage;
 use heli_stats::RoundResult;
 use heli_task::{Definition, NewDefinition};
@@ -163,6 +163,24 @@ impl Analyst {
         let results = self.wait(py, async {
             self.admin.results(&task.parse()?, last.unwrap_or(usize::MAX)).await
         })?;
+        Ok(results.into_iter().map(|result| parts(py, result)).collect())
+    }
+
+    /// `days` are the first and the last day.
+    fn roll_ups<'py>(
+        &self,
+        py: Python<'py>,
+        task: &str,
+        last: Option<NonZeroUsize>,
+        days: (Option<String>, Option<String>),
+        by: Option<&str>,
+    ) -> PyResult<Vec<Parts<'py>>> {
+        let invalid = |error: anyhow::Error| ConfigError::new_err(error.to_string());
+        let day = |text: Option<String>| text.map(|text| text.parse()).transpose().map_err(invalid);
+        let choice = RoundChoice { last, from: day(days.0)?, to: day(days.1)? };
+        let by = by.map(str::parse).transpose().map_err(invalid)?;
+        let results =
+            self.wait(py, async { self.admin.roll_ups(&task.parse()?, choice, by).await })?;
         Ok(results.into_iter().map(|result| parts(py, result)).collect())
     }
 

@@ -1,6 +1,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,17 +95,46 @@ class Analyst:
         """
         return _result(self._native.result(task, None if round is None else str(round)))
 
-    def results(self, task: str, last: int | None = None) -> list[dict[str, Any]]:
-        """Fetches the result of every published round, or of the `last` so many, oldest first."""
-        return [_result(parts) for parts in self._native.results(task, last)]
+    def results(
+        self,
+        task: str,
+        last: int | None = None,
+        *,
+        total: bool = False,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        by: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Fetches the result of every published round, or of the `last` so many, oldest first.
 
-    def dataframe(self, task: str, last: int | None = None) -> "pd.DataFrame":
-        """Fetches results as a pandas frame, with the rows of `heli result --csv`."""
+        With `total`, `start` or `end`, the list has one roll-up of those rounds. `start` and `end`
+        are the first and the last day, in UTC. With `by`, it has one for each "day", "week" or
+        "month". A roll-up counts reports, and not distinct devices.
+        """
+        return [_result(parts) for parts in self._history(task, last, total, start, end, by)]
+
+    def dataframe(
+        self,
+        task: str,
+        last: int | None = None,
+        *,
+        total: bool = False,
+        start: date | str | None = None,
+        end: date | str | None = None,
+        by: str | None = None,
+    ) -> "pd.DataFrame":
+        """Fetches what `results` does as a pandas frame, with the rows of `heli result --csv`.
+
+        The frame's `attrs["notes"]` has the notes of each roll-up, by the roll-up's name.
+        """
         import pandas as pd
 
         frames = []
-        for parts in self._native.results(task, last):
+        notes = {}
+        for parts in self._history(task, last, total, start, end, by):
             result = _result(parts)
+            if "rolled_up" in result:
+                notes[result["round"]] = result.pop("rolled_up")["notes"]
             if "vector" not in result:
                 frames.append(pd.DataFrame(json.loads(parts[1])))
             else:
@@ -113,7 +143,24 @@ class Analyst:
             for field, values in result.pop("vector", {}).items():
                 figures = {"field": field, "label": np.arange(len(values)), "value": values}
                 frames.append(pd.DataFrame({**result, "metric": "vector", **figures}))
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        frame.attrs["notes"] = notes
+        return frame
+
+    def _history(
+        self,
+        task: str,
+        last: int | None,
+        total: bool,
+        start: date | str | None,
+        end: date | str | None,
+        by: str | None,
+    ) -> "list[_native._Parts]":
+        if not total and start is None and end is None and by is None:
+            return self._native.results(task, last)
+        if last is not None and last < 1:
+            raise ConfigError("a roll-up needs a `last` of at least 1")
+        return self._native.roll_ups(task, last, (_day(start), _day(end)), by)
 
     def query(
         self,
@@ -141,6 +188,11 @@ class Analyst:
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
         """A JWT from the config's trial issuer, whose holder can invent clients."""
         return self._native.trial_credential(subject, audience, weight)
+
+
+def _day(day: date | str | None) -> str | None:
+    """A day as text. A `datetime` or a pandas `Timestamp` at midnight is a day too."""
+    return None if day is None else str(day).removesuffix(" 00:00:00")
 
 
 def _gap_row(task: str, gap: dict[str, Any]) -> dict[str, Any]:
