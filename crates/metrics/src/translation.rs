@@ -93,16 +93,33 @@ impl<'a> Translation<'a> {
 
     /// The categories or flags of a wanted source that the given plan does not have.
     pub fn unlisted(&self, source: usize) -> Vec<String> {
+        let labels = self.wanted.sources[source].labels();
+        self.unlisted_places(source).into_iter().map(|place| labels[place].clone()).collect()
+    }
+
+    /// Whether the given plan counts the same clients in a term as the wanted plan would.
+    ///
+    /// It does not in a category or a flag that it does not list, nor then in `other`.
+    pub fn counts_alike(&self, term: &Term) -> bool {
+        term.factors().iter().all(|factor| {
+            let Part::Value(place) = factor.part else { return true };
+            let unlisted = self.unlisted_places(factor.source);
+            let is_other = match &self.wanted.sources[factor.source].shape {
+                Shape::Categories(categories) => categories.other() == Some(place),
+                _ => false,
+            };
+            if is_other { unlisted.is_empty() } else { !unlisted.contains(&place) }
+        })
+    }
+
+    fn unlisted_places(&self, source: usize) -> Vec<usize> {
         let Some(Some(Counterpart { conversion: Conversion::Sums(sums), .. })) =
             self.counterparts.get(source)
         else {
             return Vec::new();
         };
-        let wanted = &self.wanted.sources[source];
-        let is_unlisted =
-            |place: usize| sums[place].is_empty() && wanted.misfit_bucket() != Some(place);
-        let labels = wanted.labels().into_iter().enumerate();
-        labels.filter(|(place, _)| is_unlisted(*place)).map(|(_, label)| label).collect()
+        let misfits = self.wanted.sources[source].misfit_bucket();
+        (0..sums.len()).filter(|place| sums[*place].is_empty() && misfits != Some(*place)).collect()
     }
 
     fn is_identity(&self) -> bool {

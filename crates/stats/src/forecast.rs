@@ -1,11 +1,14 @@
 //! How noisy a task's result will be, before any client reports.
 
 use heli_metrics::MetricsPlan;
-use heli_metrics::model::{Factor, Part, Plan, Shape, Term};
+use heli_metrics::model::{Factor, Part, Plan, Question, Shape, Term};
 use indexmap::IndexMap;
 
 use crate::result::Statistic;
-use crate::statistics::{RoundSum, statistics};
+use crate::statistics::{RoundSum, between_groups, between_periods, statistics};
+
+/// A true difference of this many standard deviations is found four times in five, by a 95% interval.
+const DETECTABLE_STDDEVS: f64 = 1.96 + 0.84;
 
 /// The result of `clients` of weight 1, whose values are independent, uniform and never missing.
 pub fn forecast(
@@ -13,10 +16,53 @@ pub fn forecast(
     clients: u32,
     decryptors: u32,
 ) -> IndexMap<String, Statistic> {
+    statistics(expected_sum(metrics.model(), clients, decryptors))
+}
+
+/// The least difference in one metric that a comparison is likely to find.
+pub struct Detectable {
+    /// The metric's name.
+    pub metric: String,
+    /// `rate`, `share` or `mean`.
+    pub field: &'static str,
+    /// Whether it is between two groups of one round, and not between two rounds.
+    pub is_between_groups: bool,
+    /// The difference, unless the noise hides the averages themselves.
+    pub difference: Option<f64>,
+}
+
+/// What a comparison would find in each metric, with the clients of [`forecast`] in each round.
+pub fn detectable(metrics: &MetricsPlan, clients: u32, decryptors: u32) -> Vec<Detectable> {
     let plan = metrics.model();
+    let round = [expected_sum(plan, clients, decryptors)];
+    let between_rounds = between_periods(plan, [&round, &round], 1.0);
+    let mut all = Vec::new();
+    for (name, question) in &plan.questions {
+        let mut between_first_groups = None;
+        if let Question::Breakdown { by, .. } = question
+            && let [first, second, ..] = plan.sources[*by].labels().as_slice()
+        {
+            between_first_groups = Some(between_groups(&round, [first, second], 1.0));
+        }
+        // The buckets and elements of a metric have about the same error, so the largest stands for all.
+        let lines = between_first_groups.as_ref().unwrap_or(&between_rounds).iter();
+        let lines = Vec::from_iter(lines.filter(|line| line.metric == *name));
+        let Some(first) = lines.first() else { continue };
+        let stddev = lines.iter().filter_map(|line| line.stddev).reduce(f64::max);
+        all.push(Detectable {
+            metric: name.clone(),
+            field: first.field,
+            is_between_groups: between_first_groups.is_some(),
+            difference: stddev.map(|stddev| DETECTABLE_STDDEVS * stddev),
+        });
+    }
+    all
+}
+
+fn expected_sum(plan: &Plan, clients: u32, decryptors: u32) -> RoundSum<'_> {
     let total = |term| (expectation(plan, term) * f64::from(clients)).round() as i128;
     let totals = Vec::from_iter(plan.outputs.iter().map(total));
-    statistics(RoundSum { plan, totals, weight: clients.into(), samples: decryptors + 1 })
+    RoundSum { plan, totals, weight: clients.into(), samples: decryptors + 1 }
 }
 
 /// What one such client adds to the total of `term`, on average.

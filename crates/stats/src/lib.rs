@@ -4,6 +4,7 @@
 //!
 //! This crate is internal to Heli and has no stable API.
 
+mod comparison;
 mod fit;
 mod forecast;
 mod result;
@@ -12,7 +13,8 @@ mod round;
 mod rows;
 mod statistics;
 
-pub use forecast::forecast;
+pub use comparison::{Comparison, NotComparable, compare_groups, compare_periods};
+pub use forecast::{Detectable, detectable, forecast};
 pub use result::{
     Amount, Entry, Field, Figure, Gap, Raw, RolledUp, RoundResult, Statistic, Uncertainty,
     VectorResult,
@@ -20,3 +22,4 @@ pub use result::{
 pub use roll_up::{Published, roll_up};
 pub use round::{WrongTotals, round_result, unseal};
 pub use rows::ResultRow;
+pub use statistics::Difference;

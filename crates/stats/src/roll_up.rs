@@ -70,7 +70,7 @@ pub fn roll_up(name: Name, rounds: &[Published]) -> Result<RoundResult, WrongTot
     Ok(result)
 }
 
-fn sum_of(rounds: &[Published], count: fn(&Outcome) -> u64) -> Result<u64, WrongTotals> {
+pub(crate) fn sum_of(rounds: &[Published], count: fn(&Outcome) -> u64) -> Result<u64, WrongTotals> {
     let mut counts = rounds.iter().map(|round| count(&round.outcome));
     counts.try_fold(0, u64::checked_add).ok_or(WrongTotals)
 }
@@ -109,26 +109,11 @@ fn set_noise(result: &mut RoundResult, rounds: &[Published]) -> Option<String> {
 
 /// Gives the result its metrics, and returns a note for each version that cannot answer one in full.
 fn set_metrics(result: &mut RoundResult, rounds: &[Published]) -> Result<Vec<String>, WrongTotals> {
-    let mut by_version = BTreeMap::<u16, RoundSum>::new();
-    for Published { task, outcome } in rounds {
-        let round = checked_sum(task.metrics().map_err(|_| WrongTotals)?, outcome)?;
-        match by_version.entry(task.version()) {
-            Entry::Vacant(entry) => {
-                entry.insert(round);
-            }
-            Entry::Occupied(mut entry) => add(entry.get_mut(), &round)?,
-        }
-    }
-    let versions = Vec::from_iter(by_version.keys().copied());
-    let sums = Vec::from_iter(by_version.into_values());
-
+    let (versions, sums) = sums_by_version(rounds)?;
     let mut notes = Vec::new();
     for (name, Answer { statistic, left_out, unlisted }) in answers(&sums) {
         for place in left_out {
-            notes.push(format!(
-                "{name} leaves out the rounds of version {}, whose totals cannot answer it.",
-                versions[place]
-            ));
+            notes.push(left_out_note(&name, versions[place]));
         }
         for (place, labels) in unlisted {
             notes.push(format!(
@@ -140,6 +125,29 @@ fn set_metrics(result: &mut RoundResult, rounds: &[Published]) -> Result<Vec<Str
         result.metrics.insert(name, statistic);
     }
     Ok(notes)
+}
+
+pub(crate) fn left_out_note(metric: &str, version: u16) -> String {
+    format!("{metric} leaves out the rounds of version {version}, whose totals cannot answer it.")
+}
+
+/// The versions that the rounds have, oldest first, and the sum of each one's rounds.
+pub(crate) fn sums_by_version(
+    rounds: &[Published],
+) -> Result<(Vec<u16>, Vec<RoundSum<'_>>), WrongTotals> {
+    // The versions' weights are added up later, so their sum must fit.
+    sum_of(rounds, |outcome| outcome.weight)?;
+    let mut by_version = BTreeMap::<u16, RoundSum>::new();
+    for Published { task, outcome } in rounds {
+        let round = checked_sum(task.metrics().map_err(|_| WrongTotals)?, outcome)?;
+        match by_version.entry(task.version()) {
+            Entry::Vacant(entry) => {
+                entry.insert(round);
+            }
+            Entry::Occupied(mut entry) => add(entry.get_mut(), &round)?,
+        }
+    }
+    Ok(by_version.into_iter().unzip())
 }
 
 /// Adds a round to the sum of its version. Each round has noise of its own, so their samples add up.

@@ -1,6 +1,9 @@
 //! From a round's totals to the answer of each question.
 
+mod averages;
+mod comparing;
 mod contingency;
+mod difference;
 mod estimate;
 mod genotype;
 mod moments;
@@ -15,7 +18,9 @@ use std::iter;
 use heli_metrics::model::{Question, Shape, TRUE, Term, Translation};
 use indexmap::IndexMap;
 
+pub(crate) use self::comparing::{between_groups, between_periods};
 use self::contingency::Row;
+pub use self::difference::Difference;
 use self::estimate::Estimate;
 use self::pool::Pool;
 pub(crate) use self::pool::RoundSum;
@@ -46,19 +51,16 @@ pub(crate) fn answers(sums: &[RoundSum]) -> IndexMap<String, Answer> {
             if answers.contains_key(name) {
                 continue;
             }
-            let mut pool = Pool::default();
-            let mut left_out = Vec::new();
+            let pool = Pool::new(question, sums, &fits, &translations);
+            let mut left_out = Vec::from_iter(0..sums.len());
             let mut unlisted = Vec::new();
-            for (place, translation) in translations.iter().enumerate() {
-                if translation.answers(question) {
-                    pool.add(&sums[place], fits[place].as_ref(), translation);
-                    unlisted
-                        .extend(question.source().map(|read| (place, translation.unlisted(read))));
-                } else {
-                    left_out.push(place);
+            for member in &pool.members {
+                left_out.retain(|place| *place != member.place);
+                let labels = question.source().map(|source| member.translation.unlisted(source));
+                if let Some(labels) = labels.filter(|labels| !labels.is_empty()) {
+                    unlisted.push((member.place, labels));
                 }
             }
-            unlisted.retain(|(_, labels)| !labels.is_empty());
 
             let mut fields = Fields::new();
             if !left_out.is_empty() {

@@ -41,7 +41,12 @@ impl Totals<'_> {
     }
 
     /// The sample variance, `(n * sum(x*x) - sum(x)^2) / (n * (n - 1))`.
-    fn variance(&self, clients: &Term, variable: Variable, index: usize) -> Defined<Figure> {
+    pub(super) fn variance(
+        &self,
+        clients: &Term,
+        variable: Variable,
+        index: usize,
+    ) -> Defined<Figure> {
         let n = self.get(clients);
         if self.divisor(&n)?.value < 2.0 {
             return Err("a variance needs two participants");

@@ -1,9 +1,10 @@
 //! The totals that a result is made from: one sum of rounds for each version of the task.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::ops::Range;
 
-use heli_metrics::model::{OutputNoise, Plan, Summand, Translation};
+use heli_metrics::model::{OutputNoise, Plan, Question, Summand, Translation};
 
 use crate::fit::Fit;
 
@@ -29,6 +30,8 @@ impl RoundSum<'_> {
 
 /// One version's sum, as a question of any version reads it.
 pub(super) struct Member<'a> {
+    /// The place of its sum among all the versions' sums.
+    pub(super) place: usize,
     pub(super) sum: &'a RoundSum<'a>,
     pub(super) fit: Option<&'a Fit>,
     pub(super) translation: &'a Translation<'a>,
@@ -37,21 +40,28 @@ pub(super) struct Member<'a> {
 }
 
 /// The versions that can answer a question. Their noises are independent of each other.
-#[derive(Default)]
 pub(super) struct Pool<'a> {
     pub(super) members: Vec<Member<'a>>,
 }
 
 impl<'a> Pool<'a> {
-    pub(super) fn add(
-        &mut self,
-        sum: &'a RoundSum<'a>,
-        fit: Option<&'a Fit>,
-        translation: &'a Translation<'a>,
-    ) {
-        let start = self.members.last().map_or(0, |member| member.outputs.end);
-        let outputs = start..start + sum.totals.len();
-        self.members.push(Member { sum, fit, translation, outputs });
+    /// Pools those of `sums` that can answer `question`. Each sum has a fit and a translation.
+    pub(super) fn new(
+        question: &Question,
+        sums: &'a [RoundSum<'a>],
+        fits: &'a [Option<Fit>],
+        translations: &'a [Translation<'a>],
+    ) -> Self {
+        let mut members = Vec::new();
+        let mut outputs = 0..0;
+        for (place, (sum, translation)) in iter::zip(sums, translations).enumerate() {
+            if translation.answers(question) {
+                outputs = outputs.end..outputs.end + sum.totals.len();
+                let fit = fits[place].as_ref();
+                members.push(Member { place, sum, fit, translation, outputs: outputs.clone() });
+            }
+        }
+        Self { members }
     }
 
     /// The member that has one of the pool's outputs, and the output's own number there.

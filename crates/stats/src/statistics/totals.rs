@@ -51,6 +51,11 @@ impl<'a> Totals<'a> {
         (!summands.is_empty()).then(|| self.estimate(summands))
     }
 
+    /// Whether every version counts the same clients in `term`.
+    pub(super) fn counts_alike(&self, term: &Term) -> bool {
+        self.pool.members.iter().all(|member| member.translation.counts_alike(term))
+    }
+
     /// The total of each of a source's values within `group`.
     pub(super) fn each(&self, group: &Term, source: usize) -> Vec<Estimate> {
         let values = 0..self.sources[source].width();

@@ -3,6 +3,7 @@
 mod adjusting;
 mod anything;
 mod calibration;
+mod comparisons;
 mod fit;
 mod frozen;
 mod genotype;

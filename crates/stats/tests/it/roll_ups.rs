@@ -14,7 +14,7 @@ use crate::private::{definition, metrics, open_totals};
 use crate::statistics::seeded;
 use crate::survey::Survey;
 
-fn published(task: &Definition, totals: Vec<i64>, clients: usize) -> Published {
+pub(crate) fn published(task: &Definition, totals: Vec<i64>, clients: usize) -> Published {
     let outcome = Outcome {
         round: "r".parse().unwrap(),
         participants: clients as u64,
@@ -28,7 +28,7 @@ fn published(task: &Definition, totals: Vec<i64>, clients: usize) -> Published {
     Published { task: Arc::new(task.clone()), outcome }
 }
 
-fn exact_round(task: &Definition, clients: &[Values]) -> Published {
+pub(crate) fn exact_round(task: &Definition, clients: &[Values]) -> Published {
     published(task, open_totals(task, clients), clients.len())
 }
 
