@@ -4,6 +4,7 @@
 
 mod calendar;
 mod collector;
+mod comparisons;
 mod connection;
 mod gaps;
 mod issuer;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use anyhow::ensure;
 use heli_api::Role::Aggregator;
 use heli_api::proto::{self, GetResultRequest, GetVectorTotalsRequest, ListResultsRequest};
 use heli_api::required;
@@ -16,6 +17,16 @@ use crate::{Admin, collector, gaps};
 impl Admin {
     /// The result of the round named, or of the newest that has one.
     pub async fn result(&self, task: &Name, round: Option<&Name>) -> anyhow::Result<RoundResult> {
+        let Published { task, outcome } = self.one_published(task, round).await?;
+        Ok(round_result(&task, &outcome)?)
+    }
+
+    /// The totals of the round named, or of the newest that is published.
+    pub(crate) async fn one_published(
+        &self,
+        task: &Name,
+        round: Option<&Name>,
+    ) -> anyhow::Result<Published> {
         let request = GetResultRequest {
             population: self.population()?.to_string(),
             task: task.to_string(),
@@ -26,7 +37,7 @@ impl Admin {
         let outcome = required("outcome", response.outcome)?.try_into()?;
         let mut round = Published { task, outcome };
         self.fill_in_totals(&mut round).await?;
-        Ok(round_result(&round.task, &round.outcome)?)
+        Ok(round)
     }
 
     /// The newest results, up to `most` of them, oldest first, with the gaps among them.
@@ -62,12 +73,23 @@ impl Admin {
         Ok(rounds)
     }
 
-    /// The totals of the chosen rounds, oldest first.
-    pub(crate) async fn published(
+    /// The totals of the chosen rounds, oldest first. There must be some.
+    pub(crate) async fn some_published(
         &self,
         task: &Name,
         choice: RoundChoice,
     ) -> anyhow::Result<Vec<Published>> {
+        if let (Some(from), Some(to)) = (choice.from, choice.to) {
+            ensure!(from <= to, "the first day is after the last");
+        }
+        let rounds = self.published(task, choice).await?;
+        let when = if choice.has_dates() { " in those days" } else { "" };
+        ensure!(!rounds.is_empty(), "no round of the task{when} has been closed and published");
+        Ok(rounds)
+    }
+
+    /// The totals of the chosen rounds, oldest first.
+    async fn published(&self, task: &Name, choice: RoundChoice) -> anyhow::Result<Vec<Published>> {
         let most = choice.last.map_or(usize::MAX, NonZeroUsize::get);
         let mut rounds = Vec::new();
         let mut before = None;
@@ -136,7 +158,7 @@ impl Admin {
                 Aggregator,
                 self.vector_service()?.get_vector_totals(request.clone()).await,
             )?;
-            anyhow::ensure!(!page.totals.is_empty(), "the aggregator has only part of the vector");
+            ensure!(!page.totals.is_empty(), "the aggregator has only part of the vector");
             totals.extend(page.totals.into_iter().map(u64::cast_signed));
             request.page += 1;
         }

@@ -1,6 +1,6 @@
 //! Adds up a task's published rounds, all together or by the calendar.
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use heli_stats::{Published, RoundResult, roll_up};
 use heli_task::Name;
 
@@ -16,12 +16,7 @@ impl Admin {
         choice: RoundChoice,
         by: Option<CalendarUnit>,
     ) -> anyhow::Result<Vec<RoundResult>> {
-        if let (Some(from), Some(to)) = (choice.from, choice.to) {
-            ensure!(from <= to, "the first day is after the last");
-        }
-        let rounds = self.published(task, choice).await?;
-        let when = if choice.has_dates() { " in those days" } else { "" };
-        ensure!(!rounds.is_empty(), "no round of the task{when} has been closed and published");
+        let rounds = self.some_published(task, choice).await?;
         match by {
             Some(unit) => by_period(&rounds, unit),
             None => Ok(vec![roll_up("total".parse()?, &rounds)?]),

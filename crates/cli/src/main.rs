@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    audit, codegen, collector, commit, credential, population, query, result, round, submit, task,
-    token,
+    audit, codegen, collector, commit, compare, credential, population, query, result, round,
+    submit, task, token,
 };
 #[cfg(unix)]
 use crate::commands::{bootstrap, demo, dev, serve};
@@ -52,6 +52,8 @@ enum Command {
     Round(round::Command),
     /// Show a round's result, a task's results over time, or their total
     Result(result::Show),
+    /// Compare two groups of an experiment, or two periods
+    Compare(compare::Compare),
     /// Total the readings of a task's streams. A reading can be in only one total, ever
     Query(query::Query),
     /// Export and verify the transcripts of audited rounds
@@ -93,6 +95,7 @@ async fn main() -> ExitCode {
         Command::Submit(command) => command.run(&settings).await,
         Command::Round(command) => command.run(&settings).await,
         Command::Result(command) => command.run(&settings).await,
+        Command::Compare(command) => command.run(&settings).await,
         Command::Query(command) => command.run(&settings).await,
         Command::Token(command) => command.run(&settings).await,
         Command::Credential(command) => command.run(&settings),

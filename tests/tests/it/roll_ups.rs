@@ -49,6 +49,10 @@ async fn a_round_counts_in_the_week_the_month_and_the_days_in_which_it_starts() 
         ["1997-05-26 1997-05-26T00:00:00Z 3"]
     );
 
+    let weeks = ["1997-05-19..1997-05-25", "1997-05-26"];
+    let compared = world.admin.compare_periods(&task, weeks).await.unwrap();
+    assert_eq!((compared.rounds, compared.differences[0].difference), (3, Some(0.0)));
+
     let total = world.admin.roll_ups(&task, all, None).await.unwrap().remove(0);
     let notes = total.rolled_up.unwrap().notes;
     assert_eq!(notes[1], "There is no result for 6 of the 10 rounds from the first to the last.");

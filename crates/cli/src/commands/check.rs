@@ -7,7 +7,7 @@ use heli_api::Header;
 use heli_crypto::{
     BabySteps, Digest, InvalidInput, Report, Search, ShareSecret, Witness, verify_batch,
 };
-use heli_stats::{Entry, forecast};
+use heli_stats::{Detectable, Entry, detectable, forecast};
 use heli_task::{Definition, Kind, MetricsPlan, Name, Proof, Task};
 use rand::thread_rng;
 
@@ -49,11 +49,12 @@ fn check_metrics(
     decryptors: usize,
 ) -> anyhow::Result<()> {
     print(format_args!(
-        "Task {} is valid.\n\n{}\n\n{}\n\n{}\n",
+        "Task {} is valid.\n\n{}\n\n{}\n\n{}\n\n{}\n",
         task.name(),
         columns(task, plan),
         revealed(task, plan),
-        noise(task, plan, clients, decryptors as u32)
+        noise(task, plan, clients, decryptors as u32),
+        effects(plan, clients, decryptors as u32)
     ))?;
     print(format_args!("{}\n\n{}", search_time(task, plan, clients, decryptors), costs(task)?))
 }
@@ -140,6 +141,20 @@ fn noise(task: &Definition, plan: &MetricsPlan, clients: u32, decryptors: u32) -
         counted(clients.into(), "client"),
         if task.max_weight().is_some() { " of weight 1" } else { "" },
         table(["metric", "", "noise stddev", "95% error", ""], &[2, 3], rows)
+    )
+}
+
+/// The size of effect that `heli compare` is likely to find.
+fn effects(plan: &MetricsPlan, clients: u32, decryptors: u32) -> String {
+    let row = |Detectable { metric, field, is_between_groups, difference }| {
+        let between = if is_between_groups { "two groups" } else { "two rounds" };
+        [metric, field.into(), between.into(), difference.map_or_else(|| "none".into(), rounded)]
+    };
+    let rows = detectable(plan, clients, decryptors).into_iter().map(row);
+    format!(
+        "With {} in a round, `heli compare` finds a true difference of this size four times in five:\n\n{}",
+        counted(clients.into(), "client"),
+        table(["metric", "", "between", "detectable"], &[3], rows)
     )
 }
 

@@ -8,6 +8,7 @@ mod check_vector;
 pub(crate) mod codegen;
 pub(crate) mod collector;
 pub(crate) mod commit;
+pub(crate) mod compare;
 pub(crate) mod credential;
 #[cfg(unix)]
 pub(crate) mod demo;

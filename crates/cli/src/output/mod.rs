@@ -1,6 +1,7 @@
 //! Results go to standard output, and progress to standard error.
 
 mod charts;
+pub(crate) mod comparison;
 mod figures;
 mod format;
 mod html;
