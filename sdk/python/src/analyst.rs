@@ -166,7 +166,6 @@ impl Analyst {
         Ok(results.into_iter().map(|result| parts(py, result)).collect())
     }
 
-    /// `days` are the first and the last day.
     fn roll_ups<'py>(
         &self,
         py: Python<'py>,
@@ -175,13 +174,40 @@ impl Analyst {
         days: (Option<String>, Option<String>),
         by: Option<&str>,
     ) -> PyResult<Vec<Parts<'py>>> {
-        let invalid = |error: anyhow::Error| ConfigError::new_err(error.to_string());
-        let day = |text: Option<String>| text.map(|text| text.parse()).transpose().map_err(invalid);
-        let choice = RoundChoice { last, from: day(days.0)?, to: day(days.1)? };
+        let choice = round_choice(last, days)?;
         let by = by.map(str::parse).transpose().map_err(invalid)?;
         let results =
             self.wait(py, async { self.admin.roll_ups(&task.parse()?, choice, by).await })?;
         Ok(results.into_iter().map(|result| parts(py, result)).collect())
+    }
+
+    fn compare_groups(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        groups: (String, String),
+        last: Option<NonZeroUsize>,
+        days: (Option<String>, Option<String>),
+    ) -> PyResult<String> {
+        let choice = round_choice(last, days)?;
+        self.wait(py, async {
+            let compared =
+                self.admin.compare_groups(&task.parse()?, choice, [&groups.0, &groups.1]).await?;
+            Ok(serde_json::to_string(&compared)?)
+        })
+    }
+
+    fn compare_periods(
+        &self,
+        py: Python<'_>,
+        task: &str,
+        baseline: &str,
+        variant: &str,
+    ) -> PyResult<String> {
+        self.wait(py, async {
+            let compared = self.admin.compare_periods(&task.parse()?, [baseline, variant]).await?;
+            Ok(serde_json::to_string(&compared)?)
+        })
     }
 
     fn query(
@@ -224,6 +250,19 @@ impl Analyst {
     ) -> PyResult<T> {
         self.runtime.wait(py, work)?.map_err(of_analyst)
     }
+}
+
+/// `days` are the first and the last day.
+fn round_choice(
+    last: Option<NonZeroUsize>,
+    days: (Option<String>, Option<String>),
+) -> PyResult<RoundChoice> {
+    let day = |text: Option<String>| text.map(|text| text.parse()).transpose().map_err(invalid);
+    Ok(RoundChoice { last, from: day(days.0)?, to: day(days.1)? })
+}
+
+fn invalid(error: anyhow::Error) -> PyErr {
+    ConfigError::new_err(error.to_string())
 }
 
 fn parts(py: Python<'_>, mut result: RoundResult) -> Parts<'_> {

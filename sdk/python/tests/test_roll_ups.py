@@ -63,6 +63,12 @@ def test_a_total_equals_pandas_on_the_joined_rows(cluster, new_task):
     assert mean == approx(rows.age[CLIENTS:].mean())
     assert "not distinct devices" in frame.attrs["notes"]["total"][0]
 
+    ages = rows.groupby("os").age.mean()
+    groups = cluster.analyst.compare_groups(task, "ios", "android")
+    assert groups.difference.item() == approx(ages.android - ages.ios)
+    periods = cluster.analyst.compare_periods(task, 0, 2).query("metric == 'age'")
+    assert periods.variant.item() == approx(rows.age[2 * CLIENTS :].mean())
+
     with pytest.raises(heli.ConfigError, match="day, week or month"):
         cluster.analyst.results(task, by="year")
     with pytest.raises(heli.HeliError, match="no dates"):

@@ -147,6 +147,25 @@ class Analyst:
         frame.attrs["notes"] = notes
         return frame
 
+    def compare_groups(
+        self,
+        task: str,
+        baseline: str,
+        variant: str,
+        *,
+        last: int | None = None,
+        start: date | str | None = None,
+        end: date | str | None = None,
+    ) -> "pd.DataFrame":
+        """Compares two groups of a breakdown, with the rows of `heli compare --csv`."""
+        groups = (baseline, variant)
+        days = (_day(start), _day(end))
+        return _differences(self._native.compare_groups(task, groups, _some(last), days))
+
+    def compare_periods(self, task: str, baseline: str | int, variant: str | int) -> "pd.DataFrame":
+        """Compares two periods, such as "2030-01-01..2030-01-07", or two rounds."""
+        return _differences(self._native.compare_periods(task, str(baseline), str(variant)))
+
     def _history(
         self,
         task: str,
@@ -158,9 +177,7 @@ class Analyst:
     ) -> "list[_native._Parts]":
         if not total and start is None and end is None and by is None:
             return self._native.results(task, last)
-        if last is not None and last < 1:
-            raise ConfigError("a roll-up needs a `last` of at least 1")
-        return self._native.roll_ups(task, last, (_day(start), _day(end)), by)
+        return self._native.roll_ups(task, _some(last), (_day(start), _day(end)), by)
 
     def query(
         self,
@@ -188,6 +205,23 @@ class Analyst:
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
         """A JWT from the config's trial issuer, whose holder can invent clients."""
         return self._native.trial_credential(subject, audience, weight)
+
+
+def _some(last: int | None) -> int | None:
+    """Refuses a `last` that would leave no round."""
+    if last is not None and last < 1:
+        raise ConfigError("`last` must be at least 1")
+    return last
+
+
+def _differences(text: str) -> "pd.DataFrame":
+    """A comparison's JSON as a frame, with its notes in `attrs["notes"]`."""
+    import pandas as pd
+
+    comparison = json.loads(text)
+    frame = pd.DataFrame(comparison["differences"])
+    frame.attrs["notes"] = comparison["notes"]
+    return frame
 
 
 def _day(day: date | str | None) -> str | None:
