@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import heli
 
@@ -45,29 +44,29 @@ def test_a_total_equals_pandas_on_the_joined_rows(cluster, new_task):
     [total] = cluster.analyst.results(task, total=True)
     metrics = total["metrics"]
     assert (total["participants"], total["rolled_up"]["rounds"]) == (size, 3)
-    assert metrics["paid"] == {"count": rows.paid.sum(), "rate": approx(rows.paid.mean())}
+    assert metrics["paid"] == {"count": rows.paid.sum(), "rate": pytest.approx(rows.paid.mean())}
     assert metrics["used"]["counts"] == rows[["search", "sync"]].sum().to_dict()
     assert metrics["os"]["counts"] == rows.os.value_counts().to_dict()
     assert metrics["ms"]["counts"]["[0, 40)"] == (rows.ms < 40).sum()
-    assert metrics["age"]["variance"] == approx(rows.age.var())
-    assert metrics["spent"]["sum"] == approx(rows.spent.sum())
-    assert metrics["snp"]["allele_frequency"] == approx(rows.snp.mean() / 2)
+    assert metrics["age"]["variance"] == pytest.approx(rows.age.var())
+    assert metrics["spent"]["sum"] == pytest.approx(rows.spent.sum())
+    assert metrics["snp"]["allele_frequency"] == pytest.approx(rows.snp.mean() / 2)
     for name, ages in rows.groupby("os").age:
         group = metrics["age_by_os"]["groups"][name]
-        assert (group["mean"], group["stddev"]) == approx((ages.mean(), ages.std()))
+        assert (group["mean"], group["stddev"]) == pytest.approx((ages.mean(), ages.std()))
     fit = (metrics["model"]["coefficients"]["age"], metrics["model"]["intercept"])
-    assert fit == approx(tuple(np.polyfit(rows.age, rows.spent, 1)))
+    assert fit == pytest.approx(tuple(np.polyfit(rows.age, rows.spent, 1)))
 
     frame = cluster.analyst.dataframe(task, last=2, total=True)
     mean = frame.query("metric == 'age' and field == 'mean'").value.item()
-    assert mean == approx(rows.age[CLIENTS:].mean())
+    assert mean == pytest.approx(rows.age[CLIENTS:].mean())
     assert "not distinct devices" in frame.attrs["notes"]["total"][0]
 
     ages = rows.groupby("os").age.mean()
     groups = cluster.analyst.compare_groups(task, "ios", "android")
-    assert groups.difference.item() == approx(ages.android - ages.ios)
+    assert groups.difference.item() == pytest.approx(ages.android - ages.ios)
     periods = cluster.analyst.compare_periods(task, 0, 2).query("metric == 'age'")
-    assert periods.variant.item() == approx(rows.age[2 * CLIENTS :].mean())
+    assert periods.variant.item() == pytest.approx(rows.age[2 * CLIENTS :].mean())
 
     with pytest.raises(heli.ConfigError, match="day, week or month"):
         cluster.analyst.results(task, by="year")
