@@ -8,6 +8,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use crate::field::Field;
+use crate::keccak::Bits;
 use crate::limbs::{LANES, MODULUS, Mask, Row};
 
 /// Four elements.
@@ -266,4 +267,54 @@ impl Field for Avx2 {
     fn carry(self) -> Self {
         Self([instruction!(carry(&self.0[0])), instruction!(carry(&self.0[1]))])
     }
+}
+
+/// Eight words in two registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2Bits([__m256i; 2]);
+
+impl Bits for Avx2Bits {
+    #[inline(always)]
+    fn with_instructions(work: impl FnOnce()) {
+        instruction!(with_instructions(work));
+    }
+
+    #[inline(always)]
+    fn load(row: Row) -> Self {
+        Self(halves(row))
+    }
+
+    #[inline(always)]
+    fn store(self) -> Row {
+        row(self.0)
+    }
+
+    #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        let [low, high] = self.0;
+        Self(instruction!([_mm256_xor_si256(low, other.0[0]), _mm256_xor_si256(high, other.0[1])]))
+    }
+
+    #[inline(always)]
+    fn not_and(self, other: Self) -> Self {
+        let [low, high] = self.0;
+        Self(instruction!([
+            _mm256_andnot_si256(low, other.0[0]),
+            _mm256_andnot_si256(high, other.0[1])
+        ]))
+    }
+
+    #[inline(always)]
+    fn rotate(self, bits: u32) -> Self {
+        Self(instruction!([rotate(self.0[0], bits), rotate(self.0[1], bits)]))
+    }
+}
+
+/// AVX2 has no rotation. A shift by 64 gives zero, so this is right for no bits too.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn rotate(words: __m256i, bits: u32) -> __m256i {
+    let up = _mm256_sllv_epi64(words, _mm256_set1_epi64x(bits.into()));
+    let down = _mm256_srlv_epi64(words, _mm256_set1_epi64x((64 - bits).into()));
+    _mm256_or_si256(up, down)
 }

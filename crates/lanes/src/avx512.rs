@@ -3,6 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use crate::keccak::Bits;
 use crate::limbs::{LANES, Mask, Row};
 use crate::radix51::Words;
 
@@ -123,5 +124,37 @@ impl Words for Avx512 {
     #[inline(always)]
     fn plus_high_product(self, left: Self, right: Self) -> Self {
         Self(instruction!(_mm512_madd52hi_epu64(self.0, left.0, right.0)))
+    }
+}
+
+impl Bits for Avx512 {
+    #[inline(always)]
+    fn with_instructions(work: impl FnOnce()) {
+        Self::enter(work);
+    }
+
+    #[inline(always)]
+    fn load(row: Row) -> Self {
+        Self::from_row(row)
+    }
+
+    #[inline(always)]
+    fn store(self) -> Row {
+        self.to_row()
+    }
+
+    #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        Self(instruction!(_mm512_xor_si512(self.0, other.0)))
+    }
+
+    #[inline(always)]
+    fn not_and(self, other: Self) -> Self {
+        Self(instruction!(_mm512_andnot_si512(self.0, other.0)))
+    }
+
+    #[inline(always)]
+    fn rotate(self, bits: u32) -> Self {
+        Self(instruction!(_mm512_rolv_epi64(self.0, _mm512_set1_epi64(bits.into()))))
     }
 }

@@ -1,14 +1,16 @@
 //! Which vector instructions do the work.
 
 #[cfg(target_arch = "x86_64")]
-use crate::avx2::{self, Avx2};
+use crate::avx2::{self, Avx2, Avx2Bits};
 #[cfg(target_arch = "x86_64")]
 use crate::avx512::{self, Avx512};
 use crate::edwards::{self, Point};
 use crate::emulated::Emulated;
+use crate::keccak::{self, KeccakState};
+use crate::limbs::{LANES, Row};
 use crate::radix51::Radix51;
 use crate::walk::Walk;
-use crate::{multiply, ristretto};
+use crate::{ed25519, multiply, ristretto};
 
 /// A set of instructions. Holding one proves that this processor has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +112,29 @@ impl Backend {
     /// Equal points have equal numbers, and so have opposite ones. Any others seldom do.
     pub fn fingerprints(self, walk: &mut Walk) -> Vec<[u64; 2]> {
         with_field!(self, walk.advance::<F>())
+    }
+
+    /// Reads points of Ed25519, or gives `None` if any is not on the curve or has `x = 0`.
+    ///
+    /// They may be outside ristretto255, so they must not be given to [`Self::encode`].
+    pub fn decode_ed25519(self, encodings: &[[u8; 32]]) -> Option<Vec<Point>> {
+        with_field!(self, ed25519::decode::<F>(encodings))
+    }
+
+    /// Whether eight times `point` is the identity.
+    pub fn has_small_order(self, point: &Point) -> bool {
+        with_field!(self, ed25519::has_small_order::<F>(point))
+    }
+
+    /// Applies Keccak's permutation to each state.
+    pub fn permute(self, states: &mut [KeccakState; LANES]) {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Ifma => keccak::permute::<Avx512>(states),
+            #[cfg(target_arch = "x86_64")]
+            Instructions::Avx2 => keccak::permute::<Avx2Bits>(states),
+            Instructions::Emulated => keccak::permute::<Row>(states),
+        }
     }
 
     /// Runs the tests' formulas on eight pairs of field elements.

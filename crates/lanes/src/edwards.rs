@@ -6,7 +6,7 @@
 use crate::field::{Element, Field, Loose};
 use crate::limbs::{LANES, Limbs, Mask, ONE, Row, TWICE_D};
 
-/// A public point of ristretto255.
+/// A public point of the curve. Nearly always it stands for an element of ristretto255.
 ///
 /// It holds the limbs of `Y + X`, `Y - X`, `Z` and `T`, which is the form that an addition multiplies.
 /// Padding makes that three rows, so that eight points become lanes by three transpositions.

@@ -5,6 +5,7 @@
 
 use std::array::from_fn;
 
+use crate::keccak::Bits;
 use crate::limbs::{LANES, Mask, Row};
 use crate::radix51::Words;
 
@@ -85,5 +86,31 @@ impl Words for Emulated {
             let high = product(left.0[lane], right.0[lane])? >> 52;
             self.0[lane].checked_add(high as u64)
         })
+    }
+}
+
+impl Bits for Row {
+    fn with_instructions(work: impl FnOnce()) {
+        work();
+    }
+
+    fn load(row: Row) -> Self {
+        row
+    }
+
+    fn store(self) -> Row {
+        self
+    }
+
+    fn xor(self, other: Self) -> Self {
+        std::array::from_fn(|lane| self[lane] ^ other[lane])
+    }
+
+    fn not_and(self, other: Self) -> Self {
+        std::array::from_fn(|lane| !self[lane] & other[lane])
+    }
+
+    fn rotate(self, bits: u32) -> Self {
+        self.map(|word| word.rotate_left(bits))
     }
 }

@@ -1,7 +1,7 @@
 //! Elements of the field of `p = 2^255 - 19`, as they lie in memory.
 
 /// How many elements one operation works on.
-pub(crate) const LANES: usize = 8;
+pub const LANES: usize = 8;
 
 /// One word from each lane.
 pub(crate) type Row = [u64; LANES];
