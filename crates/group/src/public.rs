@@ -4,7 +4,7 @@ use std::iter;
 
 use curve25519_dalek::Scalar;
 
-use crate::{Backend, ENCODED_BYTES, Point};
+use crate::{Backend, ENCODED_BYTES, Point, PublicScalar};
 
 const ONE_BACK_END: &str = "points that meet are of one back end";
 
@@ -40,6 +40,18 @@ impl PublicPoints {
             Backend::Lanes(lanes) => List::Lanes(lanes, lanes.decode(encodings)?),
             Backend::Dalek => List::Dalek(Point::decode_batch(encodings)?),
         }))
+    }
+
+    /// Reads several lists, each as [`Self::decode`] would. Short lists fill the lanes together.
+    pub fn decode_each(lists: &[Vec<[u8; ENCODED_BYTES]>]) -> Vec<Option<Self>> {
+        if let (Backend::Lanes(lanes), [_, _, ..]) = (Backend::current(), lists)
+            && let Some(points) = lanes.decode(&lists.concat())
+        {
+            let mut points = points.into_iter();
+            let own = |list: &Vec<_>| Vec::from_iter(points.by_ref().take(list.len()));
+            return lists.iter().map(own).map(|own| Some(Self(List::Lanes(lanes, own)))).collect();
+        }
+        lists.iter().map(|list| Self::decode(list)).collect()
     }
 
     /// Gives each point's canonical encoding.
@@ -80,7 +92,7 @@ impl PublicPoints {
     ///
     /// # Panics
     /// Unless there is one scalar for each point.
-    pub fn vartime_sum_of_products(scalars: &[Scalar], lists: &[&Self]) -> Point {
+    pub fn vartime_sum_of_products(scalars: &[PublicScalar], lists: &[&Self]) -> Point {
         let mut backend = None;
         let mut in_lanes = Vec::new();
         let mut in_dalek = Vec::<&Point>::new();
@@ -94,10 +106,11 @@ impl PublicPoints {
             }
         }
         let Some(lanes) = backend else {
+            let scalars = scalars.iter().copied().map(Scalar::from);
             return Point::vartime_sum_of_products(scalars, in_dalek);
         };
         assert!(in_dalek.is_empty(), "{ONE_BACK_END}");
-        let scalars = Vec::from_iter(scalars.iter().map(Scalar::to_bytes));
+        let scalars = Vec::from_iter(scalars.iter().copied().map(PublicScalar::encode));
         let sum = lanes.sum_of_products(&scalars, &in_lanes);
         Self(List::Lanes(lanes, vec![sum])).to_points()[0]
     }

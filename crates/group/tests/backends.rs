@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::iter;
 
-use heli_group::{Backend, Point, PublicPoints, Scalar, VartimeWalk};
+use heli_group::{Backend, Point, PublicPoints, PublicScalar, Scalar, VartimeWalk};
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,6 +28,7 @@ fn compare(scalars: &[Scalar], points: &[Point], others: &[Point]) {
     let sums_encoded = encodings(&sums);
     let both = [scalars, scalars].concat();
     let product = Point::vartime_sum_of_products(&both, [points, &sums].concat());
+    let both = Vec::from_iter(both.into_iter().map(PublicScalar::from));
     for backend in Backend::available() {
         let decoded = PublicPoints::decode_on(backend, &encoded).unwrap();
         assert_eq!(decoded.encode(), encoded, "{backend:?}");
