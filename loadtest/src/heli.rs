@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use heli_api::{Header, ReportKey, SealedReport};
 use heli_crypto::{
-    Aggregate, Digest, EncodedCommitment, Key, Mask, Noise, Report, Round, Slot, SlotSet,
-    verify_batch,
+    Aggregate, Digest, EncodedCommitment, EncodedReport, Key, Mask, Noise, Report, Round, Slot,
+    SlotSet, verify_batch,
 };
 use heli_service::Secrets;
 use heli_task::{Definition, Name, Task, Value, Values};
@@ -135,14 +135,19 @@ impl Heli {
         commitments: &[EncodedCommitment],
     ) -> (Round, Aggregate, usize) {
         let round = self.task.metrics().unwrap().round(&self.round);
-        let decoded = reports.iter().map(|bytes| {
+        let plan = self.task.metrics().expect("metrics");
+        let opened = Vec::from_iter(reports.iter().map(|bytes| {
             let sealed = SealedReport::decode(bytes).expect("a header");
             let slot = sealed.header.slot;
-            let body = sealed
-                .open(&self.task.metrics().expect("metrics"), &self.aggregator.report_key(slot, 0))
-                .expect("a seal");
-            Report::decode(&round, slot, &commitments[slot as usize], &body).expect("a report")
-        });
+            (slot, sealed.open(&plan, &self.aggregator.report_key(slot, 0)).expect("a seal"))
+        }));
+        let encoded = Vec::from_iter(opened.iter().map(|(slot, bytes)| EncodedReport {
+            slot: *slot,
+            commitment: commitments[*slot as usize],
+            bytes,
+        }));
+        let decoded = Report::decode_batch(&round, &encoded);
+        let decoded = decoded.into_iter().map(|report| report.expect("a report"));
         let mut sum = Aggregate::empty(&round);
         let mut rejected = 0;
         for report in verify_batch(&round, decoded.collect(), &mut thread_rng()) {

@@ -1,6 +1,6 @@
 use std::iter::Sum;
 
-use heli_group::Scalar;
+use heli_group::AnyScalar;
 
 /// An affine form over a circuit's wires.
 ///
@@ -52,11 +52,12 @@ impl Form {
     }
 
     /// `F'(a)`: the form without its constant.
-    pub(crate) fn linear(&self, a: &[Scalar]) -> Scalar {
-        let Some((first, rest)) = self.terms.split_first() else { return Scalar::ZERO };
+    pub(crate) fn linear<S: AnyScalar>(&self, a: &[S]) -> S {
+        let Some((first, rest)) = self.terms.split_first() else { return S::default() };
         let product = |term: &Term| match term.coefficient {
             1 => a[term.wire],
-            coefficient => scalar(coefficient) * a[term.wire],
+            -1 => -a[term.wire],
+            coefficient => scalar::<S>(coefficient) * a[term.wire],
         };
         rest.iter().fold(product(first), |sum, term| match term.coefficient {
             -1 => sum - a[term.wire],
@@ -65,10 +66,10 @@ impl Form {
     }
 
     /// `F(w)`, for wires that may be any scalars.
-    pub(crate) fn at(&self, wires: &[Scalar]) -> Scalar {
+    pub(crate) fn at<S: AnyScalar>(&self, wires: &[S]) -> S {
         match self.constant {
             0 => self.linear(wires),
-            constant => scalar(constant) + self.linear(wires),
+            constant => scalar::<S>(constant) + self.linear(wires),
         }
     }
 
@@ -86,10 +87,11 @@ impl Form {
     }
 
     /// `F^(f) = x*F(0) + F'(f)`, which is `x*F(w) + F'(a)` when `f = x*w + a`.
-    pub(crate) fn blinded(&self, x: &Scalar, f: &[Scalar]) -> Scalar {
+    pub(crate) fn blinded<S: AnyScalar>(&self, x: &S, f: &[S]) -> S {
         match self.constant {
             0 => self.linear(f),
-            constant => scalar(constant) * x + self.linear(f),
+            1 => *x + self.linear(f),
+            constant => scalar::<S>(constant) * *x + self.linear(f),
         }
     }
 }
@@ -104,7 +106,7 @@ impl<'a> Sum<&'a Self> for Form {
     }
 }
 
-pub(crate) fn scalar(integer: i64) -> Scalar {
-    let size = Scalar::from(integer.unsigned_abs());
+pub(crate) fn scalar<S: AnyScalar>(integer: i64) -> S {
+    let size = S::from(u128::from(integer.unsigned_abs()));
     if integer < 0 { -size } else { size }
 }

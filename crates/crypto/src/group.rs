@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use heli_group::{Point, PublicPoints, Scalar};
+use heli_group::{Point, PublicPoints, PublicScalar, Scalar};
 
 use crate::{Canonical, DecodeError};
 
@@ -63,6 +63,10 @@ pub(crate) fn decode_public(words: &[[u8; WORD]]) -> Result<PublicPoints, Decode
 
 pub(crate) fn decode_scalar(bytes: &[u8; WORD]) -> Result<Scalar, DecodeError> {
     heli_group::decode_scalar(bytes).ok_or(DecodeError::Scalar)
+}
+
+pub(crate) fn decode_public_scalar(bytes: &[u8; WORD]) -> Result<PublicScalar, DecodeError> {
+    PublicScalar::decode(bytes).ok_or(DecodeError::Scalar)
 }
 
 pub(crate) fn encode_points<'a>(points: impl IntoIterator<Item = &'a Point>) -> Vec<u8> {

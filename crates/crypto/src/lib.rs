@@ -24,6 +24,7 @@ mod keys;
 #[cfg(feature = "simulation")]
 mod lies;
 mod merkle;
+mod pieces;
 mod proof;
 mod release;
 mod report;
@@ -33,7 +34,6 @@ mod shares;
 mod simulation;
 mod slots;
 mod weights;
-mod wide;
 
 pub use aggregate::Aggregate;
 pub use canonical::{Canonical, Digest};
@@ -42,11 +42,11 @@ pub use collector::CollectorSecret;
 pub use collector_key::CollectorKey;
 pub use dlog::{BabySteps, Search};
 pub use error::{DecodeError, InvalidInput, InvalidProof, ReleaseError, TotalsNotFound};
-pub use heli_group::Backend;
+pub use heli_group::{Backend, Signed};
 pub use keys::{EncodedCommitment, Key, KeyCommitment};
 pub use merkle::{MissingHashes, Tree, TreeHead};
 pub use release::{Mask, Noise};
-pub use report::{Report, VerifiedReport, verify_batch};
+pub use report::{EncodedReport, Report, VerifiedReport, verify_batch};
 pub use round::Round;
 pub use shares::{Block, ShareSecret};
 #[cfg(feature = "simulation")]

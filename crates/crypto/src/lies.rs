@@ -32,12 +32,14 @@ impl Round {
         wires: &[u64],
         rng: &mut impl CryptoRngCore,
     ) -> Vec<u8> {
-        let circuit = &self.circuit.for_release().for_any_wires();
-        proof::prove(
-            &Statement { round: self, circuit, subject: Subject::Release(set.digest()) },
-            key_sum,
-            wires,
-            rng,
-        )
+        let mut rest = wires;
+        let mut release = Vec::new();
+        for piece in self.pieces() {
+            let circuit = &piece.round.circuit.for_any_wires();
+            let wires = rest.split_off(..circuit.wire_count()).expect("a value for each wire");
+            let statement = Statement { circuit, ..piece.statement(set) };
+            release.extend(proof::prove(&statement, key_sum, wires, rng));
+        }
+        release
     }
 }

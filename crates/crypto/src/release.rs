@@ -1,41 +1,49 @@
 //! A key holder's mask for one round and one set of slots.
 
-use std::iter;
+use std::{fmt, iter};
 
 use heli_group::Point;
 use rand_core::CryptoRngCore;
+use subtle::{Choice, ConstantTimeGreater};
 use zeroize::Zeroizing;
 
 use crate::group::decode_points;
-use crate::proof::{self, Claim, Statement, Subject};
-use crate::{Circuit, InvalidInput, Key, KeyCommitment, ReleaseError, Round, SlotSet, Witness};
+use crate::proof::{self, Claim};
+use crate::{Circuit, DecodeError, InvalidInput, Key, KeyCommitment, ReleaseError, Round, SlotSet};
 
-/// What one key holder adds to each total, as the wires of the release's circuit.
-#[derive(Debug)]
-pub struct Noise(pub(crate) Witness);
+/// What one key holder adds to each total.
+///
+/// A mask is subtracted, so this holds each sample negated, and shifted by its bound to be at least zero.
+pub struct Noise(pub(crate) Zeroizing<Vec<u64>>);
 
 impl Noise {
     /// The noise of a circuit whose totals are exact.
     pub fn none() -> Self {
-        Self(Witness(Zeroizing::default()))
+        Self(Zeroizing::default())
     }
 
     /// Makes the noise from one sample for each output that has noise. Each must be within its
     /// bound.
     pub fn new(circuit: &Circuit, samples: &[i64]) -> Result<Self, InvalidInput> {
-        let bounds = Vec::from_iter(circuit.noise_bounds.iter().filter(|bound| **bound > 0));
-        if samples.len() != bounds.len() {
+        let mut samples = samples.iter();
+        let mut shifted = Zeroizing::new(vec![0; circuit.output_count()]);
+        let mut is_past_bound = Choice::from(0);
+        for (shifted, bound) in iter::zip(&mut *shifted, &circuit.noise_bounds) {
+            if *bound > 0 {
+                *shifted = bound.wrapping_sub(samples.next().ok_or(InvalidInput)?.cast_unsigned());
+                is_past_bound |= shifted.ct_gt(&(2 * bound));
+            }
+        }
+        if samples.next().is_some() || is_past_bound.into() {
             return Err(InvalidInput);
         }
-        // A mask is subtracted, so it holds the negated sample, shifted to be at least zero.
-        let input = |(bound, sample): (&u64, &i64)| bound.wrapping_sub(sample.cast_unsigned());
-        let inputs = Zeroizing::new(Vec::from_iter(iter::zip(bounds, samples).map(input)));
-        circuit.for_release().assign(&inputs).map(Self)
+        Ok(Self(shifted))
     }
+}
 
-    fn wires(&self, release: &Circuit) -> &[u64] {
-        assert_eq!(self.0.0.len(), release.wire_count(), "the noise is for another circuit");
-        &self.0.0
+impl fmt::Debug for Noise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Noise(..)")
     }
 }
 
@@ -51,8 +59,12 @@ impl Round {
         noise: &Noise,
         rng: &mut impl CryptoRngCore,
     ) -> Vec<u8> {
-        let circuit = self.circuit.for_release();
-        proof::prove(&statement(self, circuit, set), key_sum, noise.wires(circuit), rng)
+        let mut release = Vec::with_capacity(self.circuit.release_len());
+        for piece in self.pieces() {
+            let witness = piece.witness(noise);
+            release.extend(proof::prove(&piece.statement(set), key_sum, &witness.0, rng));
+        }
+        release
     }
 }
 
@@ -66,8 +78,10 @@ pub struct Mask {
 impl Mask {
     /// The caller's own mask, which needs no proof. It is never re-encrypted.
     pub fn own(round: &Round, key_sum: &Key, noise: &Noise) -> Self {
-        let circuit = round.circuit.for_release();
-        let elements = proof::encrypt(round, circuit, key_sum, noise.wires(circuit));
+        let mut elements = Vec::with_capacity(round.element_count());
+        for piece in round.unproved_pieces() {
+            elements.extend(proof::encrypt(&piece.round, key_sum, &piece.witness(noise).0));
+        }
         Self { elements, ephemerals: Vec::new() }
     }
 
@@ -79,16 +93,22 @@ impl Mask {
         release: &[u8],
         rng: &mut impl CryptoRngCore,
     ) -> Result<Self, ReleaseError> {
-        let circuit = round.circuit.for_release();
-        let claim = Claim::decode(&statement(round, circuit, set), &commitment.encode(), release)?;
-        for verdict in proof::vartime_verify(round, circuit, [&claim], rng) {
-            verdict?;
+        DecodeError::check_length(release, round.circuit.release_len())?;
+        let commitment = commitment.encode();
+        let mut mask = Self { elements: Vec::new(), ephemerals: Vec::new() };
+        let mut rest = release;
+        for piece in round.pieces() {
+            let circuit = &piece.round.circuit;
+            let bytes = rest.split_off(..circuit.report_len()).expect("release_len counts it");
+            let claim = Claim::decode(&piece.statement(set), &commitment, bytes)?;
+            for verdict in proof::vartime_verify(&piece.round, circuit, [&claim], rng) {
+                verdict?;
+            }
+            mask.elements.extend(decode_points(claim.ciphertext.as_chunks().0)?);
+            if let Some(extension) = claim.extension {
+                mask.ephemerals.extend(extension.points);
+            }
         }
-        let ephemerals = claim.extension.map(|extension| extension.points).unwrap_or_default();
-        Ok(Self { elements: decode_points(claim.ciphertext.as_chunks().0)?, ephemerals })
+        Ok(mask)
     }
-}
-
-fn statement<'a>(round: &'a Round, circuit: &'a Circuit, set: &SlotSet) -> Statement<'a> {
-    Statement { round, circuit, subject: Subject::Release(set.digest()) }
 }

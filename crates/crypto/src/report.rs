@@ -1,8 +1,10 @@
 //! A client's ciphertext and proof, from encryption to verification.
 
+use std::iter;
+
 use rand_core::CryptoRngCore;
 
-use crate::proof::{self, Claim, Statement, Subject};
+use crate::proof::{self, Claim, EncodedClaim, Statement, Subject};
 use crate::{DecodeError, EncodedCommitment, InvalidProof, Key, Round, Slot, Witness};
 
 impl Round {
@@ -36,6 +38,16 @@ impl Round {
     }
 }
 
+/// A report as it arrived, with what the verifier knows of its client.
+pub struct EncodedReport<'a> {
+    /// The client's slot.
+    pub slot: Slot,
+    /// It must come from the verifier's own record of `slot`.
+    pub commitment: EncodedCommitment,
+    /// The ciphertext and its proof.
+    pub bytes: &'a [u8],
+}
+
 /// A report that is well-formed, and not yet known to be valid.
 pub struct Report {
     slot: Slot,
@@ -52,6 +64,17 @@ impl Report {
     ) -> Result<Self, DecodeError> {
         let claim = Claim::decode(&round.statement(slot), commitment, bytes)?;
         Ok(Self { slot, claim })
+    }
+
+    /// Answers for each report as [`Self::decode`] would, and sooner, because they share their hashing.
+    pub fn decode_batch(round: &Round, batch: &[EncodedReport]) -> Vec<Result<Self, DecodeError>> {
+        let statements = Vec::from_iter(batch.iter().map(|report| round.statement(report.slot)));
+        let mut claims = Vec::with_capacity(batch.len());
+        for (EncodedReport { commitment, bytes, .. }, statement) in iter::zip(batch, &statements) {
+            claims.push(EncodedClaim { statement, commitment, bytes });
+        }
+        let answers = iter::zip(batch, Claim::decode_batch(&claims));
+        answers.map(|(report, claim)| Ok(Self { slot: report.slot, claim: claim? })).collect()
     }
 
     /// The [record](Round::record) in the `bytes` of a report whose circuit is tied to one.

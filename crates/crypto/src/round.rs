@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use heli_group::{Point, PublicPoints};
@@ -23,6 +24,17 @@ impl Round {
             .map(|j| prefix.clone().number(j).to_point())
             .collect();
         Self { circuit, task, id: id.to_vec(), bases, public_bases: OnceLock::new() }
+    }
+
+    /// The round with only some of its elements, under a circuit for those.
+    pub(crate) fn part(&self, circuit: Circuit, elements: Range<usize>) -> Self {
+        Self {
+            circuit: Arc::new(circuit),
+            task: self.task,
+            id: self.id.clone(),
+            bases: self.bases[elements].to_vec(),
+            public_bases: OnceLock::new(),
+        }
     }
 
     /// How many group elements a ciphertext has.

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use heli_group::{Backend, Point, PublicPoints, Scalar, VartimeWalk};
+use heli_group::{Backend, Point, PublicPoints, PublicScalar, Scalar, VartimeWalk};
 use heli_loadtest::timed;
 use rand::thread_rng;
 
@@ -42,7 +42,8 @@ fn times(backend: Backend, scalars: &[Scalar], encodings: &[[u8; 32]]) -> [Durat
     let (_, decoding) = timed(POINTS, || black_box(decode(POINTS)));
     let [many, few] = [POINTS, FEW_POINTS].map(|count| {
         let points = decode(count);
-        let sum = || PublicPoints::vartime_sum_of_products(&scalars[..count], &[&points]);
+        let scalars = Vec::from_iter(scalars[..count].iter().copied().map(PublicScalar::from));
+        let sum = || PublicPoints::vartime_sum_of_products(&scalars, &[&points]);
         timed(count, || black_box(sum())).1
     });
     let step = Point::mul_base(&scalars[0]);

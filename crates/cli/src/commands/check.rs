@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use heli_api::Header;
 use heli_crypto::{
-    BabySteps, Digest, InvalidInput, Report, Search, ShareSecret, Witness, verify_batch,
+    BabySteps, Digest, EncodedReport, InvalidInput, Report, Search, ShareSecret, Witness,
+    verify_batch,
 };
 use heli_stats::{Detectable, Entry, detectable, forecast};
 use heli_task::{Definition, Kind, MetricsPlan, Name, Proof, Task};
@@ -185,7 +186,7 @@ fn costs(task: &Definition) -> anyhow::Result<String> {
     let mut rows = Vec::new();
     let with_bits = task.with_proof(Proof::Bits).ok();
     for proof in [Proof::Bits, Proof::Compact, Proof::Bulletproofs] {
-        let [wires, upload, client, aggregator, note] = match task.with_proof(proof) {
+        let [size, upload, client, aggregator, note] = match task.with_proof(proof) {
             Ok(variant)
                 if ![task.proof(), Proof::Bits].contains(&proof)
                     && with_bits.as_ref().is_some_and(|bits| is_alike(bits, &variant)) =>
@@ -195,10 +196,9 @@ fn costs(task: &Definition) -> anyhow::Result<String> {
             Ok(variant) => cost(variant, if proof == task.proof() { "this task" } else { "" })?,
             Err(_) => ["", "", "", "", "past the limit of wires"].map(String::from),
         };
-        rows.push([proof.as_str().into(), wires, upload, client, aggregator, note]);
+        rows.push([proof.as_str().into(), size, upload, client, aggregator, note]);
     }
-    let table =
-        table(["proof", "wires", "upload", "to make", "to verify", ""], &[1, 2, 3, 4], rows);
+    let table = table(["proof", "size", "upload", "to make", "to verify", ""], &[1, 2, 3, 4], rows);
     Ok(format!("One report, on this machine:\n\n{table}"))
 }
 
@@ -212,9 +212,9 @@ fn cost(definition: Definition, note: &str) -> anyhow::Result<[String; 5]> {
     let header = Header { task: task.digest(), slot: 0, round: "2000-01-01".parse()? };
     let [client, aggregator] = measure(&timed, &header.round)?
         .map(|time| format!("{} ms", rounded(time.as_secs_f64() * 1e3)));
-    let wires = count(task.metrics()?.circuit().size() as u64);
+    let size = count(task.metrics()?.circuit().size() as u64);
     Ok([
-        wires,
+        size,
         format!("{} B", count(header.sealed_len(task.definition().metrics()?) as u64)),
         client,
         aggregator,
@@ -252,10 +252,9 @@ fn measure(task: &Task, round: &Name) -> anyhow::Result<[Duration; 2]> {
     let commitment = key.commit().encode();
     let start = Instant::now();
     let round = task.round(round);
-    let decoded = bodies
-        .iter()
-        .map(|body| Report::decode(&round, 0, &commitment, body))
-        .collect::<Result<_, _>>()?;
+    let encoded = bodies.iter().map(|bytes| EncodedReport { slot: 0, commitment, bytes });
+    let decoded = Report::decode_batch(&round, &Vec::from_iter(encoded));
+    let decoded = decoded.into_iter().collect::<Result<_, _>>()?;
     verify_batch(&round, decoded, rng).into_iter().try_for_each(|verdict| verdict.map(drop))?;
     Ok([making, start.elapsed()].map(|time| time / bodies.len() as u32))
 }

@@ -240,15 +240,4 @@ mod tests {
         assert_eq!(layout([9, 9, 1 << 17, 9], false), [(0, Some(3)), (1, None), (2, None)]);
         assert_eq!(layout([9; 4], true), [0, 1, 2, 3].map(|output| (output, None)));
     }
-
-    #[test]
-    fn the_size_counts_the_wires_of_a_release() {
-        for bound in [2, 3, 4, 127, 128, 1 << 40] {
-            let mut builder = CircuitBuilder::default();
-            let flag = builder.integer(1);
-            builder.output(flag);
-            let circuit = builder.build_noisy(vec![bound], false);
-            assert_eq!(circuit.size(), circuit.for_release().wire_count());
-        }
-    }
 }

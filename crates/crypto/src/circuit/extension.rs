@@ -1,6 +1,5 @@
 //! What a circuit's proofs show beside its gates.
 
-use super::Circuit;
 use crate::CollectorKey;
 
 /// One more equation in a proof. `proof/extension.rs` states both.
@@ -13,11 +12,11 @@ pub(crate) enum ProofExtension {
 }
 
 impl ProofExtension {
-    /// How many words of 32 bytes it adds to a proof.
-    pub(crate) fn word_count(self, circuit: &Circuit) -> usize {
+    /// How many words of 32 bytes it adds to the proof of so many elements.
+    pub(crate) fn word_count(self, elements: usize) -> usize {
         match self {
             Self::Record => 3,
-            Self::Reencryption(_) => circuit.element_count() + 2,
+            Self::Reencryption(_) => elements + 2,
         }
     }
 }

@@ -6,10 +6,9 @@
 use std::collections::HashSet;
 use std::iter;
 
-use heli_group::Scalar;
+use heli_group::{AnyScalar, inner_product};
 
 use super::{Circuit, Gate};
-use crate::wide::inner_product;
 
 impl Circuit {
     /// Folds the gate of each bit that the ciphertext fixes.
@@ -31,11 +30,11 @@ impl Circuit {
     }
 
     /// The scalar of each `V_g`: the `value` of each gate that has its own, and last `sum y_g * value`.
-    pub(crate) fn fold_gates(
+    pub(crate) fn fold_gates<S: AnyScalar>(
         &self,
-        y: &[Scalar],
-        value: impl Fn(&Gate) -> Scalar,
-    ) -> impl Iterator<Item = Scalar> {
+        y: &[S],
+        value: impl Fn(&Gate) -> S,
+    ) -> impl Iterator<Item = S> {
         assert_eq!(y.len(), self.folded_gates.len(), "each folded gate has a weight");
         let folded = self.folded_gates.iter().map(|gate| value(&self.gates[*gate]));
         let sum = (!y.is_empty()).then(|| inner_product(iter::zip(y, folded)));

@@ -8,11 +8,12 @@ mod folding;
 mod lies;
 mod polynomials;
 mod ranges;
+mod release;
 mod witness;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use self::builder::{CircuitBuilder, RangeProofs};
 pub(crate) use self::extension::ProofExtension;
@@ -52,8 +53,7 @@ pub struct Circuit {
     steps: Vec<Step>,
     /// The gate of each rule.
     rules: Vec<usize>,
-    generators: OnceLock<CircuitGenerators>,
-    release: OnceLock<Box<Self>>,
+    generators: OnceLock<Arc<CircuitGenerators>>,
 }
 
 impl Circuit {
@@ -82,15 +82,9 @@ impl Circuit {
         self.wire_count() + self.range_bits()
     }
 
-    /// The wires of a release, which are the bits of its noise.
-    pub fn noise_wires(&self) -> usize {
-        let noisy = self.noise_bounds.iter().filter(|bound| **bound > 0);
-        noisy.map(|bound| bound.ilog2() as usize + 2).sum()
-    }
-
-    /// What a quota counts: a report's wires and the products that stand in for wires, or a release's wires if more.
+    /// What a quota counts: a report's wires, and the products that stand in for wires.
     pub fn size(&self) -> usize {
-        (self.report_wires() + self.products.len()).max(self.noise_wires())
+        self.report_wires() + self.products.len()
     }
 
     /// The exact size of a ciphertext with its proof.
@@ -105,35 +99,16 @@ impl Circuit {
             * WORD
     }
 
-    /// The exact size of a key holder's mask with its proof.
-    pub fn release_len(&self) -> usize {
-        self.for_release().report_len()
-    }
-
     pub(crate) fn extension_words(&self) -> usize {
-        self.extension.map_or(0, |extension| extension.word_count(self))
-    }
-
-    /// The circuit of a release: the same elements, and each output within twice its noise bound.
-    pub(crate) fn for_release(&self) -> &Self {
-        self.release.get_or_init(|| {
-            let mut builder = CircuitBuilder::default();
-            for bound in &self.noise_bounds {
-                let output = match bound {
-                    0 => Bounded::of(Form::default(), 1),
-                    bound => builder.integer(2 * bound),
-                };
-                builder.output(output);
-            }
-            let extension = self.collector.map(ProofExtension::Reencryption);
-            Box::new(Self { elements: self.elements.clone(), extension, ..builder.circuit })
-        })
+        self.extension.map_or(0, |extension| extension.word_count(self.elements.len()))
     }
 
     /// Hashed on first use, because a decryptor needs none for a report's circuit.
+    ///
+    /// A piece of a release may have more generators than it uses.
     pub(crate) fn generators(&self) -> &CircuitGenerators {
-        self.generators
-            .get_or_init(|| CircuitGenerators::new(self.wires.len(), self.gate_generator_count()))
+        let hash = || CircuitGenerators::new(self.wires.len(), self.gate_generator_count());
+        self.generators.get_or_init(|| Arc::new(hash()))
     }
 
     /// The outputs `u_j` and `v_j` of each element.

@@ -3,7 +3,7 @@
 //! Such an output reads products that have no wire and no gate. Each side works them out for itself,
 //! in the order in which they were made. A branch here depends only on the circuit.
 
-use heli_group::Scalar;
+use heli_group::{AnyScalar, Scalar};
 use zeroize::Zeroizing;
 
 use super::{Bounded, Circuit};
@@ -41,8 +41,8 @@ impl Circuit {
     }
 
     /// Gives the value of any output at `point`, which has a public scalar for each wire.
-    pub(crate) fn evaluate(&self, point: Vec<Scalar>) -> impl Fn(&Bounded) -> Scalar {
-        let value = move |value: &Bounded, products: &[Scalar]| {
+    pub(crate) fn evaluate<S: AnyScalar>(&self, point: Vec<S>) -> impl Fn(&Bounded) -> S {
+        let value = move |value: &Bounded, products: &[S]| {
             value.form.at(&point) + value.products.linear(products)
         };
         let mut products = Vec::with_capacity(self.products.len());

@@ -3,10 +3,9 @@
 use std::iter;
 use std::sync::OnceLock;
 
-use heli_group::{RangeProofSetup, Scalar};
+use heli_group::{AnyScalar, RangeProofSetup, inner_product};
 
 use crate::group::{G, Q};
-use crate::wide::inner_product;
 
 /// The wires that a Bulletproof bounds.
 #[derive(Clone, Default)]
@@ -66,7 +65,7 @@ impl Ranges {
     }
 
     /// `sum d_i*y_i`, where `y` has a scalar for every wire of the circuit.
-    pub(crate) fn fold(&self, d: &[Scalar], y: &[Scalar]) -> Scalar {
+    pub(crate) fn fold<S: AnyScalar>(&self, d: &[S], y: &[S]) -> S {
         inner_product(iter::zip(d, self.wires.iter().map(|wire| y[*wire])))
     }
 }

@@ -217,8 +217,9 @@ impl Target {
 
 /// The inverse of a [`Search`].
 pub(crate) fn vartime_elements(circuit: &Circuit, totals: &[i64], masks: u64) -> Vec<Point> {
-    let value =
-        |output: usize| scalar(totals[output]) - Scalar::from(masks * circuit.noise_bounds[output]);
+    let value = |output: usize| {
+        scalar::<Scalar>(totals[output]) - Scalar::from(masks * circuit.noise_bounds[output])
+    };
     let values = circuit
         .elements
         .iter()

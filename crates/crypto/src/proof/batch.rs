@@ -11,13 +11,12 @@
 
 use std::iter;
 
-use heli_group::{Point, PublicPoints, Scalar};
+use heli_group::{Point, PublicPoints, PublicScalar, Scalar, WideSum};
 use rand_core::CryptoRngCore;
 
 use super::Claim;
 use crate::circuit::{Gate, ProofExtension};
-use crate::group::{P, Q};
-use crate::wide::WideSum;
+use crate::group::{CircuitGenerators, P, Q};
 use crate::{Circuit, InvalidProof, Round};
 
 /// Answers for each claim, in order.
@@ -31,26 +30,20 @@ pub(crate) fn vartime_verify<'a>(
     let outputs = blinded_outputs(circuit, &claims);
     let weigh = |(claim, outputs)| Weighted::new(circuit, claim, outputs, rng);
     let weighted = Vec::from_iter(iter::zip(claims, outputs).map(weigh));
-    let batch = Batch {
-        shared: [circuit.generators().public(), round.public_bases()],
-        shared_count: circuit.wire_count()
-            + circuit.gate_generator_count()
-            + round.element_count()
-            + 4,
-    };
+    let batch = Batch { generators: circuit.generators(), round };
 
     let mut verdicts = vec![Ok(()); weighted.len()];
     batch.bisect(&weighted, batch.error(&weighted), &mut verdicts);
     for (Weighted { claim, .. }, verdict) in iter::zip(&weighted, &mut verdicts) {
         if let (Some(ranges), Ok(())) = (&claim.ranges, *verdict) {
-            *verdict = ranges.vartime_verify(&circuit.ranges, &claim.f, &claim.c, &claim.x, rng);
+            *verdict = ranges.vartime_verify(&circuit.ranges, &claim.f, &claim.c, claim.x, rng);
         }
     }
     verdicts
 }
 
 /// For each claim, `sum c_j u_j^(f)` and `sum c_j v_j^(f)`, where `u^(f) = x^d * u(f/x)`.
-fn blinded_outputs(circuit: &Circuit, claims: &[&Claim]) -> Vec<[Scalar; 2]> {
+fn blinded_outputs(circuit: &Circuit, claims: &[&Claim]) -> Vec<[PublicScalar; 2]> {
     if circuit.degree() == 1 {
         let fold = |Claim { c, x, f, .. }: &Claim| {
             c.fold_outputs(circuit, |output| output.form.blinded(x, f))
@@ -58,20 +51,21 @@ fn blinded_outputs(circuit: &Circuit, claims: &[&Claim]) -> Vec<[Scalar; 2]> {
         return claims.iter().copied().map(fold).collect();
     }
     // Each `x` is a hash, so none is zero.
-    let mut inverses = Vec::from_iter(claims.iter().map(|claim| claim.x));
+    let mut inverses = Vec::from_iter(claims.iter().map(|claim| Scalar::from(claim.x)));
     Scalar::batch_invert(&mut inverses);
     let fold = |(Claim { c, x, f, .. }, inverse): (&Claim, Scalar)| {
-        let value = circuit.evaluate(f.iter().map(|f| f * inverse).collect());
-        let x_to_the_d: Scalar = iter::repeat_n(x, circuit.degree()).product();
+        let inverse = PublicScalar::from(inverse);
+        let value = circuit.evaluate(f.iter().map(|f| *f * inverse).collect());
+        let x_to_the_d = (1..circuit.degree()).fold(*x, |power, _| power * *x);
         c.fold_outputs(circuit, value).map(|sum| x_to_the_d * sum)
     };
     iter::zip(claims.iter().copied(), inverses).map(fold).collect()
 }
 
+/// Where the generators on the right of both equations come from.
 struct Batch<'a> {
-    /// The generators on the right of both equations, in the order of [`Weighted::right_terms`].
-    shared: [&'a PublicPoints; 2],
-    shared_count: usize,
+    generators: &'a CircuitGenerators,
+    round: &'a Round,
 }
 
 impl Batch<'_> {
@@ -93,27 +87,78 @@ impl Batch<'_> {
 
     /// The weighted left sides minus the weighted right sides: the identity if every proof holds.
     fn error(&self, claims: &[Weighted]) -> Point {
-        let mut right = vec![WideSum::default(); self.shared_count];
+        let mut right = RightSides::new(self);
         let mut scalars = Vec::new();
         let mut points = Vec::new();
-        let mut added = Vec::<(Scalar, Point)>::new();
+        let mut added = Vec::<(PublicScalar, Point)>::new();
         for weighted in claims {
-            let mut sums = right.iter_mut();
-            weighted.right_terms(|weight, terms| {
-                iter::zip(terms, &mut sums).for_each(|(term, sum)| sum.add_product(weight, term));
-            });
+            right.add(weighted);
             scalars.extend(&weighted.left);
             points.push(&weighted.claim.points);
             added.extend(&weighted.added);
         }
-        scalars.extend(right.iter().map(|sum| -sum.reduce()));
-        points.extend(self.shared);
+        scalars.extend(right.into_scalars().map(|scalar| -scalar));
+        points.extend([self.generators.public(), self.round.public_bases()]);
         let mut error = PublicPoints::vartime_sum_of_products(&scalars, &points);
         if !added.is_empty() {
-            let (scalars, points): (Vec<Scalar>, Vec<Point>) = added.into_iter().unzip();
-            error += Point::vartime_sum_of_products(scalars, points);
+            let scalars = added.iter().map(|(scalar, _)| Scalar::from(*scalar));
+            error += Point::vartime_sum_of_products(scalars, added.iter().map(|(_, point)| point));
         }
         error
+    }
+}
+
+/// The scalar of each generator, summed over a batch and reduced once.
+struct RightSides {
+    /// Of each `U_i`.
+    wires: Vec<WideSum<PublicScalar>>,
+    /// Of each `V_g`.
+    gates: Vec<WideSum<PublicScalar>>,
+    q: WideSum<PublicScalar>,
+    p: WideSum<PublicScalar>,
+    /// Of each `H_j`.
+    bases: Vec<WideSum<PublicScalar>>,
+    /// Of `G` and `G2`.
+    outputs: [WideSum<PublicScalar>; 2],
+}
+
+impl RightSides {
+    fn new(Batch { generators, round }: &Batch) -> Self {
+        let zero = WideSum::default();
+        Self {
+            wires: vec![zero; generators.wires.len()],
+            gates: vec![zero; generators.gates.len()],
+            q: zero,
+            p: zero,
+            bases: vec![zero; round.element_count()],
+            outputs: [zero; 2],
+        }
+    }
+
+    fn add(&mut self, weighted: &Weighted) {
+        let Claim { f, z_b, z_k, c, .. } = weighted.claim;
+        let [first, second] = weighted.weights;
+        let on_wires = weighted.record_weight.map_or(first, |third| first + third);
+        let on_bases = second * *z_k;
+        add_each(&mut self.wires, on_wires, f);
+        add_each(&mut self.gates, first, &weighted.gates);
+        self.q.add_product(first, *z_b);
+        self.p.add_product(on_bases, c.key);
+        add_each(&mut self.bases, on_bases, &c.elements);
+        add_each(&mut self.outputs, second, &weighted.outputs);
+    }
+
+    /// In the order of [`CircuitGenerators::public`], and then of [`Round::public_bases`].
+    fn into_scalars(self) -> impl Iterator<Item = PublicScalar> {
+        let of_circuit = self.wires.into_iter().chain(self.gates).chain([self.q, self.p]);
+        of_circuit.chain(self.bases).chain(self.outputs).map(|sum| sum.reduce())
+    }
+}
+
+/// Adds each term times `weight` to the sum at its place.
+fn add_each(sums: &mut [WideSum<PublicScalar>], weight: PublicScalar, terms: &[PublicScalar]) {
+    for (sum, term) in iter::zip(&mut sums[..terms.len()], terms) {
+        sum.add_product(weight, *term);
     }
 }
 
@@ -122,96 +167,75 @@ impl Batch<'_> {
 /// With one weight for both, an error in (1) could cancel an error in (2).
 struct Weighted<'a> {
     claim: &'a Claim,
-    weights: [Scalar; 2],
+    weights: [PublicScalar; 2],
     /// The weighted scalars of the claim's points.
-    left: Vec<Scalar>,
+    left: Vec<PublicScalar>,
     /// The unweighted scalars of each `V_g`.
-    gates: Vec<Scalar>,
+    gates: Vec<PublicScalar>,
     /// The unweighted scalars of `G` and `G2`.
-    outputs: [Scalar; 2],
-    /// `z_k` times the weight of (2).
-    weighted_z_k: Scalar,
+    outputs: [PublicScalar; 2],
     /// The weight of (4), if the claim has it.
-    record_weight: Option<Scalar>,
+    record_weight: Option<PublicScalar>,
     /// Further terms on the left, of points that are not shared.
-    added: Vec<(Scalar, Point)>,
+    added: Vec<(PublicScalar, Point)>,
 }
 
 impl<'a> Weighted<'a> {
     fn new(
         circuit: &Circuit,
         claim: &'a Claim,
-        outputs: [Scalar; 2],
+        outputs: [PublicScalar; 2],
         rng: &mut impl CryptoRngCore,
     ) -> Self {
         let Claim { f, x, y, c, .. } = claim;
-        let weights @ [first, second] = [random_weight(rng), random_weight(rng)];
+        let weights @ [first, second] = [(); 2].map(|()| PublicScalar::random_weight(rng));
         // The weight of (2) times `x^k` for each `R_k`, and last times `x^d`.
         let mut links = Vec::from_iter(
-            iter::successors(Some(second), |last| Some(last * x)).take(circuit.degree() + 1),
+            iter::successors(Some(second), |last| Some(*last * *x)).take(circuit.degree() + 1),
         );
         let on_ciphertext = links.pop().expect("there are d + 1");
         let combiners = iter::once(&c.key).chain(&c.elements);
         let gates = circuit.fold_gates(y, |gate| match gate {
-            Gate::Bit(i) => f[*i] * (f[*i] - x),
+            Gate::Bit(i) => f[*i] * (f[*i] - *x),
             Gate::Product { left, right, out } => {
-                left.blinded(x, f) * right.blinded(x, f) - x * out.blinded(x, f)
+                left.blinded(x, f) * right.blinded(x, f) - *x * out.blinded(x, f)
             }
         });
-        let (record_weight, added) = extension_terms(claim, &second, rng);
+        let (record_weight, added) = extension_terms(claim, second, rng);
         Self {
             record_weight,
             added,
             claim,
             weights,
             left: combiners
-                .map(|c| on_ciphertext * c)
-                .chain([first * x, first])
+                .map(|c| on_ciphertext * *c)
+                .chain([first * *x, first])
                 .chain(links)
                 .collect(),
             gates: gates.collect(),
             outputs,
-            weighted_z_k: second * claim.z_k,
         }
-    }
-
-    /// Gives the scalars of `U_i, V_g, Q, P, H_j, G, G2` in runs that share a weight.
-    fn right_terms(&self, mut run: impl FnMut(&Scalar, &[Scalar])) {
-        let Claim { f, z_b, c, .. } = self.claim;
-        let [first, second] = &self.weights;
-        run(&self.record_weight.map_or(*first, |third| first + third), f);
-        run(first, &self.gates);
-        run(first, &[*z_b]);
-        run(&self.weighted_z_k, &[c.key]);
-        run(&self.weighted_z_k, &c.elements);
-        run(second, &self.outputs);
     }
 }
 
 /// Equation (4) without its `U_i`, and its weight. Or (5), and the `z*Y` of (2).
 fn extension_terms(
     Claim { extension, c, x, .. }: &Claim,
-    second: &Scalar,
+    second: PublicScalar,
     rng: &mut impl CryptoRngCore,
-) -> (Option<Scalar>, Vec<(Scalar, Point)>) {
+) -> (Option<PublicScalar>, Vec<(PublicScalar, Point)>) {
     let Some(added) = extension else { return (None, Vec::new()) };
-    let third = random_weight(rng);
-    let third_x = third * x;
+    let third = PublicScalar::random_weight(rng);
+    let third_x = third * *x;
     let minus_z = -added.z;
     match added.extension {
         ProofExtension::Record => {
             (Some(third), vec![(third_x, added.points[0]), (third, added.t), (third * minus_z, *Q)])
         }
         ProofExtension::Reencryption(collector) => {
-            let ephemerals = iter::zip(&c.elements, &added.points).map(|(c, e)| (third_x * c, *e));
+            let ephemerals = iter::zip(&c.elements, &added.points).map(|(c, e)| (third_x * *c, *e));
             let rest = [(third, added.t), (third * minus_z, *P), (second * minus_z, collector.0)];
             (None, ephemerals.chain(rest).collect())
         }
     }
-}
-
-fn random_weight(rng: &mut impl CryptoRngCore) -> Scalar {
-    let mut bytes = [0; 16];
-    rng.fill_bytes(&mut bytes);
-    Scalar::from(u128::from_le_bytes(bytes))
 }

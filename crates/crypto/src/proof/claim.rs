@@ -1,11 +1,26 @@
-use heli_group::{PublicPoints, Scalar};
+//! From a proof's bytes to its points, its scalars and its challenges.
+
+use std::iter;
+
+use heli_group::{Backend, PublicPoints, PublicScalar};
 
 use super::Statement;
+use super::challenges::{Challenges, Messages};
 use super::extension::ExtensionClaim;
 use super::ranges::RangeClaim;
-use super::transcript::{Combiners, StatementBound};
-use crate::group::{WORD, decode_public, decode_scalar};
+use super::transcript::{Combiners, PROTOCOL};
+use crate::group::decode_public_scalar;
 use crate::{Circuit, DecodeError, EncodedCommitment};
+
+/// This many proofs fill the lanes. One bad point has them all decoded again, so there are no more.
+const DECODED_TOGETHER: usize = 8;
+
+/// A ciphertext and its proof as they arrived, with what they are about.
+pub(crate) struct EncodedClaim<'a> {
+    pub(crate) statement: &'a Statement<'a>,
+    pub(crate) commitment: &'a EncodedCommitment,
+    pub(crate) bytes: &'a [u8],
+}
 
 /// A decoded ciphertext and proof, with the challenges that its statement gives.
 pub(crate) struct Claim {
@@ -13,15 +28,15 @@ pub(crate) struct Claim {
     pub(crate) points: PublicPoints,
     /// The encoding of `C_1 .. C_n`.
     pub(crate) ciphertext: Vec<u8>,
-    pub(super) f: Vec<Scalar>,
-    pub(super) z_b: Scalar,
-    pub(super) z_k: Scalar,
+    pub(super) f: Vec<PublicScalar>,
+    pub(super) z_b: PublicScalar,
+    pub(super) z_k: PublicScalar,
     pub(super) ranges: Option<Box<RangeClaim>>,
     pub(crate) extension: Option<Box<ExtensionClaim>>,
     /// The weight of each folded gate.
-    pub(super) y: Vec<Scalar>,
-    pub(super) c: Combiners,
-    pub(super) x: Scalar,
+    pub(super) y: Vec<PublicScalar>,
+    pub(super) c: Combiners<PublicScalar>,
+    pub(super) x: PublicScalar,
 }
 
 impl Claim {
@@ -30,41 +45,59 @@ impl Claim {
         commitment: &EncodedCommitment,
         bytes: &[u8],
     ) -> Result<Self, DecodeError> {
-        DecodeError::check_length(bytes, statement.circuit.report_len())?;
-        let (words, _) = bytes.as_chunks::<WORD>();
-        let Circuit { ranges, elements, .. } = statement.circuit;
-        let (words, added_words) =
-            words.split_at(words.len() - statement.circuit.extension_words());
-        let (words, range_words) = words.split_at(words.len() - ranges.word_count());
-        let (points, scalars) = words.split_at(elements.len() + 2 + statement.circuit.degree());
-        let (elements, commitments) = points.split_at(elements.len());
-        let ([b, a, r @ ..], [f @ .., z_b, z_k]) = (commitments, scalars) else {
+        Self::decode_batch(&[EncodedClaim { statement, commitment, bytes }]).remove(0)
+    }
+
+    /// Answers for each claim, in order. If there are several, they must be reports of one round.
+    pub(crate) fn decode_batch(batch: &[EncodedClaim]) -> Vec<Result<Self, DecodeError>> {
+        let check_length = |claim: &EncodedClaim| {
+            DecodeError::check_length(claim.bytes, claim.statement.circuit.report_len())
+        };
+        let whole = Vec::from_iter(batch.iter().filter(|claim| check_length(claim).is_ok()));
+        let mut decoded = whole.chunks(DECODED_TOGETHER).flat_map(Self::decode_together);
+        let answer = |claim| {
+            check_length(claim)?;
+            decoded.next().expect("each claim of the right length has an answer")
+        };
+        batch.iter().map(answer).collect()
+    }
+
+    fn decode_together(batch: &[&EncodedClaim]) -> Vec<Result<Self, DecodeError>> {
+        let circuit = batch[0].statement.circuit;
+        let messages = Vec::from_iter(
+            batch.iter().map(|claim| Messages::new(claim.statement, claim.commitment, claim.bytes)),
+        );
+        let scripts = Vec::from_iter(messages.iter().map(Messages::script));
+        let challenges = Backend::current().challenges(PROTOCOL, &scripts);
+        let encodings = Vec::from_iter(messages.iter().map(Messages::key_and_points));
+        let points = PublicPoints::decode_each(&encodings);
+
+        let assemble = |(messages, (challenges, points)): (&Messages, (Vec<u8>, _))| {
+            Self::assemble(circuit, messages, Challenges::read(circuit, &challenges), points)
+        };
+        iter::zip(&messages, iter::zip(challenges, points)).map(assemble).collect()
+    }
+
+    fn assemble(
+        circuit: &Circuit,
+        messages: &Messages,
+        Challenges { y, c, x }: Challenges,
+        points: Option<PublicPoints>,
+    ) -> Result<Self, DecodeError> {
+        let [f @ .., z_b, z_k] = messages.scalars else {
             unreachable!("report_len counts these words");
         };
-
-        let ciphertext = elements.as_flattened();
-        let mut transcript = StatementBound::new(statement, commitment, ciphertext);
-        let extension = ExtensionClaim::decode(statement.circuit, added_words, &mut transcript)?;
-        let y = transcript.gate_weights(statement.circuit);
-        let ranges = RangeClaim::decode(ranges, range_words, &mut transcript)?;
-        let (c, mut transcript) = transcript.commit(b, a);
-        if let Some(ranges) = &ranges {
-            ranges.link(&mut transcript);
-        }
-        if let [.., t, _] = added_words {
-            transcript.commit_extension_link(t);
-        }
         Ok(Self {
-            f: f.iter().map(decode_scalar).collect::<Result<_, _>>()?,
-            z_b: decode_scalar(z_b)?,
-            z_k: decode_scalar(z_k)?,
-            points: decode_public(&[&[commitment.0], points].concat())?,
-            ciphertext: ciphertext.to_vec(),
-            ranges,
-            extension,
+            extension: ExtensionClaim::decode(circuit, messages.extension)?,
+            ranges: RangeClaim::decode(&circuit.ranges, messages)?,
+            f: f.iter().map(decode_public_scalar).collect::<Result<_, _>>()?,
+            z_b: decode_public_scalar(z_b)?,
+            z_k: decode_public_scalar(z_k)?,
+            points: points.ok_or(DecodeError::Point)?,
+            ciphertext: messages.ciphertext().to_vec(),
             y,
             c,
-            x: transcript.challenge(r.as_flattened()),
+            x,
         })
     }
 }

@@ -42,7 +42,7 @@ fn forge(round: &Round, wires: [u64; 8], junk: Point) -> Claim {
     let rng = &mut ChaCha8Rng::seed_from_u64(2);
     let circuit = &round.circuit;
     let w = wires.map(Scalar::from);
-    let value = circuit.evaluate(w.into());
+    let value = circuit.evaluate(w.to_vec());
     let element = |((u, v), base): ((&Bounded, Option<&Bounded>), &Point)| {
         key().0 * base + value(u) * *G + value(v.unwrap()) * *G2
     };
@@ -107,10 +107,10 @@ fn no_link_can_be_chosen_after_the_challenge() {
     let round = &round();
     for k in 0..DEGREE {
         let mut claim = forge(round, bits(7), *G);
-        let repair = power(claim.x, DEGREE - k) * claim.c.elements[0] * *G;
+        let repair = power(claim.x.into(), DEGREE - k) * Scalar::from(claim.c.elements[0]) * *G;
         claim.shift(1 + ELEMENTS + 2 + k, -repair);
         let mut bytes = claim.points.encode()[1..].concat();
-        bytes.extend(claim.f.iter().chain([&claim.z_b, &claim.z_k]).flat_map(Scalar::to_bytes));
+        bytes.extend(claim.f.iter().chain([&claim.z_b, &claim.z_k]).flat_map(|s| s.encode()));
         assert_eq!(verify(round, &[claim, decode(round, &bytes)]), [true, false], "R_{k}");
     }
 }
@@ -123,12 +123,14 @@ fn each_link_is_hidden_by_a_nonce_of_its_own() {
     let Claim { f, x, c, .. } = decode(round, &bytes);
     // Someone who guesses the wires knows the nonces `a`, and so each link's multiples of G and G2.
     let w = wires.map(Scalar::from);
-    let a = Vec::from_iter(f.iter().zip(w).map(|(f, w)| f - x * w));
+    let a = Vec::from_iter(f.into_iter().zip(w).map(|(f, w)| Scalar::from(f - x * w.into())));
     let expansion = round.circuit.expand(&w, &a);
     let mut masks = HashSet::from([Point::default().encode()]);
     for (k, link) in bytes.as_chunks::<WORD>().0[ELEMENTS + 2..][..DEGREE].iter().enumerate() {
-        let folded =
-            c.fold_outputs(&round.circuit, |output| expansion.coefficient(output, DEGREE - k));
+        let folded = c.fold_outputs(&round.circuit, |output| {
+            expansion.coefficient(output, DEGREE - k).into()
+        });
+        let folded = folded.map(Scalar::from);
         assert!(masks.insert((Point::decode(link).unwrap() - dot(&folded, &[*G, *G2])).encode()));
     }
 }

@@ -14,15 +14,16 @@
 
 use std::iter;
 
-use heli_group::{Point, Scalar};
+use heli_group::{Point, PublicScalar, Scalar, inner_product};
 use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
 use super::Statement;
 use super::transcript::{Combiners, StatementBound, WiresBound};
 use crate::circuit::ProofExtension;
-use crate::group::{HALF, P, Q, WORD, decode_point, decode_points, decode_scalar, encode_points};
-use crate::wide::inner_product;
+use crate::group::{
+    HALF, P, Q, WORD, decode_point, decode_points, decode_public_scalar, encode_points,
+};
 use crate::{Canonical, Circuit, DecodeError, Key, Round};
 
 /// `D`, and its `s`. That follows from the key, so a client need not keep it.
@@ -109,22 +110,25 @@ pub(crate) struct ExtensionClaim {
     /// `D`, or `E_1 .. E_n`
     pub(crate) points: Vec<Point>,
     pub(super) t: Point,
-    pub(super) z: Scalar,
+    pub(super) z: PublicScalar,
 }
 
 impl ExtensionClaim {
-    /// Takes [`ProofExtension::word_count`] words, and absorbs all but `T` and `z`.
+    /// Takes [`ProofExtension::word_count`] words.
     pub(super) fn decode(
         circuit: &Circuit,
         words: &[[u8; WORD]],
-        transcript: &mut StatementBound,
     ) -> Result<Option<Box<Self>>, DecodeError> {
         let (Some(extension), [points @ .., t, z]) = (circuit.extension, words) else {
             return Ok(None);
         };
-        transcript.commit_extension(points.as_flattened());
         let points = decode_points(points)?;
-        Ok(Some(Box::new(Self { extension, points, t: decode_point(t)?, z: decode_scalar(z)? })))
+        Ok(Some(Box::new(Self {
+            extension,
+            points,
+            t: decode_point(t)?,
+            z: decode_public_scalar(z)?,
+        })))
     }
 }
 

@@ -78,7 +78,7 @@ fn a_report_holds_the_wires_of_its_record() {
 #[test]
 fn a_release_is_what_the_collector_will_decrypt() {
     let round = &round();
-    let circuit = round.circuit.for_release();
+    let circuit = &round.pieces().next().unwrap().round.circuit;
     assert!(holds(round, circuit, |_| {}));
     assert!(!holds(round, circuit, |claim| added(claim).points[1] += *P));
     assert!(!holds(round, circuit, |claim| claim.shift(PLACE_OF_C_2, collector().public().0)));
@@ -86,7 +86,7 @@ fn a_release_is_what_the_collector_will_decrypt() {
     assert!(!holds(round, circuit, |claim| {
         claim.shift(PLACE_OF_C_2, collector().public().0);
         let shift = claim.x * claim.c.elements[1];
-        added(claim).z += shift;
+        added(claim).z = added(claim).z + shift;
     }));
     // These two errors would cancel if (5) had the weight of (2).
     assert!(!holds(round, circuit, |claim| {
@@ -98,7 +98,7 @@ fn a_release_is_what_the_collector_will_decrypt() {
 #[test]
 fn the_challenges_depend_on_every_added_point() {
     let round = &round();
-    for circuit in [&*round.circuit, round.circuit.for_release()] {
+    for circuit in [&*round.circuit, &*round.pieces().next().unwrap().round.circuit] {
         let bytes = proved(round, circuit);
         let honest = decode(round, circuit, &bytes);
         for from_end in 2..=circuit.extension_words() {

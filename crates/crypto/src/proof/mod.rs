@@ -5,6 +5,7 @@
 
 mod bases;
 mod batch;
+mod challenges;
 mod claim;
 #[cfg(test)]
 mod compact_tests;
@@ -19,7 +20,7 @@ mod transcript;
 
 pub(crate) use bases::{Base, Bases};
 pub(crate) use batch::vartime_verify;
-pub(crate) use claim::Claim;
+pub(crate) use claim::{Claim, EncodedClaim};
 pub(crate) use extension::record;
 #[cfg(feature = "simulation")]
 pub(crate) use prover::prove_with;
@@ -37,6 +38,22 @@ pub(crate) struct Statement<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {
     Report(Slot),
-    /// With the digest of the slot set.
-    Release(Digest),
+    /// One piece of a release, for the slot set with this digest.
+    Release {
+        set: Digest,
+        piece: u32,
+    },
+}
+
+impl Subject {
+    /// The prover's role, and what its proof is for, as the transcript takes them.
+    fn encode(self) -> (&'static [u8], Vec<u8>) {
+        match self {
+            Self::Report(slot) => (b"report", slot.to_le_bytes().into()),
+            Self::Release { set, piece: 0 } => (b"release", set.0.into()),
+            Self::Release { set, piece } => {
+                (b"release", [&set.0[..], &piece.to_le_bytes()].concat())
+            }
+        }
+    }
 }

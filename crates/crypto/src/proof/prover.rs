@@ -82,9 +82,9 @@ pub(crate) fn prove_with(
 }
 
 /// The ciphertext alone, for a party that has no one to convince.
-pub(crate) fn encrypt(round: &Round, circuit: &Circuit, key: &Key, wires: &[u64]) -> Vec<Point> {
+pub(crate) fn encrypt(round: &Round, key: &Key, wires: &[u64]) -> Vec<Point> {
     let bases = Bases::for_encryption(round, |point| point);
-    let halves = Prover { circuit, bases: &bases }.encrypt_halves(key, wires);
+    let halves = Prover { circuit: &round.circuit, bases: &bases }.encrypt_halves(key, wires);
     halves.iter().map(|half| half + half).collect()
 }
 

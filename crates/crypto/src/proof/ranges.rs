@@ -13,15 +13,15 @@
 
 use std::iter;
 
-use heli_group::{Point, RangeProof, Scalar};
+use heli_group::{Point, PublicScalar, RangeProof, Scalar, inner_product};
 use merlin::Transcript;
 use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
+use super::challenges::Messages;
 use super::transcript::{Combiners, Nonces, StatementBound, WiresBound};
 use crate::circuit::Ranges;
-use crate::group::{G, Q, WORD, decode_point, decode_points, decode_scalar, encode_points};
-use crate::wide::inner_product;
+use crate::group::{G, Q, decode_point, decode_points, decode_public_scalar, encode_points};
 use crate::{DecodeError, InvalidProof};
 
 /// Computes the Pedersen commitment `value*G + blinding*Q`.
@@ -83,34 +83,29 @@ pub(super) struct RangeClaim {
     /// `W_1 .. W_r`
     commitments: Vec<Point>,
     t: Point,
-    z_s: Scalar,
+    z_s: PublicScalar,
     bulletproof: RangeProof,
     transcript: Transcript,
 }
 
 impl RangeClaim {
-    /// Takes [`Ranges::word_count`] words, and absorbs each `W_i`.
+    /// Reads the words of a proof's ranges, if it has any.
     pub(super) fn decode(
         ranges: &Ranges,
-        words: &[[u8; WORD]],
-        transcript: &mut StatementBound,
+        messages: &Messages,
     ) -> Result<Option<Box<Self>>, DecodeError> {
-        let (commitments, [t, z_s, bulletproof @ ..]) = words.split_at(ranges.wires.len()) else {
+        let words = messages.ranges.split_at(ranges.wires.len());
+        let (commitments, [t, z_s, bulletproof @ ..]) = words else {
             return Ok(None);
         };
         Ok(Some(Box::new(Self {
             commitments: decode_points(commitments)?,
             t: decode_point(t)?,
-            z_s: decode_scalar(z_s)?,
+            z_s: decode_public_scalar(z_s)?,
             bulletproof: RangeProof::decode(bulletproof.as_flattened())
                 .ok_or(DecodeError::Scalar)?,
-            transcript: transcript.commit_values(commitments.as_flattened()),
+            transcript: messages.fork(),
         })))
-    }
-
-    /// Absorbs `T`.
-    pub(super) fn link(&self, transcript: &mut WiresBound) {
-        transcript.commit_values_link(&self.t.encode());
     }
 
     /// Checks equation (3) and the Bulletproof.
@@ -119,13 +114,14 @@ impl RangeClaim {
     pub(super) fn vartime_verify(
         &self,
         ranges: &Ranges,
-        f: &[Scalar],
-        c: &Combiners,
-        x: &Scalar,
+        f: &[PublicScalar],
+        c: &Combiners<PublicScalar>,
+        x: PublicScalar,
         rng: &mut impl CryptoRngCore,
     ) -> Result<(), InvalidProof> {
+        let on_commitments = c.values.iter().map(|d| x * *d);
         let error = Point::vartime_sum_of_products(
-            c.values.iter().map(|d| x * d).chain([-ranges.fold(&c.values, f), -self.z_s]),
+            on_commitments.chain([-ranges.fold(&c.values, f), -self.z_s]).map(Scalar::from),
             self.commitments.iter().chain([&*G, &*Q]),
         );
         if !(error + self.t).is_identity() {

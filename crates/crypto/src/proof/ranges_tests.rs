@@ -6,6 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_core::SeedableRng;
 
 use super::*;
+use crate::group::WORD;
 use crate::proof::{Claim, prove, vartime_verify};
 use crate::{CircuitBuilder, Digest, Key, RangeProofs, Round};
 

@@ -280,13 +280,16 @@ fn the_combiners_depend_on_everything_before_them() {
         c.key
     };
     let slot = Subject::Report(0);
+    let release = |set, piece| Subject::Release { set: Digest([set; 32]), piece };
     let combiners = [
         combiner(&base, slot, [0, 0, 0, 0]),
         combiner(&other_task, slot, [0, 0, 0, 0]),
         combiner(&other_id, slot, [0, 0, 0, 0]),
         combiner(&base, Subject::Report(1), [0, 0, 0, 0]),
-        combiner(&base, Subject::Release(Digest([0; 32])), [0, 0, 0, 0]),
-        combiner(&base, Subject::Release(Digest([1; 32])), [0, 0, 0, 0]),
+        combiner(&base, release(0, 0), [0, 0, 0, 0]),
+        combiner(&base, release(1, 0), [0, 0, 0, 0]),
+        combiner(&base, release(0, 1), [0, 0, 0, 0]),
+        combiner(&base, release(0, 2), [0, 0, 0, 0]),
         combiner(&base, slot, [1, 0, 0, 0]),
         combiner(&base, slot, [0, 1, 0, 0]),
         combiner(&base, slot, [0, 0, 1, 0]),
@@ -302,7 +305,8 @@ fn nonces(wires: [u64; 8], rng: &mut impl rand_core::CryptoRngCore) -> Vec<Scala
     let bytes = prove(&statement(&round), &key, &wires, rng);
     let Claim { f, x, z_k, .. } =
         Claim::decode(&statement(&round), &key.commit().encode(), &bytes).unwrap();
-    let a = f.iter().zip(wires).map(|(f, w)| f - x * Scalar::from(w));
+    let [x, z_k] = [x, z_k].map(Scalar::from);
+    let a = f.into_iter().zip(wires).map(|(f, w)| Scalar::from(f) - x * Scalar::from(w));
     a.chain([z_k - x * key.0]).collect()
 }
 

@@ -1,14 +1,17 @@
-//! The Fiat-Shamir transcript. Every label is here, and the types fix the order of the moves.
+//! The prover's Fiat-Shamir transcript, whose types fix the order of the moves.
+//!
+//! [`challenges`](super::challenges) has the same moves for a verifier.
 
-use heli_group::Scalar;
+use heli_group::{AnyScalar, Scalar, inner_product};
 use merlin::{Transcript, TranscriptRng};
 use rand_core::{CryptoRngCore, RngCore};
 use zeroize::Zeroizing;
 
-use super::{Statement, Subject};
+use super::Statement;
 use crate::group::WORD;
-use crate::wide::inner_product;
 use crate::{Bounded, Circuit, EncodedCommitment, Key};
+
+pub(super) const PROTOCOL: &[u8] = b"heli/1 proof";
 
 /// Has absorbed every public value.
 pub(super) struct StatementBound {
@@ -19,15 +22,12 @@ pub(super) struct StatementBound {
 
 impl StatementBound {
     pub(super) fn new(statement: &Statement, key: &EncodedCommitment, ciphertext: &[u8]) -> Self {
-        let mut transcript = Transcript::new(b"heli/1 proof");
-        let (role, subject): (&[u8], &[u8]) = match &statement.subject {
-            Subject::Report(slot) => (b"report", &slot.to_le_bytes()),
-            Subject::Release(set) => (b"release", &set.0),
-        };
+        let mut transcript = Transcript::new(PROTOCOL);
+        let (role, subject) = statement.subject.encode();
         transcript.append_message(b"role", role);
         transcript.append_message(b"task", &statement.round.task.0);
         transcript.append_message(b"round", &statement.round.id);
-        transcript.append_message(b"subject", subject);
+        transcript.append_message(b"subject", &subject);
         transcript.append_message(b"K", &key.0);
         transcript.append_message(b"C", ciphertext);
         Self { transcript, elements: ciphertext.len() / WORD, values: 0 }
@@ -69,18 +69,12 @@ impl StatementBound {
         self.transcript.append_message(b"A", a);
         let mut bytes = vec![[0; 16]; 1 + self.elements + self.values];
         self.transcript.challenge_bytes(b"c", bytes.as_flattened_mut());
-        let (elements, values) = bytes[1..].split_at(self.elements);
-        let combiners = Combiners {
-            key: short_scalar(&bytes[0]),
-            elements: elements.iter().map(short_scalar).collect(),
-            values: values.iter().map(short_scalar).collect(),
-        };
-        (combiners, WiresBound(self.transcript))
+        (Combiners::read(&bytes, self.elements), WiresBound(self.transcript))
     }
 }
 
-fn short_scalar(bytes: &[u8; 16]) -> Scalar {
-    Scalar::from(u128::from_le_bytes(*bytes))
+pub(super) fn short_scalar<S: AnyScalar>(bytes: &[u8; 16]) -> S {
+    S::from(u128::from_le_bytes(*bytes))
 }
 
 /// A prover's secret randomness.
@@ -117,22 +111,32 @@ impl WiresBound {
 }
 
 /// The 128-bit challenges that fold `K` and the ciphertext into one equation.
-pub(super) struct Combiners {
+pub(super) struct Combiners<S = Scalar> {
     /// `c_0`
-    pub(super) key: Scalar,
+    pub(super) key: S,
     /// `c_1 .. c_n`
-    pub(super) elements: Vec<Scalar>,
+    pub(super) elements: Vec<S>,
     /// `d_1 .. d_r`, which fold the commitments of a Bulletproof into another.
-    pub(super) values: Vec<Scalar>,
+    pub(super) values: Vec<S>,
 }
 
-impl Combiners {
+impl<S: AnyScalar> Combiners<S> {
+    /// Splits the bytes of the challenge `c`, for a ciphertext with so many elements.
+    pub(super) fn read(bytes: &[[u8; 16]], elements: usize) -> Self {
+        let (elements, values) = bytes[1..].split_at(elements);
+        Self {
+            key: short_scalar(&bytes[0]),
+            elements: elements.iter().map(short_scalar).collect(),
+            values: values.iter().map(short_scalar).collect(),
+        }
+    }
+
     /// `sum c_j*u_j` and `sum c_j*v_j`, with each output evaluated by `evaluate`.
     pub(super) fn fold_outputs(
         &self,
         circuit: &Circuit,
-        evaluate: impl Fn(&Bounded) -> Scalar,
-    ) -> [Scalar; 2] {
+        evaluate: impl Fn(&Bounded) -> S,
+    ) -> [S; 2] {
         let pairs = || self.elements.iter().zip(circuit.element_outputs());
         [
             inner_product(pairs().map(|(c, (u, _))| (c, evaluate(u)))),

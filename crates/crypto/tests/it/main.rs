@@ -2,4 +2,5 @@
 
 #[cfg(target_os = "linux")]
 mod constant_time;
+mod pieces;
 mod round;

@@ -214,6 +214,39 @@ fn each_holders_noise_is_added_up_to_its_bound() {
 }
 
 #[test]
+fn a_bad_report_in_any_place_of_a_batch_spoils_only_itself() {
+    let mut world = World::new();
+    let round = world.round(1, "r");
+    let honest = Vec::from_iter((0..11).map(|slot| world.encrypt(&round, slot, [1, 0, 7])));
+    type Fault = fn(&mut Vec<u8>);
+    let faults: [(Fault, &str); 4] = [
+        (|bytes| bytes.push(0), "bytes"),
+        (|bytes| bytes[..32].fill(0xff), "group element"),
+        (|bytes| *bytes.last_mut().unwrap() = 0xff, "scalar"),
+        (|bytes| bytes[..32].fill(0), "does not hold"),
+    ];
+    for (place, (fault, cause)) in (0..11).flat_map(|place| faults.map(|fault| (place, fault))) {
+        let mut bodies = honest.clone();
+        fault(&mut bodies[place]);
+        let batch = Vec::from_iter((0..).zip(&bodies).map(|(slot, bytes)| EncodedReport {
+            slot,
+            commitment: world.key(slot).commit().encode(),
+            bytes,
+        }));
+        for (index, report) in Report::decode_batch(&round, &batch).into_iter().enumerate() {
+            let error = match report {
+                Ok(report) => {
+                    let verdict = verify_batch(&round, vec![report], &mut world.rng).remove(0);
+                    verdict.err().map(|error| error.to_string())
+                }
+                Err(error) => Some(error.to_string()),
+            };
+            assert_eq!(error.map(|error| error.contains(cause)), (index == place).then_some(true));
+        }
+    }
+}
+
+#[test]
 fn noise_past_its_bound_is_rejected() {
     let mut world = World::with([9, 9, 900], false);
     for samples in [&[10, 0, 0][..], &[0, -10, 0], &[0, 0, 901], &[0, 0], &[0; 4]] {

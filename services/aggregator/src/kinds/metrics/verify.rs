@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::{Reason, Refusal};
-use heli_crypto::{Backend, Digest, Report, Round, Slot, VerifiedReport, Weight, verify_batch};
+use heli_crypto::{
+    Backend, Digest, EncodedReport, Report, Round, Slot, VerifiedReport, Weight, verify_batch,
+};
 use heli_service::{Error, Metrics};
 use heli_task::{MetricsPlan, Name, TaskOf};
 use moka::sync::Cache;
@@ -125,18 +127,19 @@ fn check(
     let mut identities = HashSet::new();
     let mut reports = Vec::new();
     let mut decoded = Vec::new();
-    for candidate in candidates {
+    let encoded = |Candidate { index, client, .. }: &Candidate| EncodedReport {
+        slot: client.slot,
+        commitment: client.commitment,
+        bytes: task.proved_part(&batch[*index].body),
+    };
+    let outcomes = Report::decode_batch(&round, &Vec::from_iter(candidates.iter().map(encoded)));
+    for (candidate, outcome) in candidates.into_iter().zip(outcomes) {
         let Candidate { index, client, .. } = candidate;
         // One report for each identity, so that one client cannot fill a batch with bad proofs.
         if identities.contains(&client.identity) {
             continue;
         }
-        match Report::decode(
-            &round,
-            client.slot,
-            &client.commitment,
-            task.proved_part(&batch[index].body),
-        ) {
+        match outcome {
             Ok(report) => {
                 identities.insert(client.identity);
                 reports.push(report);
