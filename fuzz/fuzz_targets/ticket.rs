@@ -3,6 +3,7 @@
 #![no_main]
 
 use heli_api::{Application, Role, Ticket, proto};
+use heli_crypto::Backend;
 use heli_fuzz::CONFIG;
 use prost::Message;
 
@@ -12,7 +13,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     {
         assert_eq!(ticket.slot, 70_000, "only the frozen ticket is signed");
     }
-    if let Ok(proto::EnrollRequest { application, .. }) = Message::decode(bytes) {
-        let _ = Application::verify(application, Role::Decryptor);
+    if let Ok(proto::EnrollRequest { application, .. }) = Message::decode(bytes)
+        && let Ok(Application { signed, .. }) = Application::read(application, Role::Decryptor)
+    {
+        Backend::current().all_hold(&[signed], &mut rand::thread_rng());
     }
 });

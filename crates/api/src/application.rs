@@ -1,11 +1,10 @@
 use ed25519_dalek::{Signer, SigningKey};
-use heli_crypto::{Canonical, Digest};
+use heli_crypto::{Canonical, Digest, Signed};
 
-use crate::field::is_signed_by;
 use crate::limits::MAX_CREDENTIAL_BYTES;
 use crate::{Reason, Refusal, Role, fixed, proto, required};
 
-/// A request to join that its device has signed. The credential is not yet checked.
+/// A request to join. Neither its signature nor its credential has been checked.
 pub struct Application {
     /// The id of the population that the device asks to join.
     pub population: Digest,
@@ -15,6 +14,8 @@ pub struct Application {
     pub device_key: [u8; 32],
     /// The key to which its secrets are sealed. An SDK of the first release sends none.
     pub hpke_key: Option<[u8; 32]>,
+    /// The device's signature on all of that.
+    pub signed: Signed,
 }
 
 impl Application {
@@ -36,9 +37,8 @@ impl Application {
         }
     }
 
-    /// Checks the device's signature on an application to the server `at`. It does not check the
-    /// JWT.
-    pub fn verify(message: Option<proto::Application>, at: Role) -> Result<Self, Refusal> {
+    /// Reads an application to the server `at`.
+    pub fn read(message: Option<proto::Application>, at: Role) -> Result<Self, Refusal> {
         let proto::Application { population_id, credential, device_key, signature, hpke_key } =
             required("application", message)?;
         if credential.len() > MAX_CREDENTIAL_BYTES {
@@ -48,14 +48,14 @@ impl Application {
         let population = Digest(fixed("population_id", &population_id)?);
         let device_key = fixed("device_key", &device_key)?;
         let hpke_key = (!hpke_key.is_empty()).then(|| fixed("hpke_key", &hpke_key)).transpose()?;
-        let signed = Self::signed(at, population, &credential, hpke_key.as_ref());
-        if !is_signed_by(&device_key, &signed, &signature) {
-            return Err(Refusal::new(
-                Reason::InvalidSignature,
-                "the device's signature does not hold",
-            ));
-        }
-        Ok(Self { population, credential, device_key, hpke_key })
+        let message = Self::signed(at, population, &credential, hpke_key.as_ref());
+        let signed = Signed { key: device_key, message: message.as_ref().to_vec(), signature };
+        Ok(Self { population, credential, device_key, hpke_key, signed })
+    }
+
+    /// The refusal of an application whose signature does not hold.
+    pub fn forged() -> Refusal {
+        Refusal::new(Reason::InvalidSignature, "the device's signature does not hold")
     }
 
     /// What the device signs. So no one can replace its HPKE key, or take that key out.

@@ -85,6 +85,7 @@ impl DeviceSecrets {
         use rustls::crypto::hpke::{Hpke, HpkePublicKey};
 
         let info = context(population, server.verifying_key().as_bytes(), device_key);
+        // The library encrypts a copy of this, which it may leave unwiped if its buffer moves.
         let plaintext = Zeroizing::new(self.encode_to_vec());
         let (encapsulated, ciphertext) = SUITE
             .seal(info.as_ref(), &[], &plaintext, &HpkePublicKey(hpke_key.into()))

@@ -1,5 +1,5 @@
 use ed25519_dalek::{Signer, SigningKey};
-use heli_crypto::{Canonical, Digest, EncodedCommitment, Slot, Weight};
+use heli_crypto::{Canonical, Digest, EncodedCommitment, Signed, Slot, Weight};
 
 use crate::field::is_signed_by;
 use crate::{Descriptor, Reason, Refusal, Role, fixed, proto, required};
@@ -46,13 +46,24 @@ impl Ticket {
         let ticket = Self::unverified(message)?;
         let signed = ticket.signed(population.id());
         if !is_signed_by(&population.holder(signer).signing_key, &signed, &message.signature) {
-            let message = format!("the ticket is not signed by this population's {signer}");
-            return Err(Refusal::new(Reason::InvalidTicket, message));
+            return Err(Self::forged(signer));
         }
         Ok(ticket)
     }
 
-    /// Reads a ticket, for a caller that checks the signature on [`Self::signed`] by itself.
+    /// The refusal of a ticket whose signature does not hold.
+    pub fn forged(signer: Role) -> Refusal {
+        let message = format!("the ticket is not signed by this population's {signer}");
+        Refusal::new(Reason::InvalidTicket, message)
+    }
+
+    /// The ticket with the signature that came with it, for a check in a batch.
+    pub fn with_signature(&self, population: Digest, key: [u8; 32], signature: &[u8]) -> Signed {
+        let message = self.signed(population).as_ref().to_vec();
+        Signed { key, message, signature: signature.to_vec() }
+    }
+
+    /// Reads a ticket, for a caller that checks [its signature](Self::with_signature) by itself.
     pub fn unverified(message: &proto::Ticket) -> Result<Self, Refusal> {
         Ok(Self {
             slot: message.slot,

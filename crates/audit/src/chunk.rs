@@ -2,11 +2,11 @@
 
 use std::iter;
 
-use ed25519_zebra::{Signature, batch};
 use heli_api::proto::{Chunk, Participant};
 use heli_api::{Role, Ticket, listing, report_hash};
 use heli_crypto::{
-    Aggregate, EncodedCommitment, KeyCommitment, Report, Slot, Weight, verify_batch,
+    Aggregate, Backend, EncodedCommitment, EncodedReport, KeyCommitment, Report, Signed, Slot,
+    Weight, verify_batch,
 };
 
 use crate::log::Logged;
@@ -48,14 +48,17 @@ pub(crate) fn verify(
     let mut sums = Sums::empty(subject);
     let clients = check_tickets(participants, subject, &mut sums.shares)?;
 
-    let decode = |(participant, (slot, _)): (&Participant, &(Slot, Weight))| {
-        let commitment = EncodedCommitment(participant.commitment.as_slice().try_into().ok()?);
-        let report =
-            Report::decode(round, *slot, &commitment, plan.proved_part(&participant.report));
-        report.ok().filter(|_| participant.report.len() == plan.report_len())
-    };
-    let reports =
-        iter::zip(participants, &clients).map(|both| decode(both).ok_or(Flaw::Proof(both.1.0)));
+    let mut encoded = Vec::new();
+    for (Participant { commitment, report, .. }, (slot, _)) in iter::zip(participants, &clients) {
+        let commitment = commitment.as_slice().try_into().map_err(|_| Flaw::Proof(*slot))?;
+        if report.len() != plan.report_len() {
+            return Err(Flaw::Proof(*slot));
+        }
+        let commitment = EncodedCommitment(commitment);
+        encoded.push(EncodedReport { slot: *slot, commitment, bytes: plan.proved_part(report) });
+    }
+    let reports = iter::zip(Report::decode_batch(round, &encoded), &clients)
+        .map(|(report, (slot, _))| report.map_err(|_| Flaw::Proof(*slot)));
     let verdicts = verify_batch(round, reports.collect::<Result<_, _>>()?, &mut rand::thread_rng());
 
     let mut leaf = Vec::new();
@@ -83,9 +86,11 @@ fn check_tickets(
     sums: &mut [KeyCommitment],
 ) -> Result<Vec<(Slot, Weight)>, Flaw> {
     let population = subject.population;
+    let id = population.id();
     let max_weight = subject.request.task.definition().max_weight();
     let mut clients = Vec::new();
-    let mut tickets = vec![Vec::new(); sums.len()];
+    let mut signers = Vec::new();
+    let mut signatures = Vec::<Signed>::new();
     for participant in participants {
         let slot = slot_of(participant)?;
         if participant.tickets.len() > sums.len() {
@@ -99,45 +104,26 @@ fn check_tickets(
         for (index, role) in population.decryptors().enumerate() {
             let read = || {
                 let message = participant.tickets.get(index)?;
-                let ticket =
-                    Ticket::unverified(message).ok().filter(|ticket| ticket.agrees_with(&first))?;
-                Some((
-                    ticket.share_commitment.decode().ok()?,
-                    ticket,
-                    Signature::from_slice(&message.signature).ok()?,
-                ))
+                let ticket = Ticket::unverified(message).ok()?;
+                let key = population.holder(role).signing_key;
+                let signed = ticket.with_signature(id, key, &message.signature);
+                let share = ticket.share_commitment.decode().ok()?;
+                ticket.agrees_with(&first).then_some((share, signed))
             };
-            let (share, ticket, signature) = read().ok_or(Flaw::Ticket(slot, role))?;
+            let (share, signed) = read().ok_or(Flaw::Ticket(slot, role))?;
             sums[index] = sums[index] + share.vartime_times(weight);
-            tickets[index].push((ticket, signature));
+            signers.push((slot, role));
+            signatures.push(signed);
         }
         clients.push((slot, weight));
     }
-    for (role, tickets) in population.decryptors().zip(tickets) {
-        check_signatures(subject, role, &tickets)?;
+    let verdicts = Backend::current().check_signatures(&signatures, &mut rand::thread_rng());
+    if let Some(forged) = verdicts.iter().position(|holds| !holds) {
+        let (slot, signer) = signers[forged];
+        return Err(Flaw::Ticket(slot, signer));
     }
     match clients.iter().find(|(_, weight)| max_weight.is_some_and(|max| *weight > max)) {
         Some((slot, _)) => Err(Flaw::TooHeavy(*slot)),
         None => Ok(clients),
     }
-}
-
-/// This verifier adds up the terms of a batch that share a key, which halves its work.
-fn check_signatures(
-    subject: &Subject,
-    signer: Role,
-    tickets: &[(Ticket, Signature)],
-) -> Result<(), Flaw> {
-    let key = subject.population.holder(signer).signing_key.into();
-    let id = subject.population.id();
-    let item = |(ticket, signature): &(Ticket, Signature)| {
-        batch::Item::from((key, *signature, &ticket.signed(id)))
-    };
-    let mut batch = batch::Verifier::new();
-    tickets.iter().for_each(|ticket| batch.queue(item(ticket)));
-    batch.verify(rand::thread_rng()).map_err(|cause| {
-        let forged = tickets.iter().find(|ticket| item(ticket).verify_single().is_err());
-        forged
-            .map_or_else(|| Flaw::malformed(cause), |(ticket, _)| Flaw::Ticket(ticket.slot, signer))
-    })
 }

@@ -14,7 +14,9 @@ use sqlx::PgConnection;
 use crate::journal::Event;
 use crate::store::retired;
 use crate::store::roster::{self as store, Counts, Identity, SlotBinding};
-use crate::{Applicant, Background, BatchHandler, BatchLimits, Batcher, Error, Node, Population};
+use crate::{
+    Applicant, Background, BatchHandler, BatchLimits, Batcher, Error, Node, Population, Signatures,
+};
 
 /// Without a limit, one identity could use up a population's quota.
 const MAX_DEVICES_PER_IDENTITY: usize = 100;
@@ -37,12 +39,19 @@ pub struct Claim {
 }
 
 /// The one writer of a server's rosters, which binds devices to slots.
-pub struct Roster(Batcher<Binder>);
+pub struct Roster {
+    /// What checks an applicant's signatures, before it is bound.
+    pub signatures: Signatures,
+    binder: Batcher<Binder>,
+}
 
 impl Roster {
     /// Starts the writer.
     pub fn spawn(node: &Arc<Node>, background: &Background) -> Self {
-        Self(Batcher::spawn(Binder(node.clone()), LIMITS, &node.metrics, background))
+        Self {
+            signatures: Signatures::spawn(&node.metrics, background),
+            binder: Batcher::spawn(Binder(node.clone()), LIMITS, &node.metrics, background),
+        }
     }
 
     /// The applicant's binding. If it has none, it gets the slot that it claims, or at the
@@ -60,8 +69,8 @@ impl Roster {
             claim,
             quota: population.quotas.registrations,
         };
-        let permit = self.0.reserve(population, 1)?;
-        let (binding, marked) = self.0.submit(permit, population.id, request).await?;
+        let permit = self.binder.reserve(population, 1)?;
+        let (binding, marked) = self.binder.submit(permit, population.id, request).await?;
         marked.await?;
         Ok(binding)
     }

@@ -41,7 +41,7 @@ impl AggregatorService for AggregatorHandler {
         let Context { node, roster, .. } = &self.context;
         let EnrollRequest { application, ticket, identity_salt, further_tickets } =
             request.into_inner();
-        let applicant = node.admit(application, Route::Direct).await?;
+        let applicant = node.admit(&roster.signatures, application, Route::Direct).await?;
         let tickets = [vec![required("ticket", ticket)?], further_tickets].concat();
         Ok(Response::new(enroll(node, roster, &applicant, &tickets, &identity_salt).await?))
     }

@@ -3,7 +3,7 @@
 use heli_api::proto::{self, DeviceSecrets, EnrollResponse};
 use heli_api::{Reason, Refusal, Ticket};
 use heli_crypto::KeyCommitment;
-use heli_service::{Applicant, Claim, Error, HandOver, Node, Roster};
+use heli_service::{Applicant, Claim, Error, HandOver, Node, Roster, Signatures};
 
 /// Gives out a slot's share only to the one client that the slot is bound to.
 ///
@@ -16,7 +16,8 @@ pub(crate) async fn enroll(
     identity_salt: &[u8],
 ) -> Result<EnrollResponse, Error> {
     let population = &applicant.population;
-    let (ticket, theirs) = check_tickets(applicant, tickets, identity_salt)?;
+    let (ticket, theirs) =
+        check_tickets(&roster.signatures, applicant, tickets, identity_salt).await?;
 
     let key_in = |epoch| {
         let share = population.secrets.shares_of_epoch(epoch).share(ticket.slot);
@@ -48,7 +49,8 @@ pub(crate) async fn enroll(
 }
 
 /// Returns the first ticket, and the commitment to the sum of every decryptor's share.
-fn check_tickets(
+async fn check_tickets(
+    signatures: &Signatures,
     applicant: &Applicant,
     tickets: &[proto::Ticket],
     salt: &[u8],
@@ -61,7 +63,7 @@ fn check_tickets(
     let mut checked = Vec::<Ticket>::new();
     let mut sum = KeyCommitment::default();
     for (signer, ticket) in descriptor.decryptors().zip(tickets) {
-        let ticket = applicant.check_ticket(ticket, signer, salt)?;
+        let ticket = applicant.check_ticket(signatures, ticket, signer, salt).await?;
         if checked.first().is_some_and(|first| !first.agrees_with(&ticket)) {
             return Err(invalid(format!("the {signer}'s ticket is for another slot")));
         }

@@ -23,7 +23,7 @@ pub(crate) async fn register(
     mut request: RegisterRequest,
     route: Route,
 ) -> Result<RegisterResponse, Error> {
-    let applicant = node.admit(request.application.take(), route).await?;
+    let applicant = node.admit(&roster.signatures, request.application.take(), route).await?;
     let population = &applicant.population;
     let Assignment { binding, share, identity_salt } = if population.role == Role::Decryptor {
         assign_slot(roster, &applicant).await?
@@ -74,7 +74,9 @@ async fn follow_ticket(
 ) -> Result<Assignment, Refusal> {
     let population = &applicant.population;
     let ticket = required("ticket", request.ticket)?;
-    let ticket = applicant.check_ticket(&ticket, Role::Decryptor, &request.identity_salt)?;
+    let ticket = applicant
+        .check_ticket(&roster.signatures, &ticket, Role::Decryptor, &request.identity_salt)
+        .await?;
     let claim = Claim { slot: ticket.slot, epoch: population.epoch, evidence: None };
     let binding = roster.bind(applicant, Some(claim)).await?;
     if binding.weight != ticket.weight {

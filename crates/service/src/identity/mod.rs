@@ -11,7 +11,7 @@ use heli_crypto::Weight;
 
 use crate::claims::Holder;
 use crate::issuer_keys::{IssuerKeys, unsigned};
-use crate::{Error, Node, Population};
+use crate::{Error, Node, Population, Signatures};
 
 /// Keys older than this are fetched again, while they go on being used.
 const REFRESH_AFTER: u64 = 600;
@@ -73,13 +73,19 @@ impl Applicant {
 
     /// A ticket is not enough to get a share, since a dishonest decryptor can sign any. It must
     /// also be for the client whose credential this server has checked.
-    pub fn check_ticket(
+    pub async fn check_ticket(
         &self,
-        ticket: &proto::Ticket,
+        signatures: &Signatures,
+        message: &proto::Ticket,
         signer: Role,
         identity_salt: &[u8],
     ) -> Result<Ticket, Refusal> {
-        let ticket = Ticket::verify(ticket, &self.population.descriptor, signer)?;
+        let ticket = Ticket::unverified(message)?;
+        let key = self.population.descriptor.holder(signer).signing_key;
+        let signed = ticket.with_signature(self.population.id, key, &message.signature);
+        if !signatures.holds(&self.population, signed).await? {
+            return Err(Ticket::forged(signer));
+        }
         let identity =
             Ticket::hash_identity(&fixed("identity_salt", identity_salt)?, &self.ticket_subject());
         let problem = if ticket.identity_hash != identity {
@@ -99,12 +105,16 @@ impl Node {
     /// Checks a device's signature and its credential, and says who it is.
     pub async fn admit(
         self: &Arc<Self>,
+        signatures: &Signatures,
         application: Option<proto::Application>,
         route: Route,
     ) -> Result<Applicant, Error> {
-        let Application { population, credential, device_key, hpke_key } =
-            Application::verify(application, self.role)?;
+        let Application { population, credential, device_key, hpke_key, signed } =
+            Application::read(application, self.role)?;
         let population = self.populations.by_id(population).await?;
+        if !signatures.holds(&population, signed).await? {
+            return Err(Application::forged().into());
+        }
         let descriptor = &population.descriptor;
         if descriptor.admission.is_independent() != (route == Route::Direct) {
             let admission = descriptor.admission;

@@ -12,7 +12,7 @@ use heli_api::proto::{
 };
 use heli_api::{Application, Reason, Refusal, Role, required};
 use heli_crypto::Digest;
-use heli_service::{Applicant, BatchHandler, BatchLimits, Batcher, Error, Node, Route};
+use heli_service::{Applicant, BatchHandler, BatchLimits, Batcher, Error, Node, Route, Signatures};
 use moka::sync::Cache;
 
 use super::rate::JoinRate;
@@ -56,10 +56,10 @@ impl Joining {
         request: JoinRequest,
     ) -> Result<JoinResponse, Error> {
         let Context { node, roster, .. } = &self.context;
-        let applicant = node.admit(request.application, Route::Relayed).await?;
+        let applicant = node.admit(&roster.signatures, request.application, Route::Relayed).await?;
         let population = &applicant.population;
         let application = required("decryptor_application", request.decryptor_application)?;
-        check_same_device(&applicant, &application)?;
+        check_same_device(&roster.signatures, &applicant, &application).await?;
         // Retries during an outage must not use up an address's joins.
         if let Some(refusal) = self.failures.get(&population.id) {
             return Err(refusal.into());
@@ -76,15 +76,23 @@ impl Joining {
 }
 
 /// Keeps junk, other devices' applications and credentials from reaching a decryptor.
-fn check_same_device(applicant: &Applicant, message: &proto::Application) -> Result<(), Refusal> {
-    let application = Application::verify(Some(message.clone()), Role::Decryptor)?;
+async fn check_same_device(
+    signatures: &Signatures,
+    applicant: &Applicant,
+    message: &proto::Application,
+) -> Result<(), Refusal> {
+    let application = Application::read(Some(message.clone()), Role::Decryptor)?;
     let is_same = application.population == applicant.population.id
         && application.device_key == applicant.device_key
         && application.hpke_key == applicant.hpke_key;
-    if is_same && application.credential.is_empty() {
-        return Ok(());
+    if !is_same || !application.credential.is_empty() {
+        let message = "decryptor_application must have the same keys, and no credential";
+        return Err(Refusal::invalid(message));
     }
-    Err(Refusal::invalid("decryptor_application must have the same keys, and no credential"))
+    if !signatures.holds(&applicant.population, application.signed).await? {
+        return Err(Application::forged());
+    }
+    Ok(())
 }
 
 /// Takes a batch of applications to each decryptor in turn.
