@@ -20,6 +20,8 @@ pub mod limits;
 mod log;
 pub mod methods;
 mod outcome;
+#[cfg(feature = "packing")]
+mod packing;
 mod private_toml;
 pub mod proto;
 mod quotas;

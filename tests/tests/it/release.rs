@@ -4,6 +4,7 @@ use ed25519_dalek::SigningKey;
 use futures::future::join_all;
 use heli_api::Reason::*;
 use heli_api::ReleaseRequest;
+use heli_crypto::Canonical;
 use heli_crypto::{Mask, SlotSet};
 use heli_task::{Definition, Task};
 
@@ -33,7 +34,9 @@ async fn a_round_is_released_once_ever() {
 #[tokio::test]
 async fn a_packed_set_is_read_and_judged_as_the_plain_one() {
     let world = world_with(5).await;
-    let plain = world.release_request("r", (0..60_000).filter(|slot| slot % 7 != 0)).await;
+    // A regular pattern would shrink by more than a decryptor lets a set grow.
+    let is_present = |slot: &u32| Canonical::new("test").number((*slot).into()).digest().0[0] > 30;
+    let plain = world.release_request("r", (0..60_000).filter(is_present)).await;
     let mut packed = plain.clone();
     packed.pack();
     assert!(packed.slots.is_empty());

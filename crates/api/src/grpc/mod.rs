@@ -3,7 +3,6 @@
 mod bearer;
 mod call;
 mod channel;
-mod packing;
 mod proxy;
 mod status;
 

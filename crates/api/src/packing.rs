@@ -1,15 +1,13 @@
 //! Shortens the set of a large release request for its way to a decryptor.
 //!
 //! A bitmap takes a bit for each slot, however few have dropped out. A Huffman code over its bytes
-//! comes close to the set's entropy. Signatures and digests cover the bytes as they were.
+//! comes close to the set's entropy, and Zstandard's is the quickest to read.
+//! Signatures and digests cover the bytes as they were.
 
-use std::mem;
+use std::{io, mem};
 
-use miniz_oxide::DataFormat;
-use miniz_oxide::deflate::core::{
-    CompressionStrategy, CompressorOxide, TDEFLFlush, TDEFLStatus, compress,
-};
-use miniz_oxide::inflate::decompress_to_vec_with_limit;
+use zstd::bulk::{Compressor, decompress};
+use zstd::zstd_safe::CParameter;
 
 use crate::limits::MAX_RELEASE_BYTES;
 use crate::{Refusal, proto};
@@ -25,13 +23,9 @@ impl proto::ReleaseRequest {
         if self.slots.len() < LEAST_PACKED_BYTES {
             return;
         }
-        let mut compressor =
-            CompressorOxide::with_params(DataFormat::Raw, 2, CompressionStrategy::HuffmanOnly, 15);
-        let mut packed = vec![0; self.slots.len() / 10 * 9];
-        let (status, _, length) =
-            compress(&mut compressor, &self.slots, &mut packed, TDEFLFlush::Finish);
-        if status == TDEFLStatus::Done {
-            packed.truncate(length);
+        let Ok(packed) = huffman_code(&self.slots) else { return };
+        let allowed = self.slots.len().div_ceil(MOST_GROWTH)..=self.slots.len() / 10 * 9;
+        if allowed.contains(&packed.len()) {
             self.packed_slots = packed;
             self.slots = Vec::new();
         }
@@ -47,17 +41,24 @@ impl proto::ReleaseRequest {
             return Err(Refusal::invalid("a request has slots or packed_slots, and not both"));
         }
         let limit = (MOST_GROWTH * packed.len()).min(MAX_RELEASE_BYTES);
-        self.slots = decompress_to_vec_with_limit(&packed, limit).map_err(|_| {
-            Refusal::invalid(format!("packed_slots is not DEFLATE of at most {limit} bytes"))
+        self.slots = decompress(&packed, limit).map_err(|_| {
+            Refusal::invalid(format!("packed_slots is not Zstandard of at most {limit} bytes"))
         })?;
         Ok(())
     }
 }
 
+/// Compresses with hardly any search for repeats. In a random bitmap they cost more bits than they save.
+fn huffman_code(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = Compressor::new(1)?;
+    compressor.set_parameter(CParameter::MinMatch(7))?;
+    compressor.set_parameter(CParameter::HashLog(6))?;
+    compressor.compress(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use heli_crypto::{Canonical, SlotSet};
-    use miniz_oxide::deflate::compress_to_vec;
 
     use super::*;
 
@@ -96,8 +97,8 @@ mod tests {
         let mut honest = request(&set(25));
         honest.pack();
         for (slots, packed_slots, cause) in [
-            (vec![], compress_to_vec(&vec![0; 1 << 20], 1), "at most"),
-            (vec![], honest.packed_slots[..1000].to_vec(), "not DEFLATE"),
+            (vec![], huffman_code(&vec![0; 1 << 20]).unwrap(), "at most"),
+            (vec![], honest.packed_slots[..1000].to_vec(), "not Zstandard"),
             (vec![1], honest.packed_slots, "not both"),
         ] {
             let mut message = proto::ReleaseRequest { slots, packed_slots, ..Default::default() };
