@@ -45,5 +45,5 @@ pub const MAX_GATE_TRANSFERS: usize = 1 << 19;
 /// could hold back a round from when the roster was small, until it had the accounts to fill it.
 pub const RELEASE_SECONDS: u64 = 7 * 24 * 3600;
 
-/// One key holder's answer to a release request, with the proof of the most noise that a task may have.
-pub const MAX_ANSWER_BYTES: usize = 10 << 20;
+/// One key holder's answer to a release request. The most elements, each with the widest noise, take 29 MB.
+pub const MAX_ANSWER_BYTES: usize = 32 << 20;

@@ -20,6 +20,9 @@ impl Quotas {
     ///
     /// It leaves room for 31 more ranges of slots, one for each recovery without a mark.
     pub const MOST_REGISTRATIONS: u32 = 1 << 27;
+
+    /// A release counts once more against its quota for each whole multiple of this in its size.
+    pub const RELEASE_BYTES: usize = 1 << 20;
 }
 
 impl From<&PopulationSettings> for Quotas {

@@ -26,7 +26,7 @@ pub async fn populate_for_trial(mut profile: Profile) -> anyhow::Result<Admin> {
             // So that a trial can have rounds of a few seconds.
             settings.max_releases_per_day = 1_000_000;
             settings.max_streams = 1_000_000;
-            settings.max_task_wires = heli_task::MAX_NOISE_WIRES as u32;
+            settings.max_task_wires = u32::MAX;
             settings.allow_overlap = true;
             settings.allow_early_close = true;
         })

@@ -7,8 +7,6 @@ use thiserror::Error;
 pub const MAX_WIRES: usize = 8192;
 /// The most elements in a ciphertext. A compact proof's elements need no wires, so this is a limit of its own.
 pub(crate) const MAX_ELEMENTS: usize = 16_384;
-/// The most bits of noise that a release proves. Such a release has 9 MB, and takes seconds.
-pub const MAX_NOISE_WIRES: usize = 1 << 18;
 /// The most figures in a result. Metrics can share all their wires, so this is a limit of its own.
 pub(crate) const MAX_FIGURES: usize = 32_768;
 /// How many breakdowns can be stacked on one metric.
@@ -28,11 +26,6 @@ pub enum MetricsError {
         "the task needs more than the limit of {MAX_WIRES} wires; split it, or try another `proof`"
     )]
     TooManyWires,
-    #[error(
-        "proving the noise in the task's totals needs more than the limit of {MAX_NOISE_WIRES} wires; \
-         use fewer buckets, groups or features"
-    )]
-    TooMuchNoise,
     #[error("a report would pass the limit of {MAX_ELEMENTS} elements; use fewer groups")]
     TooManyElements,
     #[error("the task's result would pass the limit of {MAX_FIGURES} figures; use fewer groups")]

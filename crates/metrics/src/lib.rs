@@ -26,7 +26,7 @@ mod spec;
 mod term;
 mod translation;
 
-pub use error::{MAX_NOISE_WIRES, MAX_WIRES, MetricProblem, MetricsError, RuleProblem};
+pub use error::{MAX_WIRES, MetricProblem, MetricsError, RuleProblem};
 pub use metric::Metric;
 pub use metrics_plan::MetricsPlan;
 pub use noise::{Distribution, OutputNoise};

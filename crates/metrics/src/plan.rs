@@ -7,9 +7,7 @@ use heli_crypto::{Circuit, CircuitBuilder, MAX_TOTAL, RangeProofs};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::column::Columns;
-use crate::error::{
-    MAX_ELEMENTS, MAX_FIGURES, MAX_NOISE_WIRES, MAX_WIRES, MetricProblem, MetricsError,
-};
+use crate::error::{MAX_ELEMENTS, MAX_FIGURES, MAX_WIRES, MetricProblem, MetricsError};
 use crate::layout::Layout;
 use crate::mending::Mender;
 use crate::metric::Metric;
@@ -81,9 +79,6 @@ impl Plan {
         let circuit = layout.builder.build_noisy(noise_bounds, is_weighted);
         if circuit.element_count() > MAX_ELEMENTS {
             return Err(MetricsError::TooManyElements);
-        }
-        if circuit.noise_wires() > MAX_NOISE_WIRES {
-            return Err(MetricsError::TooMuchNoise);
         }
         Ok((plan, circuit))
     }

@@ -35,8 +35,7 @@ pub use heli_core::{
     Value, ValueError, Values, Window, check_labels, columns_set, content_of, flag_of_word, folded,
 };
 pub use heli_metrics::{
-    Change, Distribution, MAX_NOISE_WIRES, MAX_WIRES, MetricsError, MetricsPlan, OutputNoise,
-    Proof, RecordTree,
+    Change, Distribution, MAX_WIRES, MetricsError, MetricsPlan, OutputNoise, Proof, RecordTree,
 };
 pub use heli_vector::Encoding;
 pub use kind::{Kind, WrongKind};

@@ -1,7 +1,7 @@
 //! `CreateTask`: the checks that a task must pass in its population, and its storing.
 
 use heli_api::proto::log_entry::Event;
-use heli_api::{Reason, Refusal, proto};
+use heli_api::{Quotas, Reason, Refusal, proto};
 use heli_service::{Error, Node, Population, check_not_barred};
 use heli_task::{Budget, Definition, Schedule, Task};
 use sqlx::PgConnection;
@@ -150,7 +150,8 @@ async fn check_schedule(node: &Node, population: &Population, task: &Task) -> Re
     if let Some(budget) = &population.descriptor.budget {
         check_budget(budget, &live)?;
     }
-    let rounds: f64 = live.iter().map(|task| rounds_per_day(task.schedule())).sum();
+    let rounds: f64 =
+        live.iter().map(|task| rounds_per_day(task.schedule()) * release_count(task)).sum();
     let quota = population.quotas.releases_per_day;
     if rounds > quota.into() {
         let message = format!(
@@ -174,6 +175,12 @@ fn check_budget(budget: &Budget, tasks: &[Definition]) -> Result<(), Refusal> {
         budget.epsilon_of(cost)
     );
     Err(Refusal::new(Reason::OverBudget, message))
+}
+
+/// How many releases one of the task's counts as at a decryptor.
+fn release_count(task: &Definition) -> f64 {
+    let bytes = task.metrics().map_or(0, |plan| plan.circuit().release_len());
+    (1 + bytes / Quotas::RELEASE_BYTES) as f64
 }
 
 fn rounds_per_day(schedule: Schedule) -> f64 {

@@ -138,7 +138,10 @@ async fn check_new_release(
     // Rounds that were refused count too, because each keeps a row for a day.
     let quota = population.quotas.releases_per_day;
     if releases::count_recent(db, population.row, request, now).await? >= quota.into() {
-        let message = format!("the population has used its quota of {quota} releases in 24 hours");
+        let message = format!(
+            "the population has used its quota of {quota} releases in 24 hours, \
+             in which a large release counts once more for each MiB"
+        );
         return Err(Refusal::new(Reason::QuotaExceeded, message).into());
     }
     let identities = policy::check(db, population, request, now as u64).await?;

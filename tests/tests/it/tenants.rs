@@ -253,3 +253,44 @@ async fn a_population_cannot_give_anothers_audience_to_a_different_server() {
         heli_api::Descriptor { issuer: "https://other.example.org".into(), ..crossed.clone() };
     put(&elsewhere).await.unwrap();
 }
+
+#[tokio::test]
+async fn wide_noise_needs_no_higher_quota_and_none_of_its_proofs_is_free() {
+    let edges = Vec::from_iter(0..3700);
+    let world = World::with_task(&format!(
+        "name = 'wide'\nschedule = 'manual'\nmax_clients = 100\n\
+         metrics = [{{ name = 'score', type = 'histogram', edges = {edges:?} }}]\n\
+         [privacy]\nmin_participants = 3\nmax_dropout = 0.5\nepsilon = 0.4"
+    ))
+    .await;
+    world.put(Decryptor, |settings| settings.max_releases_per_day = 2).await.unwrap();
+    world.register_users(0..3).await;
+    assert!(world.task().metrics().unwrap().circuit().noise_wires() > 32_768);
+
+    // An aggregator hangs up once the proof has begun, and asks for others in its place.
+    let request = world.release_request("a", 0..3).await;
+    let database = world.decryptor.database().await;
+    let is_proving = async || {
+        let idle = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
+            AND state = 'idle in transaction' AND state_change < now() - interval '300 ms'
+            AND query LIKE '%block_sums%'";
+        sqlx::query(idle).fetch_optional(&database).await.unwrap()
+    };
+    tokio::select! {
+        _ = world.send_release(request) => panic!("the proof takes over a second"),
+        _ = eventually(is_proving) => {}
+    }
+    for round in ["b", "c", "d"] {
+        assert!(world.release(round, 0..3).await.unwrap_err().message.contains("comes first"));
+    }
+
+    let answer = eventually(async || world.release("a", 0..3).await.ok()).await;
+    assert_eq!(answer.len() >> 20, 1);
+    assert_eq!(reason(world.release("b", 0..3).await), QuotaExceeded);
+
+    // The aggregator counts alike, so it takes no schedule that the quota would freeze.
+    world.put(Aggregator, |settings| settings.max_releases_per_day = 47).await.unwrap();
+    let hourly = world.task().definition().to_toml().replace("\"wide\"", "'hourly'");
+    let hourly = hourly.replace("\"manual\"", "'1h'\nlate = '0s'");
+    assert!(refusal(world.add_task(&hourly).await).message.contains("need 48 releases"));
+}

@@ -146,7 +146,7 @@ pub(crate) struct Changes {
     /// The most devices on the roster [default: 20000000]
     #[arg(long, value_name = "N")]
     max_registrations: Option<NonZeroU32>,
-    /// The most releases in any 24 hours; at the aggregator, scheduled rounds a day [default: 1000]
+    /// The most releases in any 24 hours; at the aggregator, scheduled rounds a day. A large release counts once more for each MiB [default: 1000]
     #[arg(long, value_name = "N")]
     max_releases_per_day: Option<NonZeroU32>,
     /// The most wires that a task may have [default: 32768]

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::private::{definition, fitting, metrics, open_totals};
+use crate::private::{definition, metrics, open_totals};
 use crate::statistics::seeded;
 use crate::survey::Survey;
 
@@ -125,9 +125,7 @@ proptest! {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let epsilon = f64::from(epsilon) / 1000.0;
         let survey = Survey::random(rng);
-        let task = fitting(&format!("max_weight = {weight}"), &format!("epsilon = {epsilon}\ndelta = 1e-6"), &survey.toml());
-        prop_assume!(task.is_some());
-        let task = task.unwrap();
+        let task = definition(&format!("max_weight = {weight}"), &format!("epsilon = {epsilon}\ndelta = 1e-6"), &survey.toml());
         let noise = task.metrics().unwrap().noise();
         for _ in 0..50 {
             let [a, b] = [(); 2].map(|()| open_totals(&task, &[survey.values(&survey.answers(rng))]));
@@ -144,9 +142,7 @@ proptest! {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let epsilon = f64::from(epsilon) / 1000.0;
         let survey = Survey::random(rng);
-        let task = fitting(&format!("max_weight = {weight}"), &format!("epsilon = {epsilon}"), &survey.toml());
-        prop_assume!(task.is_some());
-        let task = task.unwrap();
+        let task = definition(&format!("max_weight = {weight}"), &format!("epsilon = {epsilon}"), &survey.toml());
         for _ in 0..50 {
             let [a, b] = [(); 2].map(|()| survey.values(&survey.answers(rng)));
             prop_assert!(privacy_loss(&task, &a, &b) <= epsilon * (1.0 + 1e-12));
@@ -167,7 +163,7 @@ fn a_release_with_noise_one_past_the_bound_is_rejected() {
     let round =
         Task::new(&Digest([0; 32]), task.clone()).metrics().unwrap().round(&"r".parse().unwrap());
     // With every wire set, the noise is at its bound.
-    let mut wires = vec![1; task.metrics().unwrap().circuit().size()];
+    let mut wires = vec![1; task.metrics().unwrap().circuit().noise_wires()];
     for is_within in [true, false] {
         let release = round.release_any(&key, &set, &wires, rng);
         assert_eq!(Mask::verify(&round, &key.commit(), &set, &release, rng).is_ok(), is_within);

@@ -1,25 +1,17 @@
 //! A round's cryptography, with no servers.
 
 use heli_crypto::{Aggregate, Digest, Mask, Noise, Report, ShareSecret, SlotSet, verify_batch};
-use heli_task::{Definition, Outcome, Task, TaskError, Values};
+use heli_task::{Definition, Outcome, Task, Values};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
 pub(crate) fn definition(keys: &str, privacy: &str, metrics: &str) -> Definition {
-    fitting(keys, privacy, metrics).expect("a task within the limits")
-}
-
-/// `None` if its noise is past the limit.
-pub(crate) fn fitting(keys: &str, privacy: &str, metrics: &str) -> Option<Definition> {
     let privacy = if privacy.is_empty() { "exact = true" } else { privacy };
     let file = format!(
         "name = 't'\nschedule = 'manual'\nmax_clients = 100_000\n{keys}\nmetrics = [{metrics}]\n\
          [privacy]\nmin_participants = 2\nmax_dropout = 1\n{privacy}"
     );
-    match Definition::from_toml(&file) {
-        Err(TaskError::Metrics(heli_task::MetricsError::TooMuchNoise)) => None,
-        outcome => Some(outcome.unwrap_or_else(|error| panic!("{error}\n{file}"))),
-    }
+    Definition::from_toml(&file).unwrap_or_else(|error| panic!("{error}\n{file}"))
 }
 
 /// Encrypts, verifies, sums, releases and opens.

@@ -155,9 +155,7 @@ fn values_are_rounded_to_the_nearest_step_and_ties_to_the_even_one() {
 fn no_totals_at_all_cause_a_panic() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
     for (case, privacy) in (0..400).zip(["", "epsilon = 50"].into_iter().cycle()) {
-        let Some(task) = private::fitting("", privacy, &Survey::random(rng).toml()) else {
-            continue;
-        };
+        let task = private::definition("", privacy, &Survey::random(rng).toml());
         let size = [1, 30, 1 << 52][case % 3];
         let totals = Vec::from_iter(
             (0..task.metrics().unwrap().circuit().output_count())

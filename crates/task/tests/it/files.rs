@@ -167,15 +167,20 @@ fn a_huge_table_is_refused_before_it_is_made() {
     let other = wide.replace("'h'", "'k'");
     let table = extended(&[&wide, &other, "name = 't'; type = 'breakdown'; of = 'h'; by = 'k'"]);
     assert!(matches!(table, Err(TaskError::Metrics(heli_task::MetricsError::TooManyFigures))));
-    let noisy = extended(&[&wide, &other]).unwrap().to_toml();
-    assert!(Definition::from_toml(&noisy.replace("exact = true", "epsilon = 1")).is_ok());
-    let third = wide.replace("'h'", "'l'");
-    let noisy = extended(&[&wide, &other, &third]).unwrap().to_toml();
-    let noisy = noisy.replace("exact = true", "epsilon = 0.00001");
-    assert!(matches!(
-        Definition::from_toml(&noisy),
-        Err(TaskError::Metrics(heli_task::MetricsError::TooMuchNoise))
-    ));
+}
+
+#[test]
+fn noise_adds_nothing_to_a_tasks_size() {
+    let histogram = |name: &str| {
+        format!("name = '{name}'; type = 'histogram'; edges = {:?}", Vec::from_iter(0..4000))
+    };
+    let histograms = ["a", "b", "c", "d"].map(histogram);
+    let exact = extended(&histograms.each_ref().map(String::as_str)).unwrap();
+    let noisy = exact.to_toml().replace("exact = true", "epsilon = 0.00001");
+    let noisy = Definition::from_toml(&noisy).unwrap();
+    let [exact, noisy] = [&exact, &noisy].map(|task| task.metrics().unwrap().circuit());
+    assert!(noisy.noise_wires() > 400_000);
+    assert_eq!(noisy.size(), exact.size());
 }
 
 #[test]

@@ -7,19 +7,15 @@ use heli_api::ReleaseRequest;
 use heli_api::proto::ReleaseResponse;
 use heli_crypto::{Block, Canonical, Key};
 use heli_service::{Error, Node, Population, Shares};
-use heli_task::MAX_NOISE_WIRES;
 use rand::rngs::OsRng;
 use sqlx::{PgConnection, PgPool};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use super::large_proofs;
 use crate::store::block_sums;
 
 /// A proof of noise up to this size takes a fraction of a second, and waits for no other.
 const SMALL_PROOF_WIRES: usize = 8192;
-
-/// The wires of the larger proofs that all populations may have under way. Each takes about 600 bytes.
-static LARGE_PROOF_WIRES: Semaphore = Semaphore::const_new(MAX_NOISE_WIRES);
 
 /// Gives this server's mask for the participants, with its noise, and proves both.
 ///
@@ -33,19 +29,20 @@ pub(super) async fn release(
     let shares = Shares::load(db, &population, &request.task, &request.set).await?;
     let block_sums = load_block_sums(db, &population).await?;
     let wires = request.task.metrics()?.circuit().noise_wires();
-    let mut permit = None;
-    if wires > SMALL_PROOF_WIRES {
-        permit = Some(LARGE_PROOF_WIRES.acquire_many(wires as u32).await);
-    }
-    let prove = move || {
-        // The proof goes on if its call times out, so the permit goes with the proof.
-        let _permit = permit;
-        let ReleaseRequest { task, round, set, .. } = &*request;
-        let task = task.metrics()?;
-        let key_sum = shares.sum(&population, set, &block_sums);
-        let noise = population.secrets.noise(task, round, set);
-        Ok(request.answer(&task.round(round), &key_sum, &noise, &node.signing_key, &mut OsRng))
+    let prove = {
+        let population = population.clone();
+        let request = request.clone();
+        move || {
+            let ReleaseRequest { task, round, set, .. } = &*request;
+            let task = task.metrics()?;
+            let key_sum = shares.sum(&population, set, &block_sums);
+            let noise = population.secrets.noise(task, round, set);
+            Ok(request.answer(&task.round(round), &key_sum, &noise, &node.signing_key, &mut OsRng))
+        }
     };
+    if wires > SMALL_PROOF_WIRES {
+        return large_proofs::answer(db, &population, request, prove).await;
+    }
     spawn_blocking(prove).await?
 }
 

@@ -1,6 +1,6 @@
 //! The releases that were made, the attempts that were refused, and the identities that are spent.
 
-use heli_api::ReleaseRequest;
+use heli_api::{Quotas, ReleaseRequest};
 use heli_crypto::SlotSet;
 use heli_service::Permit;
 use sqlx::{FromRow, PgConnection};
@@ -70,6 +70,8 @@ pub(crate) async fn insert(
 }
 
 /// How many other rounds of the population were released or refused within a day.
+///
+/// A release counts once more for each whole MiB, since its size is a measure of its cost.
 pub(crate) async fn count_recent(
     db: &mut PgConnection,
     population: i32,
@@ -77,7 +79,8 @@ pub(crate) async fn count_recent(
     now: i64,
 ) -> sqlx::Result<i64> {
     sqlx::query_scalar(
-        "SELECT (SELECT count(*) FROM releases WHERE population = $3 AND released_at > $4)
+        "SELECT (SELECT coalesce(sum(1 + octet_length(release) / $5), 0) FROM releases
+                 WHERE population = $3 AND released_at > $4)
              + (SELECT count(*) FROM refused_attempts
                 WHERE population = $3 AND refused_at > $4 AND (task, round) <> ($1, $2))",
     )
@@ -85,6 +88,7 @@ pub(crate) async fn count_recent(
     .bind(request.round.as_str().as_bytes())
     .bind(population)
     .bind(now - DAY)
+    .bind(Quotas::RELEASE_BYTES as i32)
     .fetch_one(db)
     .await
 }
