@@ -13,6 +13,7 @@ mod name;
 mod policy;
 mod schedule;
 mod values;
+mod words;
 mod zcdp;
 
 pub use budget::{Budget, Cost};
@@ -28,6 +29,7 @@ pub use name::{InvalidName, Name};
 pub use policy::{Delta, Epsilon, Fraction, Policy, check_min_participants};
 pub use schedule::{DAY, MAX_TIME, NotAPeriod, Period, Schedule, Span, Time, Window};
 pub use values::{Content, Value, Values, columns_set, content_of, flag_of_word};
+pub use words::{count, counted};
 
 /// The most decryptors that a population can have.
 pub const MAX_DECRYPTORS: usize = 8;

@@ -29,8 +29,8 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use heli_crypto::Weight;
+use heli_task::counted;
 use heli_task::{Definition, MAX_FILE_BYTES, Name};
-use indicatif::HumanCount;
 
 pub use self::holders::{Holder, Holders};
 pub use self::lines::Reading;
@@ -102,14 +102,4 @@ impl Input {
             Self::Vectors(matrix) => Box::new(matrix.clients().map(|client| (client, Weight::MIN))),
         }
     }
-}
-
-/// Writes a number for people, such as `1,200`.
-pub fn count(number: u64) -> String {
-    HumanCount(number).to_string()
-}
-
-/// Writes a number with its noun, such as `1 report` or `1,200 reports`.
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }

@@ -32,7 +32,8 @@ pub use floor::{BelowFloor, Floor};
 pub use heli_core::{
     Budget, Column, Content, Cost, DAY, Delta, Domain, Edition, Epsilon, Fraction, InvalidLabel,
     InvalidName, InvalidSetting, MAX_DECRYPTORS, Name, NotAPeriod, Policy, Schedule, Span, Time,
-    Value, ValueError, Values, Window, check_labels, columns_set, content_of, flag_of_word, folded,
+    Value, ValueError, Values, Window, check_labels, columns_set, content_of, count, counted,
+    flag_of_word, folded,
 };
 pub use heli_metrics::{
     Change, Distribution, MAX_WIRES, MetricsError, MetricsPlan, OutputNoise, Proof, RecordTree,
