@@ -30,6 +30,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         "PutPopulationRequest",
         "CreateTokenResponse",
         "RotateTokenResponse",
+        "ApplyRequest",
+        "SignUpRequest",
+        "CreateInvitationResponse",
     ];
     let mut config = prost_build::Config::new();
     config.skip_debug(secret.map(|message| format!(".heli.v1.{message}")));

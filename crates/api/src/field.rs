@@ -28,6 +28,17 @@ pub fn optional_name(field: &str, text: &str) -> Result<Option<Name>, Refusal> {
     (!text.is_empty()).then(|| name(field, text)).transpose()
 }
 
+/// Reads a line that one person writes for another, of at most `most_bytes`.
+///
+/// Control characters are refused, so that it cannot take over the reader's terminal.
+pub fn remark<'a>(field: &str, text: &'a str, most_bytes: usize) -> Result<&'a str, Refusal> {
+    if text.len() > most_bytes || text.contains(char::is_control) {
+        let message = format!("{field} must be one line of at most {most_bytes} bytes");
+        return Err(Refusal::invalid(message));
+    }
+    Ok(text.trim())
+}
+
 /// Strict verification also refuses small-order keys, for which anyone could sign.
 pub fn is_signed_by(key: &[u8; 32], message: &Canonical, signature: &[u8]) -> bool {
     match (VerifyingKey::from_bytes(key), Signature::from_slice(signature)) {

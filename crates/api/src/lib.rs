@@ -16,6 +16,8 @@ mod envelope;
 mod field;
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "grpc")]
+mod invitation;
 pub mod limits;
 mod log;
 pub mod methods;
@@ -30,8 +32,10 @@ mod refusal;
 mod release;
 mod role;
 mod sealed;
+mod sign_up;
 mod signed_time;
 pub mod streams;
+mod terms;
 mod ticket;
 mod upload;
 
@@ -42,9 +46,11 @@ pub use client_config::{ClientConfig, ConfigError, Trial};
 pub use descriptor::{Audiences, Descriptor, KeyHolder, TENANT_PLACEHOLDER};
 pub use endpoint::{Endpoint, EndpointError, check_roots};
 pub use envelope::JoinKey;
-pub use field::{digests, fixed, is_signed_by, name, optional_name, required};
+pub use field::{digests, fixed, is_signed_by, name, optional_name, remark, required};
 #[cfg(feature = "grpc")]
-pub use grpc::{Bearer, Handshake, call};
+pub use grpc::{Authorized, Bearer, Handshake, Transport, call, call_as, transport_over};
+#[cfg(feature = "grpc")]
+pub use invitation::{InvalidInvitation, Invitation};
 pub use private_toml::{TomlError, parse_private_toml, read_settings_file};
 pub use proto::Reason;
 pub use quotas::Quotas;
@@ -53,5 +59,6 @@ pub use refusal::Refusal;
 pub use release::ReleaseRequest;
 pub use role::{Role, UnknownRole};
 pub use sealed::{Header, ReportKey, SealedReport};
+pub use terms::Terms;
 pub use ticket::Ticket;
 pub use upload::{Upload, UploadId};

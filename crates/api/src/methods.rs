@@ -46,12 +46,21 @@ pub enum Servers {
 pub enum Access {
     /// Anyone, with no token. The message has its own credential, signature or seal.
     Device,
+    /// Any aggregator, with no token, before its population is served. No web page may call it.
+    Applicant,
     /// A population's aggregator, with its release token, and a client certificate if one is asked for.
     Peer,
     /// A population's owner, with a token of one of these scopes. The operator's token counts as `Admin`.
     Owner(&'static [Scope]),
     /// The server's operator.
     Operator,
+}
+
+impl Access {
+    /// Whether a call must carry a bearer token.
+    pub fn needs_token(self) -> bool {
+        !matches!(self, Self::Device | Self::Applicant)
+    }
 }
 
 /// How a method's request is read.
@@ -102,6 +111,7 @@ const USUAL: Body = Body::Unary(MAX_MESSAGE_BYTES);
 const LARGE: Body = Body::Unary(MAX_RELEASE_BYTES);
 
 const DEVICE: Access = Access::Device;
+const APPLICANT: Access = Access::Applicant;
 const PEER: Access = Access::Peer;
 const OPERATOR: Access = Access::Operator;
 const ADMIN: Access = Access::Owner(&[Scope::Admin]);
@@ -147,6 +157,22 @@ methods! {
         OfferGate(OfferGateRequest) -> OfferGateResponse: PEER, SMALL;
         PassGate(PassGateRequest) -> PassGateResponse: PEER, LARGE;
     }
+    SignUpService at Decryptor {
+        GetTerms(GetTermsRequest) -> GetTermsResponse: APPLICANT, SMALL;
+        Apply(ApplyRequest) -> ApplyResponse: APPLICANT, SMALL;
+    }
+    IntakeService at Decryptor {
+        PublishTerms(PublishTermsRequest) -> PublishTermsResponse: OPERATOR, SMALL;
+        ShowTerms(ShowTermsRequest) -> ShowTermsResponse: OPERATOR, SMALL;
+        CreateInvitation(CreateInvitationRequest) -> CreateInvitationResponse: OPERATOR, SMALL;
+        ListInvitations(ListInvitationsRequest) -> ListInvitationsResponse: OPERATOR, SMALL;
+        RevokeInvitation(RevokeInvitationRequest) -> RevokeInvitationResponse: OPERATOR, SMALL;
+        ListApplications(ListApplicationsRequest) -> ListApplicationsResponse: OPERATOR, SMALL;
+        DecideApplication(DecideApplicationRequest) -> DecideApplicationResponse: OPERATOR, SMALL;
+    }
+    LedgerService at Decryptor {
+        ListReleases(ListReleasesRequest) -> ListReleasesResponse: OPERATOR, SMALL;
+    }
     ProviderService at Both {
         JoinTask(JoinTaskRequest) -> JoinTaskResponse: DEVICE, SMALL;
     }
@@ -164,6 +190,20 @@ methods! {
         ListTokens(ListTokensRequest) -> ListTokensResponse: OPERATOR, USUAL;
         RotateToken(RotateTokenRequest) -> RotateTokenResponse: OPERATOR, USUAL;
         RevokeToken(RevokeTokenRequest) -> RevokeTokenResponse: OPERATOR, USUAL;
+        DescribeToken(DescribeTokenRequest) -> DescribeTokenResponse: ADMIN_OR_RESULTS, SMALL;
+    }
+    ChangeService at Both {
+        ListChanges(ListChangesRequest) -> ListChangesResponse: ADMIN, SMALL;
+    }
+    CheckupService at Both {
+        CheckServer(CheckServerRequest) -> CheckServerResponse: ADMIN, SMALL;
+    }
+    LinkService at Aggregator {
+        CheckLinks(CheckLinksRequest) -> CheckLinksResponse: ADMIN, SMALL;
+    }
+    OnboardingService at Aggregator {
+        FetchTerms(FetchTermsRequest) -> FetchTermsResponse: OPERATOR, USUAL;
+        SignUp(SignUpRequest) -> SignUpResponse: OPERATOR, USUAL;
     }
     AggregatorService at Aggregator {
         Enroll(EnrollRequest) -> EnrollResponse: DEVICE, SMALL;
@@ -187,7 +227,7 @@ methods! {
     }
     TaskService at Aggregator {
         CreateTask(CreateTaskRequest) -> CreateTaskResponse: ADMIN, USUAL;
-        ListTasks(ListTasksRequest) -> ListTasksResponse: ADMIN, USUAL;
+        ListTasks(ListTasksRequest) -> ListTasksResponse: ADMIN_OR_RESULTS, USUAL;
         EndTask(EndTaskRequest) -> EndTaskResponse: ADMIN, USUAL;
         // A history of results shows the rounds that have none, so its reader needs this list too.
         ListRounds(ListRoundsRequest) -> ListRoundsResponse: ADMIN_OR_RESULTS, USUAL;

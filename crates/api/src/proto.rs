@@ -30,7 +30,10 @@ redact!(
     StartStreamRequest,
     PutPopulationRequest,
     CreateTokenResponse,
-    RotateTokenResponse
+    RotateTokenResponse,
+    ApplyRequest,
+    SignUpRequest,
+    CreateInvitationResponse
 );
 
 impl Scope {
@@ -44,6 +47,13 @@ impl RoundState {
     /// The name that users see, such as `open`.
     pub fn name(self) -> String {
         self.as_str_name().trim_start_matches("ROUND_STATE_").to_lowercase()
+    }
+}
+
+impl ApplicationState {
+    /// The name that users see, such as `waiting`.
+    pub fn name(self) -> String {
+        self.as_str_name().trim_start_matches("APPLICATION_STATE_").to_lowercase()
     }
 }
 

@@ -8,7 +8,7 @@ use heli_crypto::{Canonical, Digest};
 
 use crate::field::is_signed_by;
 use crate::proto::SignedTime;
-use crate::{Descriptor, Refusal};
+use crate::{Descriptor, Refusal, Role};
 
 impl SignedTime {
     /// A decryptor's word that `time` has come.
@@ -16,13 +16,17 @@ impl SignedTime {
         Self { time, signature: decryptor.sign(signed(population, time).as_ref()).to_vec() }
     }
 
+    /// Whether the population's decryptor in `role` has signed it.
+    pub fn is_from(&self, role: Role, population: &Descriptor) -> bool {
+        let key = &population.holder(role).signing_key;
+        is_signed_by(key, &signed(population.id(), self.time), &self.signature)
+    }
+
     /// The earliest of `times`, which must have one from each decryptor, in order.
     pub fn earliest(times: &[Self], population: &Descriptor) -> Result<u64, Refusal> {
-        let id = population.id();
         let mut earliest = u64::MAX;
         for (index, role) in population.decryptors().enumerate() {
-            let key = &population.holder(role).signing_key;
-            let holds = |own: &&Self| is_signed_by(key, &signed(id, own.time), &own.signature);
+            let holds = |own: &&Self| own.is_from(role, population);
             let unsigned = || Refusal::invalid(format!("the time is not signed by the {role}"));
             earliest = earliest.min(times.get(index).filter(holds).ok_or_else(unsigned)?.time);
         }

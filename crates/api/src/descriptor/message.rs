@@ -10,12 +10,7 @@ impl TryFrom<proto::Descriptor> for Descriptor {
     type Error = Refusal;
 
     fn try_from(message: proto::Descriptor) -> Result<Self, Refusal> {
-        let admission = match proto::Admission::try_from(message.admission) {
-            Ok(proto::Admission::Unspecified) => Admission::Independent,
-            Ok(proto::Admission::Open) => Admission::Open,
-            Ok(proto::Admission::Owner) => Admission::Owner,
-            Err(_) => return Err(Refusal::invalid("this release does not know the admission")),
-        };
+        let admission = Admission::try_from(message.admission)?;
         let floor = read_floor(&message).map_err(invalid_setting)?;
         let required_claims = message.required_claims.into_iter();
         let further_decryptors = message.further_decryptors.into_iter();
@@ -28,7 +23,7 @@ impl TryFrom<proto::Descriptor> for Descriptor {
                 .map(|claim| (claim.name, claim.values.into_iter().collect()))
                 .collect(),
             floor,
-            budget: message.budget.map(read_budget).transpose().map_err(invalid_setting)?,
+            budget: message.budget.map(Budget::try_from).transpose().map_err(invalid_setting)?,
             max_silence: message.max_silence.map(Span::new).transpose().map_err(invalid_setting)?,
             aggregator: read_holder(required("aggregator", message.aggregator)?)?,
             decryptor: read_holder(required("decryptor", message.decryptor)?)?,
@@ -50,12 +45,45 @@ fn read_floor(message: &proto::Descriptor) -> Result<Floor, InvalidSetting> {
     })
 }
 
-fn read_budget(message: proto::Budget) -> Result<Budget, InvalidSetting> {
-    Ok(Budget {
-        epsilon: message.epsilon.try_into()?,
-        delta: message.delta.try_into()?,
-        period: Span::new(message.period)?,
-    })
+impl TryFrom<i32> for Admission {
+    type Error = Refusal;
+
+    fn try_from(number: i32) -> Result<Self, Refusal> {
+        match proto::Admission::try_from(number) {
+            Ok(proto::Admission::Unspecified) => Ok(Self::Independent),
+            Ok(proto::Admission::Open) => Ok(Self::Open),
+            Ok(proto::Admission::Owner) => Ok(Self::Owner),
+            Err(_) => Err(Refusal::invalid("this release does not know the admission")),
+        }
+    }
+}
+
+impl From<Admission> for proto::Admission {
+    fn from(admission: Admission) -> Self {
+        match admission {
+            Admission::Independent => Self::Unspecified,
+            Admission::Open => Self::Open,
+            Admission::Owner => Self::Owner,
+        }
+    }
+}
+
+impl TryFrom<proto::Budget> for Budget {
+    type Error = InvalidSetting;
+
+    fn try_from(message: proto::Budget) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            epsilon: message.epsilon.try_into()?,
+            delta: message.delta.try_into()?,
+            period: Span::new(message.period)?,
+        })
+    }
+}
+
+impl From<Budget> for proto::Budget {
+    fn from(budget: Budget) -> Self {
+        Self { epsilon: budget.epsilon.into(), delta: budget.delta.into(), period: budget.period.0 }
+    }
 }
 
 fn read_holder(message: proto::KeyHolder) -> Result<KeyHolder, Refusal> {
@@ -69,11 +97,7 @@ impl From<Descriptor> for proto::Descriptor {
             signing_key: signing_key.into(),
             audience,
         };
-        let admission = match descriptor.admission {
-            Admission::Independent => proto::Admission::Unspecified,
-            Admission::Open => proto::Admission::Open,
-            Admission::Owner => proto::Admission::Owner,
-        };
+        let admission = proto::Admission::from(descriptor.admission);
         let required_claims = descriptor.required_claims.into_iter();
         let floor = descriptor.floor;
         Self {
@@ -90,11 +114,7 @@ impl From<Descriptor> for proto::Descriptor {
             floor_edition: (!floor.edition.is_v1()).then_some(floor.edition.into()),
             allow_exact: floor.allow_exact,
             min_coverage: floor.min_coverage.into(),
-            budget: descriptor.budget.map(|budget| proto::Budget {
-                epsilon: budget.epsilon.into(),
-                delta: budget.delta.into(),
-                period: budget.period.0,
-            }),
+            budget: descriptor.budget.map(proto::Budget::from),
             max_silence: descriptor.max_silence.map(|span| span.0),
             aggregator: Some(holder(descriptor.aggregator)),
             decryptor: Some(holder(descriptor.decryptor)),

@@ -2,6 +2,7 @@
 
 mod checks;
 mod message;
+mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -73,7 +73,8 @@ fn from_proxy(http_status: &str) -> Refusal {
 }
 
 impl Reason {
-    fn code(self) -> Code {
+    /// The gRPC code of a call that is refused for this reason.
+    pub fn code(self) -> Code {
         use Reason::*;
         match self {
             Unspecified | Internal => Code::Internal,
@@ -87,15 +88,17 @@ impl Reason {
                 Code::ResourceExhausted
             }
             InvalidToken | CertificateRequired | InvalidCredential | WrongAudience
-            | InvalidSignature | InvalidSeal => Code::Unauthenticated,
-            UnknownPopulation | UnknownToken | UnknownTask | UnknownRound => Code::NotFound,
+            | InvalidSignature | InvalidSeal | InvalidInvitation => Code::Unauthenticated,
+            UnknownPopulation | UnknownToken | UnknownTask | UnknownRound | UnknownApplication => {
+                Code::NotFound
+            }
             NameTaken | SlotTaken | DuplicateReport | AlreadyReleased | AlreadyCommitted
             | AlreadyQueried => Code::AlreadyExists,
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
             | TooHeavy | NotCommitted | LogForked | NotAudited | LeftOut | StageOver
             | OverlappingSet | RoundExpired | OverBudget | RoundFailed | NoStream
-            | WindowExpired => Code::FailedPrecondition,
+            | WindowExpired | NoTerms => Code::FailedPrecondition,
         }
     }
 }
