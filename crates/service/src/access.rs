@@ -14,8 +14,15 @@ const MIN_TOKEN_CHARS: usize = 32;
 /// The holder of a valid token.
 #[derive(Clone)]
 pub(crate) enum Caller {
-    Operator,
-    Tenant { population: Digest, name: String, scope: Scope },
+    /// With the place of its token in the setting `operator_token`, from 0.
+    Operator(usize),
+    Tenant {
+        population: Digest,
+        name: String,
+        scope: Scope,
+        token_id: i64,
+        holder: String,
+    },
 }
 
 /// Proof that a call's token is valid, and has a scope that its method allows.
@@ -33,13 +40,13 @@ impl Grant {
         let allowed = match access {
             Access::Owner(scopes) => scopes,
             Access::Peer => &[Scope::Release],
-            Access::Operator | Access::Device => &[],
+            Access::Operator | Access::Device | Access::Applicant => &[],
         };
         let scope = match caller {
-            Caller::Operator => Scope::Admin,
+            Caller::Operator(_) => Scope::Admin,
             Caller::Tenant { scope, .. } => scope,
         };
-        let is_operators_own = matches!((&caller, access), (Caller::Operator, Access::Operator));
+        let is_operators_own = matches!((&caller, access), (Caller::Operator(_), Access::Operator));
         if is_operators_own || allowed.contains(&scope) {
             return Ok(Self { caller, scope });
         }
@@ -58,9 +65,35 @@ impl Grant {
     /// Refuses a token of another population, in the same words whether or not `population` exists.
     pub fn check_name(&self, population: &str) -> Result<(), Refusal> {
         match &self.caller {
-            Caller::Operator => Ok(()),
+            Caller::Operator(_) => Ok(()),
             Caller::Tenant { name, .. } if name == population => Ok(()),
             Caller::Tenant { .. } => Err(forbidden(self.scope)),
+        }
+    }
+
+    /// The name of the token's population, unless the token is the operator's.
+    pub(crate) fn population(&self) -> Option<&str> {
+        match &self.caller {
+            Caller::Operator(_) => None,
+            Caller::Tenant { name, .. } => Some(name),
+        }
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    /// Names the token for people, and shows nothing of its secret.
+    pub(crate) fn token_name(&self) -> String {
+        match &self.caller {
+            Caller::Operator(0) => "the operator".into(),
+            Caller::Operator(place) => format!("the operator (token {})", place + 1),
+            Caller::Tenant { scope, token_id, holder, .. } if holder.is_empty() => {
+                format!("{} token {token_id}", scope.name())
+            }
+            Caller::Tenant { scope, token_id, holder, .. } => {
+                format!("{holder} ({} token {token_id})", scope.name())
+            }
         }
     }
 
@@ -68,7 +101,7 @@ impl Grant {
     pub fn check_id(&self, id: Digest) -> Result<(), Refusal> {
         match self.caller {
             Caller::Tenant { population, .. } if population == id => Ok(()),
-            Caller::Tenant { .. } | Caller::Operator => Err(forbidden(self.scope)),
+            Caller::Tenant { .. } | Caller::Operator(_) => Err(forbidden(self.scope)),
         }
     }
 }
@@ -86,10 +119,10 @@ pub(crate) fn operator_tokens(config: &Config) -> anyhow::Result<Vec<Digest>> {
         tokens.iter().all(is_long),
         "an operator token needs at least {MIN_TOKEN_CHARS} characters"
     );
-    Ok(tokens.iter().map(|token| hash(token)).collect())
+    Ok(tokens.iter().map(|token| token_hash(token)).collect())
 }
 
 /// The form in which a token is stored. Tokens are random and long, so a fast hash leaves nothing to guess.
-pub(crate) fn hash(token: &str) -> Digest {
+pub fn token_hash(token: &str) -> Digest {
     Canonical::new("token").bytes(token).digest()
 }

@@ -20,7 +20,7 @@ pub struct Config {
     #[arg(long, env = "HELI_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7400")]
     pub listen: SocketAddr,
 
-    /// Serve administration and results here, and not on --listen
+    /// Serve administration, results and the console here, and not on --listen
     #[arg(long, env = "HELI_ADMIN_LISTEN", value_name = "ADDRESS")]
     pub admin_listen: Option<SocketAddr>,
 
@@ -187,6 +187,8 @@ pub enum Link {
     Grpc,
     /// Devices' gRPC-Web, beside TLS on the same port, for a browser on this machine
     Web,
+    /// The console and the JSON API, beside TLS on the same port, for a browser on this machine
+    Console,
     /// This server's metrics and probes
     Metrics,
     /// To PostgreSQL

@@ -1,5 +1,7 @@
 //! The administration that both services offer.
 
+mod changes;
+mod checkup;
 mod populations;
 mod tokens;
 
@@ -9,7 +11,7 @@ use heli_api::name;
 
 use crate::{Error, Node, Population};
 
-/// Serves `PopulationService` and `TokenService`. The request filter has checked the operator's token.
+/// Serves the administration that both servers have. The request filter has checked the token's scope.
 #[derive(Clone)]
 pub(crate) struct AdminHandler {
     pub(crate) node: Arc<Node>,

@@ -3,15 +3,17 @@
 use crate::store::tokens;
 use heli_api::proto::token_service_server::TokenService;
 use heli_api::proto::*;
-use heli_api::{Reason, Refusal, Role};
+use heli_api::{Reason, Refusal, Role, remark};
 use rand::Rng;
 use rand::rngs::OsRng;
 use tonic::{Request, Response, Status};
 
 use super::AdminHandler;
-use crate::access::hash;
+use crate::access::token_hash;
 use crate::journal::{Event, TokenEnded};
-use crate::{Error, Population};
+use crate::{Error, Grant, Population};
+
+const MAX_HOLDER_BYTES: usize = 100;
 
 #[tonic::async_trait]
 impl TokenService for AdminHandler {
@@ -29,9 +31,17 @@ impl TokenService for AdminHandler {
                 "an aggregator has admin and results tokens, and a decryptor has release tokens";
             return Err(Refusal::invalid(message).into());
         }
+        let holder = remark("holder", &request.get_ref().holder, MAX_HOLDER_BYTES)?;
         let secret = new_secret();
         let pool = self.node.pool();
-        let id = tokens::insert(&pool, population.row, scope, hash(&secret), self.node.now());
+        let id = tokens::insert(
+            &pool,
+            population.row,
+            scope,
+            holder,
+            token_hash(&secret),
+            self.node.now(),
+        );
         let id = id.await.map_err(Error::from)?;
         Ok(Response::new(CreateTokenResponse { id, secret }))
     }
@@ -65,6 +75,18 @@ impl TokenService for AdminHandler {
         self.revoke(&population, *id).await?;
         Ok(Response::new(RevokeTokenResponse {}))
     }
+
+    async fn describe_token(
+        &self,
+        request: Request<DescribeTokenRequest>,
+    ) -> Result<Response<DescribeTokenResponse>, Status> {
+        let grant = Grant::of(&request)?;
+        Ok(Response::new(DescribeTokenResponse {
+            population: grant.population().unwrap_or_default().into(),
+            scope: grant.scope().into(),
+            name: grant.token_name(),
+        }))
+    }
 }
 
 impl AdminHandler {
@@ -83,7 +105,7 @@ impl AdminHandler {
             population.row,
             id,
             overlap_seconds,
-            hash(secret),
+            token_hash(secret),
             now,
         );
         let rotated = rotated.await?.ok_or_else(|| unknown(id))?;

@@ -5,15 +5,16 @@ use heli_api::{Reason, Refusal};
 use heli_crypto::Digest;
 use subtle::ConstantTimeEq;
 
-use crate::access::{Caller, hash};
+use crate::access::{Caller, token_hash};
 use crate::store::tokens;
 use crate::{Error, Node};
 
 /// Asks the database every time, so that a revocation holds at once on every replica.
 pub(super) async fn caller(node: &Node, headers: &HeaderMap) -> Result<Caller, Error> {
-    let hash = hash(bearer_token(headers).ok_or_else(unknown)?);
-    if node.operator_tokens.iter().any(|operator| operator.0.ct_eq(&hash.0).into()) {
-        return Ok(Caller::Operator);
+    let hash = token_hash(bearer_token(headers).ok_or_else(unknown)?);
+    let is_same = |operator: &Digest| operator.0.ct_eq(&hash.0).into();
+    if let Some(place) = node.operator_tokens.iter().position(is_same) {
+        return Ok(Caller::Operator(place));
     }
     // A database that is behind may have forgotten that the token was revoked.
     let mut db = node.pool().acquire().await?;
@@ -23,6 +24,8 @@ pub(super) async fn caller(node: &Node, headers: &HeaderMap) -> Result<Caller, E
         population: Digest(token.digest),
         name: token.name,
         scope: token.scope.try_into().unwrap_or_default(),
+        token_id: token.id,
+        holder: token.holder,
     })
 }
 

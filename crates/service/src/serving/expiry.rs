@@ -1,11 +1,9 @@
 //! When a certificate runs out. Clients see that at once, and without this its server would not.
 
-use anyhow::Context;
 use heli_task::Time;
-use rustls::pki_types::CertificateDer;
-use x509_parser::parse_x509_certificate;
 
 use crate::Node;
+use crate::certificate::expires_at;
 
 /// The log warns from this long before a certificate's end, as the alert does.
 const WARNING_SECONDS: i64 = 14 * 86_400;
@@ -15,10 +13,8 @@ const WARNING_SECONDS: i64 = 14 * 86_400;
 pub(super) struct Expiry(i64);
 
 impl Expiry {
-    /// That of its first certificate. Clients may build a path without the others.
-    pub(super) fn of(chain: &[CertificateDer]) -> anyhow::Result<Self> {
-        let own = chain.first().and_then(|own| parse_x509_certificate(own).ok());
-        Ok(Self(own.context("the certificate is not X.509")?.1.validity().not_after.timestamp()))
+    pub(super) fn of(pem: &[u8]) -> anyhow::Result<Self> {
+        expires_at(pem).map(Self)
     }
 
     pub(super) fn has_passed(self, node: &Node) -> bool {

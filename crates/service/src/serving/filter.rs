@@ -24,10 +24,11 @@ use tonic::{Code, Status};
 
 use super::listener::Peer;
 use super::origin::origin;
-use super::reading::{PREFIX_BYTES, RequestMemory};
+use super::reading::{RequestMemory, first_message};
+use super::recording::Recording;
 use super::{Origin, Response, Shedder, authentication};
 use crate::websites::check_origin;
-use crate::{Background, Error, Grant, Node};
+use crate::{Background, Error, Grant, Link, Node};
 
 /// What one address serves.
 pub(super) struct Offer {
@@ -41,14 +42,14 @@ pub(super) struct Offer {
 
 /// Stands between one address's connections and its services.
 pub(super) struct RequestFilter {
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
     routes: TowerToHyperService<Routes>,
     /// By path.
     methods: HashMap<&'static str, &'static Method>,
     shedder: Option<Shedder>,
     needs_certificate: bool,
     rate: DefaultKeyedRateLimiter<IpAddr>,
-    unary_memory: RequestMemory,
+    pub(super) unary_memory: RequestMemory,
     /// Streamed calls have a budget of their own, so that idle ones keep out no other call.
     streamed_memory: RequestMemory,
 }
@@ -86,6 +87,25 @@ impl RequestFilter {
         method.is_some_and(|method| method.body != methods::Body::Streamed)
     }
 
+    /// Whether `peer` may use `link`. One that came without TLS needs the operator's word for that link.
+    pub(super) fn allows(&self, peer: Peer, link: Link) -> bool {
+        !peer.is_web_only || self.node.config.allows_plaintext(link)
+    }
+
+    /// Where a request comes from, also behind a trusted proxy.
+    pub(super) fn origin_of(&self, peer: Peer, headers: &HeaderMap) -> Origin {
+        let client = origin(peer.address.ip(), headers, &self.node.config.trusted_proxies);
+        Origin { connection: peer.address, client }
+    }
+
+    /// Counts a request against its address's rate, or refuses it.
+    pub(super) fn check_rate(&self, address: IpAddr) -> Result<(), Refusal> {
+        self.rate.check_key(&address).map_err(|until| {
+            let wait = until.wait_time_from(self.rate.clock().now()).max(Duration::from_secs(1));
+            Refusal::new(Reason::RateLimited, "too many calls from this address").retry_after(wait)
+        })
+    }
+
     pub(super) fn answer<B>(
         self: &Arc<Self>,
         peer: Peer,
@@ -94,9 +114,7 @@ impl RequestFilter {
     where
         B: hyper::body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
     {
-        let client =
-            origin(peer.address.ip(), request.headers(), &self.node.config.trusted_proxies);
-        let origin = Origin { connection: peer.address, client };
+        let origin = self.origin_of(peer, request.headers());
         match self
             .shedder
             .as_ref()
@@ -108,7 +126,12 @@ impl RequestFilter {
         }
     }
 
-    async fn pass(self: Arc<Self>, peer: Peer, origin: Origin, request: Request<Body>) -> Response {
+    pub(super) async fn pass(
+        self: Arc<Self>,
+        peer: Peer,
+        origin: Origin,
+        request: Request<Body>,
+    ) -> Response {
         let Some(&method) = self.methods.get(request.uri().path()) else {
             // A method of Heli's that has no row has no rule of access, so it must not be routed.
             if !request.uri().path().starts_with("/grpc.") {
@@ -148,12 +171,8 @@ impl RequestFilter {
         let (mut parts, body) = request.into_parts();
         parts.extensions.insert(origin);
         let address = origin.client;
-        if let Err(until) = self.rate.check_key(&address) {
-            let wait = until.wait_time_from(self.rate.clock().now()).max(Duration::from_secs(1));
-            return Err(Refusal::new(Reason::RateLimited, "too many calls from this address")
-                .retry_after(wait));
-        }
-        if method.access != Access::Device {
+        self.check_rate(address)?;
+        if method.access.needs_token() {
             // Boxed, so that the calls of devices do not pay for this future's size.
             let grant = Box::pin(self.authorize(method.access, peer, &parts.headers)).await?;
             parts.extensions.insert(grant);
@@ -166,13 +185,17 @@ impl RequestFilter {
             methods::Body::Unary(max_bytes) => {
                 // A release may be larger than one address's allowance, so an aggregator has none.
                 let charged = (method.access != Access::Peer).then_some(address);
-                let (message, _memory) = self.unary_memory.read(body, max_bytes, charged).await?;
+                let (message, _memory) =
+                    self.unary_memory.read_call(body, max_bytes, charged).await?;
                 if let Some(page) = parts.headers.get(header::ORIGIN) {
-                    let message = message.get(PREFIX_BYTES..).unwrap_or_default();
+                    let message = first_message(&message);
                     Box::pin(check_origin(&self.node, method, message, page.as_bytes())).await?;
                 }
-                let body = Body::new(Full::new(Bytes::from(message)));
-                Ok(self.route(Request::from_parts(parts, body)).await)
+                let request = Request::from_parts(parts, Bytes::from(message));
+                if method.is_administration() {
+                    return Ok(Box::pin(self.route_and_record(method, request)).await?);
+                }
+                Ok(self.route(request.map(|message| Body::new(Full::new(message)))).await)
             }
         }
     }
@@ -190,6 +213,20 @@ impl RequestFilter {
             return Err(Refusal::new(Reason::CertificateRequired, message).into());
         }
         Ok(Grant::new(caller, access)?)
+    }
+
+    async fn route_and_record(
+        &self,
+        method: &Method,
+        request: Request<Bytes>,
+    ) -> Result<Response, Error> {
+        let message = first_message(request.body());
+        let recording = Recording::begin(&self.node, method, message, request.extensions()).await?;
+        let response = self.route(request.map(|message| Body::new(Full::new(message)))).await;
+        if let Some(recording) = recording {
+            recording.end(&self.node, response.headers()).await;
+        }
+        Ok(response)
     }
 
     async fn route(&self, request: Request<Body>) -> Response {

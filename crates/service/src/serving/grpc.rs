@@ -20,6 +20,7 @@ use tonic::body::Body;
 use super::activity::{Activity, Call};
 use super::filter::RequestFilter;
 use super::listener::{Connection, Listener};
+use super::pages::Pages;
 use super::{Response, web};
 use crate::Background;
 
@@ -31,13 +32,19 @@ const CONNECTION_AGE: Duration = Duration::from_secs(600);
 /// How long a client that was asked to move has to read its last answer and leave.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(10);
 
-pub(super) fn serve(mut listener: Listener, filter: Arc<RequestFilter>, background: &Background) {
+pub(super) fn serve(
+    mut listener: Listener,
+    filter: Arc<RequestFilter>,
+    pages: Option<Arc<Pages>>,
+    background: &Background,
+) {
     let connections = background.clone();
     background.spawn_until_stop(async move {
         while let Some(connection) = listener.next().await {
             connections.spawn(serve_connection(
                 connection,
                 filter.clone(),
+                pages.clone(),
                 connections.stopping.child_token(),
             ));
         }
@@ -47,19 +54,23 @@ pub(super) fn serve(mut listener: Listener, filter: Arc<RequestFilter>, backgrou
 async fn serve_connection(
     connection: Connection,
     filter: Arc<RequestFilter>,
+    pages: Option<Arc<Pages>>,
     stopping: CancellationToken,
 ) {
     let peer = connection.peer;
     let idle_timeout = filter.idle_timeout();
     let closed_idle = connection.metrics.closed_idle.clone();
     let activity = Activity::new();
-    let service = service_fn(|request| {
+    let service = service_fn(|request: hyper::Request<_>| {
         let call = activity.begin_call();
-        let response = if web::is_from_web(peer, &request) {
-            web::answer(filter.clone(), peer, request).boxed().left_future()
-        } else {
-            filter.answer(peer, request).right_future()
-        };
+        let response =
+            if let Some(pages) = pages.as_ref().filter(|_| Pages::has(request.uri().path())) {
+                pages.clone().answer(peer, request).boxed().left_future()
+            } else if web::is_from_web(peer, &request) {
+                web::answer(filter.clone(), peer, request).boxed().left_future()
+            } else {
+                filter.answer(peer, request).right_future()
+            };
         response.map(|response| Ok::<_, Infallible>(until_sent(response, call)))
     });
     let mut http = auto::Builder::new(TokioExecutor::new());

@@ -38,7 +38,7 @@ pub(super) struct Peer {
     pub address: SocketAddr,
     /// Whether the peer has shown a certificate that the client roots vouch for.
     pub is_certified: bool,
-    /// Whether it came without TLS to an address that has it, which only gRPC-Web may do.
+    /// Whether it came without TLS to an address that has it, which only gRPC-Web and the console may do.
     pub is_web_only: bool,
 }
 
@@ -68,7 +68,10 @@ impl Listener {
             name,
             link,
             tls,
-            takes_plain_web: link == Link::Grpc && node.config.allows_plaintext(Link::Web),
+            takes_plain_web: link == Link::Grpc
+                && [Link::Web, Link::Console]
+                    .into_iter()
+                    .any(|link| node.config.allows_plaintext(link)),
             places: Capacity::new(limit as usize, metrics.open.clone(), metrics.fill.clone()),
             proxies: node.config.trusted_proxies.clone(),
             metrics,

@@ -8,8 +8,10 @@ mod grpc;
 mod listener;
 mod monitoring;
 mod origin;
+mod pages;
 mod readiness;
 mod reading;
+mod recording;
 mod shedding;
 mod tls;
 mod web;
@@ -21,6 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::methods::METHODS;
+use heli_api::proto::change_service_server::ChangeServiceServer;
+use heli_api::proto::checkup_service_server::CheckupServiceServer;
 use heli_api::proto::population_service_server::PopulationServiceServer;
 use heli_api::proto::token_service_server::TokenServiceServer;
 use heli_api::proto::{ERROR_DESCRIPTOR_SET, FILE_DESCRIPTOR_SET};
@@ -31,6 +35,8 @@ use tonic_reflection::server::Builder as Reflection;
 use self::filter::{Offer, RequestFilter};
 use self::listener::Listener;
 pub use self::origin::Origin;
+pub use self::pages::Loopback;
+use self::pages::Pages;
 use self::readiness::Readiness;
 pub use self::shedding::Shedder;
 use self::tls::Tls;
@@ -51,6 +57,8 @@ pub struct Services {
     pub shedder: Option<Shedder>,
     /// Adds its own administration to `Routes`, which may be `public`.
     pub admin: Box<dyn FnOnce(Routes) -> Routes + Send>,
+    /// The console and any other pages, which are served beside the administration.
+    pub pages: axum::Router,
     /// The PEM certificates that vouch for clients who show one.
     pub client_roots: Option<PathBuf>,
 }
@@ -108,6 +116,8 @@ impl Server {
             let admin = AdminHandler { node: server.node.clone() };
             (services.admin)(routes)
                 .add_service(PopulationServiceServer::new(admin.clone()))
+                .add_service(ChangeServiceServer::new(admin.clone()))
+                .add_service(CheckupServiceServer::new(admin.clone()))
                 .add_service(TokenServiceServer::new(admin))
         };
         let offered = METHODS.iter().filter(|method| method.is_offered_by(server.node.role));
@@ -117,6 +127,7 @@ impl Server {
             shedder: services.shedder,
             needs_certificate,
         };
+        let mut pages = Some(services.pages);
         match admin {
             Some(admin) => {
                 let methods =
@@ -125,19 +136,25 @@ impl Server {
                 server.serve_grpc(
                     admin,
                     Offer { routes, methods, shedder: None, needs_certificate },
+                    pages.take(),
                 )?;
             }
             None => offer.routes = with_admin(offer.routes),
         }
-        server.serve_grpc(public, offer)?;
+        server.serve_grpc(public, offer, pages)?;
         if let Some(listener) = metrics {
             monitoring::serve(listener, &server.node, &server.readiness, &server.background);
         }
         Ok(server)
     }
 
-    /// Serves `offer`, with health checks and reflection beside it.
-    fn serve_grpc(&self, listener: Listener, mut offer: Offer) -> anyhow::Result<()> {
+    /// Serves `offer`, with health checks, reflection and any `pages` beside it.
+    fn serve_grpc(
+        &self,
+        listener: Listener,
+        mut offer: Offer,
+        pages: Option<axum::Router>,
+    ) -> anyhow::Result<()> {
         let services = BTreeSet::from_iter(offer.methods.iter().map(|method| method.service));
         let reflection = || {
             let mut builder = Reflection::configure()
@@ -154,7 +171,8 @@ impl Server {
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
         let filter = RequestFilter::new(offer, &self.node, &self.background);
-        grpc::serve(listener, filter, &self.background);
+        let pages = pages.map(|pages| Pages::new(pages, filter.clone()));
+        grpc::serve(listener, filter, pages, &self.background);
         Ok(())
     }
 

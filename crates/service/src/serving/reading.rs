@@ -19,7 +19,7 @@ const CALL_BYTES: u32 = 4 << 10;
 /// The bytes of unfinished uploads from one address, so that stalled ones cannot hold all the memory.
 const UPLOADING_BYTES: usize = 16 << 20;
 /// A gRPC message's flag and length.
-pub(super) const PREFIX_BYTES: usize = 5;
+const PREFIX_BYTES: usize = 5;
 
 pub(super) struct RequestMemory {
     memory: Semaphore,
@@ -31,12 +31,24 @@ impl RequestMemory {
         Self { memory: Semaphore::new(MEMORY_BYTES), allowances: Mutex::default() }
     }
 
-    /// Refuses a message that is too large by its first bytes. Memory is charged as bytes arrive,
+    /// Reads a gRPC request, and refuses a message that is too large by its first bytes.
+    pub(super) async fn read_call(
+        &self,
+        body: Body,
+        limit: usize,
+        stranger: Option<IpAddr>,
+    ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
+        let size = |bytes: &[u8]| announced(bytes).max(bytes.len().saturating_sub(PREFIX_BYTES));
+        self.read(body, limit, size, stranger).await
+    }
+
+    /// Reads a body until its `size` so far passes `limit`. Memory is charged as bytes arrive,
     /// so that announcing a large message holds none. A stranger's also count against its address.
     pub(super) async fn read(
         &self,
         mut body: Body,
         limit: usize,
+        size: fn(&[u8]) -> usize,
         stranger: Option<IpAddr>,
     ) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
         let allowance = match stranger {
@@ -53,10 +65,7 @@ impl RequestMemory {
             uploading.merge(charge(&allowance, bytes.len() as u32)?);
             memory.merge(charge(&self.memory, bytes.len() as u32)?);
             message.extend_from_slice(bytes);
-            let announced = message
-                .first_chunk()
-                .map_or(0, |[_, length @ ..]: &[u8; PREFIX_BYTES]| u32::from_be_bytes(*length));
-            if announced as usize > limit || message.len() > PREFIX_BYTES + limit {
+            if size(&message) > limit {
                 return Err(Refusal::new(
                     Reason::TooLarge,
                     format!("this call's message may have at most {limit} bytes"),
@@ -88,6 +97,18 @@ impl RequestMemory {
     fn allowances(&self) -> MutexGuard<'_, HashMap<IpAddr, Arc<Semaphore>>> {
         self.allowances.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The length that a gRPC request gives for its first message, or zero until that has arrived.
+fn announced(request: &[u8]) -> usize {
+    let length = |[_, length @ ..]: &[u8; PREFIX_BYTES]| u32::from_be_bytes(*length) as usize;
+    request.first_chunk().map_or(0, length)
+}
+
+/// The first message of a gRPC request. It is the one that a unary method acts on, whatever follows it.
+pub(super) fn first_message(request: &[u8]) -> &[u8] {
+    let rest = request.get(PREFIX_BYTES..).unwrap_or_default();
+    rest.get(..announced(request)).unwrap_or(rest)
 }
 
 fn charge(budget: &Semaphore, bytes: u32) -> Result<SemaphorePermit<'_>, Refusal> {

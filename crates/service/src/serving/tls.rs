@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tokio::sync::watch;
 use zeroize::Zeroizing;
 
 use super::expiry::Expiry;
+use crate::certificate::certificates;
 use crate::{Background, Config, Error, Link, Node};
 
 /// Polling also follows the swapped symbolic links with which Kubernetes updates a Secret.
@@ -126,7 +127,7 @@ struct Files {
 
 impl Files {
     fn expiry(&self) -> anyhow::Result<Expiry> {
-        Expiry::of(&certificates(&self.cert)?)
+        Expiry::of(&self.cert)
     }
 
     fn server_config(&self) -> anyhow::Result<Arc<ServerConfig>> {
@@ -155,13 +156,6 @@ impl Files {
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config))
     }
-}
-
-fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-    certificates
-        .filter(|all| !all.is_empty())
-        .context("a certificate file holds no PEM certificate")
 }
 
 /// Checks that two PEM files are a certificate and its key, and from then on watches for its end.

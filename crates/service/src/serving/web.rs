@@ -14,6 +14,7 @@ use tower::{Layer, ServiceExt, service_fn};
 use super::Response;
 use super::filter::RequestFilter;
 use super::listener::Peer;
+use crate::Link;
 
 /// Any page may ask. A preflight does not say which population a call is for, so the call itself is
 /// checked against that population's origins. A page that is refused can so read why.
@@ -40,7 +41,7 @@ pub(super) async fn answer(
     peer: Peer,
     request: Request<Incoming>,
 ) -> Response {
-    if !filter.is_for_web(request.uri().path()) {
+    if !filter.is_for_web(request.uri().path()) || !filter.allows(peer, Link::Web) {
         return empty(StatusCode::NOT_FOUND);
     }
     let mut response = if request.method() == http::Method::OPTIONS {
@@ -54,7 +55,7 @@ pub(super) async fn answer(
     response
 }
 
-fn empty(status: StatusCode) -> Response {
+pub(super) fn empty(status: StatusCode) -> Response {
     let mut response = Response::default();
     *response.status_mut() = status;
     response

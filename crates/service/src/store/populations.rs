@@ -67,13 +67,25 @@ pub(crate) struct Listed {
     pub(crate) size: u64,
 }
 
-/// All populations by name, or `only` one.
-pub(crate) async fn list(pool: &PgPool, only: Option<&Name>) -> sqlx::Result<Vec<Listed>> {
+/// Populations by name: `only` one, or those that have `search` in a name that is `after` another.
+///
+/// A `limit` of zero lists them all.
+pub(crate) async fn list(
+    pool: &PgPool,
+    only: Option<&Name>,
+    search: &str,
+    after: Option<&Name>,
+    limit: u32,
+) -> sqlx::Result<Vec<Listed>> {
     sqlx::query_as(
         "SELECT name, digest, descriptor, settings, roster_size(id, NULL) AS size FROM populations
-         WHERE $1::text IS NULL OR name = $1 ORDER BY name",
+         WHERE ($1::text IS NULL OR name = $1) AND strpos(lower(name), lower($2)) > 0 AND name > $3
+         ORDER BY name LIMIT nullif($4, 0)",
     )
     .bind(only.map(Name::as_str))
+    .bind(search)
+    .bind(after.map_or("", Name::as_str))
+    .bind(i64::from(limit))
     .fetch_all(pool)
     .await
 }
@@ -107,7 +119,7 @@ pub(crate) async fn lock_puts(db: &mut PgConnection) -> sqlx::Result<()> {
     Ok(())
 }
 
-/// Adds a population and its empty roster, unless its name or id is taken. Returns whether it did.
+/// Adds a population and its empty roster, unless its name or id is taken. Returns its row if it did.
 pub(crate) async fn insert(
     db: &mut PgConnection,
     name: &Name,
@@ -116,13 +128,13 @@ pub(crate) async fn insert(
     sealed_secret: &[u8],
     is_assigner: bool,
     max_silence: Option<Span>,
-) -> sqlx::Result<bool> {
-    let inserted = sqlx::query(
+) -> sqlx::Result<Option<i32>> {
+    sqlx::query_scalar(
         "WITH new AS (
              INSERT INTO populations (name, digest, descriptor, settings, secret)
              VALUES ($1, $2, $3, '', $4) ON CONFLICT DO NOTHING RETURNING id
          )
-         INSERT INTO rosters (population, is_assigner, max_silence) SELECT id, $5, $6 FROM new",
+         INSERT INTO rosters (population, is_assigner, max_silence) SELECT id, $5, $6 FROM new RETURNING population",
     )
     .bind(name.as_str())
     .bind(id.0)
@@ -130,9 +142,8 @@ pub(crate) async fn insert(
     .bind(sealed_secret)
     .bind(is_assigner)
     .bind(max_silence.map(|span| span.0 as i64))
-    .execute(db)
-    .await?;
-    Ok(inserted.rows_affected() > 0)
+    .fetch_optional(db)
+    .await
 }
 
 /// The sealed secret of the population that has both this name and this id.
