@@ -6,9 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use heli_api::limits::MAX_ANSWER_BYTES;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
-use heli_api::proto::{ReleaseRequest, ReleaseResponse};
+use heli_api::proto::{CertificateState, ReleaseRequest, ReleaseResponse};
 use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
-use heli_service::{Background, Error, Node, Population, watch_client_certificate};
+use heli_service::{
+    Background, Error, Node, Population, certificate_state, watch_client_certificate,
+};
 use prometheus::{IntCounter, IntCounterVec};
 use prost::Message;
 use tonic::Status;
@@ -102,6 +104,11 @@ impl Decryptors {
         let reason = answer.as_ref().map_or_else(|refusal| refusal.reason.name(), |_| "");
         self.requests.with_label_values(&[reason]).inc();
         Ok(answer?.into_inner())
+    }
+
+    /// The state of the certificate that decryptors are shown, if there is one.
+    pub(crate) fn client_certificate(&self) -> Option<CertificateState> {
+        self.identity.as_ref().map(|(cert, _)| certificate_state(cert))
     }
 
     fn identity(&self) -> anyhow::Result<Option<Identity>> {
