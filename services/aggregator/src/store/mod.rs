@@ -2,6 +2,7 @@
 
 pub(crate) mod activity;
 pub(crate) mod clients;
+pub(crate) mod figures;
 pub(crate) mod leases;
 pub(crate) mod reports;
 pub(crate) mod results;
