@@ -24,14 +24,12 @@ impl Admin {
         task: &Name,
         [baseline, variant]: [&str; 2],
     ) -> anyhow::Result<Comparison> {
-        let newest = self.one_published(task, None).await?;
-        let is_scheduled = newest.task.schedule().period().is_some();
-        let rounds_of = async |period: &str| {
-            let rounds = self.rounds_of(task, period, is_scheduled).await;
-            rounds.with_context(|| format!("cannot compare the period {period:?}"))
-        };
-        let earlier = rounds_of(baseline).await?;
-        let later = rounds_of(variant).await?;
+        let is_scheduled = self.one_published(task, None).await?.task.schedule().period().is_some();
+        let about = |period| format!("cannot compare the period {period:?}");
+        let earlier =
+            self.rounds_of(task, baseline, is_scheduled).await.with_context(|| about(baseline))?;
+        let later =
+            self.rounds_of(task, variant, is_scheduled).await.with_context(|| about(variant))?;
         Ok(compare_periods([(baseline, &earlier), (variant, &later)])?)
     }
 

@@ -1,4 +1,6 @@
 use anyhow::Context;
+use heli_api::methods::{Access, Call};
+use heli_api::proto::Scope;
 use heli_api::proto::population_service_client::PopulationServiceClient;
 use heli_api::proto::query_service_client::QueryServiceClient;
 use heli_api::proto::stage_service_client::StageServiceClient;
@@ -6,13 +8,13 @@ use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::token_service_client::TokenServiceClient;
 use heli_api::proto::transcript_service_client::TranscriptServiceClient;
 use heli_api::proto::vector_result_service_client::VectorResultServiceClient;
-use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
+use heli_api::{
+    Authorized, Bearer, Handshake, Reason, Refusal, Role, Transport, call_as, transport_over,
+};
 use heli_task::Name;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::Channel;
 use tonic::{Response, Status};
 
-use crate::{Collector, Profile};
+use crate::{Collector, Profile, ServerAccess};
 
 /// The administration of the servers, as far as a profile's tokens reach.
 #[derive(Clone)]
@@ -21,10 +23,10 @@ pub struct Admin {
     pub profile: Profile,
     /// Opens the results of the tasks that name it.
     pub collector: Option<Collector>,
-    channels: Vec<(Role, Channel)>,
+    /// The most totals that one question may fetch. A server that answers for others needs this limit.
+    pub most_totals: usize,
+    channels: Vec<(Role, Transport)>,
 }
-
-pub(crate) type Authorized = InterceptedService<Channel, Bearer>;
 
 impl Admin {
     /// Connects to a server when it is first called.
@@ -35,10 +37,32 @@ impl Admin {
             let endpoint = server.admin_endpoint()?;
             if !endpoint.url.is_empty() {
                 let handshake = Handshake { name: server.admin_tls_name.clone(), identity: None };
-                channels.push((role, endpoint.channel_with(handshake)?));
+                channels.push((role, transport_over(endpoint.channel_with(handshake)?)));
             }
         }
-        Ok(Self { profile, collector: None, channels })
+        Ok(Self { profile, collector: None, most_totals: usize::MAX, channels })
+    }
+
+    /// Administers one population at an aggregator, through `transport` and with the tokens of `access`.
+    pub fn over(transport: Transport, access: ServerAccess, population: Name) -> Self {
+        let mut profile = Profile::new(access, ServerAccess::default());
+        profile.population = Some(population);
+        let channels = vec![(Role::Aggregator, transport)];
+        Self { profile, collector: None, most_totals: usize::MAX, channels }
+    }
+
+    /// Makes one call to the server in `role`, with the token that its method needs.
+    pub async fn call<C: Call>(&self, role: Role, request: C) -> anyhow::Result<C::Response> {
+        let caller = match C::METHOD.access {
+            Access::Owner([Scope::Results]) => self.as_reader()?,
+            Access::Owner(scopes)
+                if scopes.contains(&Scope::Results) && role == Role::Aggregator =>
+            {
+                self.as_either()?
+            }
+            _ => self.as_admin(role)?,
+        };
+        self.answer(role, call_as(caller, request).await)
     }
 
     /// A client for the populations at one server.
@@ -86,7 +110,17 @@ impl Admin {
         self.as_reader().map(QueryServiceClient::new)
     }
 
-    fn as_reader(&self) -> anyhow::Result<Authorized> {
+    /// For what both an administrator and a reader of results may ask.
+    pub(crate) fn as_either(&self) -> anyhow::Result<Authorized> {
+        let ServerAccess { token, results_token, .. } = &self.profile.aggregator;
+        if token.is_none() && results_token.is_some() {
+            self.as_reader()
+        } else {
+            self.as_admin(Role::Aggregator)
+        }
+    }
+
+    pub(crate) fn as_reader(&self) -> anyhow::Result<Authorized> {
         self.authorized(
             Role::Aggregator,
             "results_token",
@@ -98,14 +132,19 @@ impl Admin {
         self.authorized(role, "token", self.profile.server(role)?.token.as_deref())
     }
 
-    fn authorized(&self, role: Role, key: &str, token: Option<&str>) -> anyhow::Result<Authorized> {
+    pub(crate) fn authorized(
+        &self,
+        role: Role,
+        key: &str,
+        token: Option<&str>,
+    ) -> anyhow::Result<Authorized> {
         let missing = |key| match role {
             Role::ExtraDecryptor(_) => format!("the config has no `{key}` for {role}"),
             _ => format!("the config has no `{key}` under [{role}]"),
         };
         let channel = self.channels.iter().find(|(of, _)| *of == role);
         let channel = channel.with_context(|| missing("url"))?.1.clone();
-        Ok(InterceptedService::new(channel, Bearer::new(token.with_context(|| missing(key))?)?))
+        Ok(Authorized::new(channel, Bearer::new(token.with_context(|| missing(key))?)?))
     }
 
     /// The name of the population that the profile has chosen.
@@ -128,7 +167,9 @@ impl Admin {
         };
         let url = self.profile.server(from)?.admin_url();
         let context = match refusal.reason {
-            Reason::Unavailable => format!("cannot use the {from}; check that it runs at {url}"),
+            Reason::Unavailable if !url.is_empty() => {
+                format!("cannot use the {from}; check that it runs at {url}")
+            }
             _ if code == tonic::Code::Unimplemented => {
                 format!("{url} is not the {from}'s administration; set `admin_url`")
             }

@@ -11,7 +11,7 @@ use heli_task::{Schedule, Time};
 const MOST_MISSED_IN_A_ROW: u64 = 1000;
 
 /// Adds a round for each period between two scheduled rounds. All are newest first.
-pub(crate) fn with_missed(mut rounds: Vec<Round>) -> Vec<Round> {
+pub fn with_missed(mut rounds: Vec<Round>) -> Vec<Round> {
     // Only a scheduled round closes by itself, and its name is the index of its period.
     let index = |round: &Round| round.name.parse::<u64>().ok();
     if !rounds.iter().all(|round| round.closes_at > 0) {

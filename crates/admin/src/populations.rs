@@ -91,8 +91,10 @@ impl Admin {
         role: Role,
         only: Option<&Name>,
     ) -> anyhow::Result<Vec<Population>> {
-        let request =
-            ListPopulationsRequest { name: only.map(Name::to_string).unwrap_or_default() };
+        let request = ListPopulationsRequest {
+            name: only.map(Name::to_string).unwrap_or_default(),
+            ..Default::default()
+        };
         Ok(self
             .answer(role, self.population_service(role)?.list_populations(request).await)?
             .populations)
@@ -148,8 +150,11 @@ impl Admin {
         population: &Name,
         scope: Scope,
     ) -> anyhow::Result<CreateTokenResponse> {
-        let request =
-            CreateTokenRequest { population: population.to_string(), scope: scope.into() };
+        let request = CreateTokenRequest {
+            population: population.to_string(),
+            scope: scope.into(),
+            holder: String::new(),
+        };
         self.answer(role, self.token_service(role)?.create_token(request).await)
     }
 

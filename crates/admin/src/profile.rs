@@ -87,7 +87,12 @@ impl Profile {
 
     /// Writes a config file that only its owner can read.
     pub fn save(&self, path: &Path) -> anyhow::Result<()> {
-        write_private(path, &toml::to_string(self)?)
+        write_private(path, &self.to_toml()?)
+    }
+
+    /// The text of its file, which holds tokens.
+    pub fn to_toml(&self) -> anyhow::Result<String> {
+        Ok(toml::to_string(self)?)
     }
 }
 
@@ -125,7 +130,8 @@ impl ServerAccess {
         Ok(Endpoint { web_url: self.web_url.clone(), ..endpoint })
     }
 
-    pub(crate) fn peer_endpoint(&self) -> anyhow::Result<Endpoint> {
+    /// The endpoint at which aggregators reach a decryptor.
+    pub fn peer_endpoint(&self) -> anyhow::Result<Endpoint> {
         self.endpoint_at(self.peer_url.as_ref().unwrap_or(&self.url), self.tls_roots.as_ref())
     }
 
@@ -149,7 +155,8 @@ impl ServerAccess {
         })
     }
 
-    pub(crate) fn admin_url(&self) -> &str {
+    /// The address of the administration, and so of the console.
+    pub fn admin_url(&self) -> &str {
         self.admin_url.as_ref().unwrap_or(&self.url)
     }
 }

@@ -8,7 +8,7 @@ use heli_api::Role::Aggregator;
 use heli_api::proto::{self, GetResultRequest, GetVectorTotalsRequest, ListResultsRequest};
 use heli_api::required;
 use heli_stats::{Published, RoundResult, round_result};
-use heli_task::{Definition, Name};
+use heli_task::{Definition, Name, count};
 
 use crate::round_choice::RoundChoice;
 use crate::tasks::text;
@@ -35,6 +35,7 @@ impl Admin {
         let response = self.answer(Aggregator, self.result_service()?.get_result(request).await)?;
         let task = Arc::new(Definition::from_stored(&response.definition)?);
         let outcome = required("outcome", response.outcome)?.try_into()?;
+        self.check_size(totals_in_a_round(&task))?;
         let mut round = Published { task, outcome };
         self.fill_in_totals(&mut round).await?;
         Ok(round)
@@ -53,7 +54,7 @@ impl Admin {
         if let (Some(schedule), Some(oldest)) = (schedule, results.first()) {
             let is_whole = results.len() < most;
             let back_to = Some(&oldest.round).filter(|_| !is_whole);
-            let rounds = self.rounds_back_to(self.result_service()?, task, back_to).await?;
+            let rounds = self.rounds_back_to(self.as_reader()?, task, back_to).await?;
             gaps::attach(&mut results, &rounds, schedule, is_whole);
         }
         Ok(results)
@@ -65,7 +66,7 @@ impl Admin {
         task: &Name,
         round: Option<&Name>,
     ) -> anyhow::Result<Vec<proto::Round>> {
-        let mut rounds = self.rounds_back_to(self.result_service()?, task, round).await?;
+        let mut rounds = self.rounds_back_to(self.as_reader()?, task, round).await?;
         let name = text(round);
         rounds.truncate(rounds.iter().position(|other| other.name == name).unwrap_or(rounds.len()));
         rounds.retain(gaps::is_gap);
@@ -79,9 +80,6 @@ impl Admin {
         task: &Name,
         choice: RoundChoice,
     ) -> anyhow::Result<Vec<Published>> {
-        if let (Some(from), Some(to)) = (choice.from, choice.to) {
-            ensure!(from <= to, "the first day is after the last");
-        }
         let rounds = self.published(task, choice).await?;
         let when = if choice.has_dates() { " in those days" } else { "" };
         ensure!(!rounds.is_empty(), "no round of the task{when} has been closed and published");
@@ -89,19 +87,29 @@ impl Admin {
     }
 
     /// The totals of the chosen rounds, oldest first.
-    async fn published(&self, task: &Name, choice: RoundChoice) -> anyhow::Result<Vec<Published>> {
+    pub async fn published(
+        &self,
+        task: &Name,
+        choice: RoundChoice,
+    ) -> anyhow::Result<Vec<Published>> {
+        if let (Some(from), Some(to)) = (choice.from, choice.to) {
+            ensure!(from <= to, "the first day is after the last");
+        }
+        let mut totals = 0;
         let most = choice.last.map_or(usize::MAX, NonZeroUsize::get);
         let mut rounds = Vec::new();
         let mut before = None;
         while rounds.len() < most {
             let page = self.page_of_outcomes(task, before.as_ref()).await?;
             // An empty page ends the list, and so does one that is all before the first day.
-            if page.iter().all(|round| choice.is_after(round.starts_at())) {
+            if page.iter().all(|round| choice.begins_after(round.starts_at())) {
                 break;
             }
             before = page.last().map(|round| round.outcome.round.clone());
             for mut round in page {
                 if rounds.len() < most && choice.takes(round.starts_at())? {
+                    totals += totals_in_a_round(&round.task);
+                    self.check_size(totals)?;
                     self.fill_in_totals(&mut round).await?;
                     rounds.push(round);
                 }
@@ -130,6 +138,15 @@ impl Admin {
             anyhow::Ok(Published { task: task.clone(), outcome: outcome.try_into()? })
         };
         page.outcomes.into_iter().map(round).collect()
+    }
+
+    fn check_size(&self, totals: usize) -> anyhow::Result<()> {
+        ensure!(
+            totals <= self.most_totals,
+            "that is more than {} totals; choose fewer rounds, or use the CLI",
+            count(self.most_totals as u64)
+        );
+        Ok(())
     }
 
     /// Fetches a vector's totals, or opens those that are sealed for a collector.
@@ -163,5 +180,13 @@ impl Admin {
             request.page += 1;
         }
         Ok(totals)
+    }
+}
+
+/// How many totals each of a task's rounds has.
+pub fn totals_in_a_round(task: &Definition) -> usize {
+    match task.kind().common().vector_encoding() {
+        Some(encoding) => encoding.word_count(),
+        None => task.metrics().map_or(0, |plan| plan.circuit().output_count()),
     }
 }

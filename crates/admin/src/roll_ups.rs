@@ -25,7 +25,7 @@ impl Admin {
 }
 
 /// Rolls up rounds, which are oldest first. A round belongs to the period in which it starts.
-fn by_period(mut rounds: &[Published], unit: CalendarUnit) -> anyhow::Result<Vec<RoundResult>> {
+pub fn by_period(mut rounds: &[Published], unit: CalendarUnit) -> anyhow::Result<Vec<RoundResult>> {
     let period_of = |round: &Published| unit.period_of(round.starts_at().context(NEEDS_SCHEDULE)?);
     let mut results = Vec::new();
     while let Some(first) = rounds.first() {

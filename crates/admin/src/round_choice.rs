@@ -36,8 +36,8 @@ impl RoundChoice {
         Ok(self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to))
     }
 
-    /// Whether a round that starts at this time is before the first day.
-    pub(crate) fn is_after(&self, starts_at: Option<Time>) -> bool {
+    /// Whether the first day is after a round that starts at this time.
+    pub(crate) fn begins_after(&self, starts_at: Option<Time>) -> bool {
         self.from.zip(starts_at).is_some_and(|(from, starts_at)| Day::of(starts_at) < from)
     }
 }

@@ -2,18 +2,16 @@ use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, bail};
-use heli_api::Reason;
 use heli_api::Role::Aggregator;
-use heli_api::proto::task_service_client::TaskServiceClient;
 use heli_api::proto::{
     self, AbandonRoundRequest, CloseRoundRequest, CreateTaskRequest, EndStageRequest,
     EndTaskRequest, ListRoundsRequest, ListTasksRequest, Round, RoundState, Stage,
 };
+use heli_api::{Authorized, Reason, call_as};
 use heli_task::{Definition, Name, Time};
 use serde_json::json;
 
 use crate::Admin;
-use crate::connection::Authorized;
 use crate::gaps::with_missed;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -37,7 +35,7 @@ impl Admin {
     pub async fn versions(&self, only: Option<&Name>) -> anyhow::Result<Vec<proto::Task>> {
         let request =
             ListTasksRequest { population: self.population()?.to_string(), task: text(only) };
-        Ok(self.answer(Aggregator, self.task_service()?.list_tasks(request).await)?.tasks)
+        Ok(self.call(Aggregator, request).await?.tasks)
     }
 
     /// The definition of each task's newest version, and whether the task has ended.
@@ -79,20 +77,32 @@ impl Admin {
 
     /// Every round of the task, newest first, with those of its schedule that never opened.
     pub async fn rounds(&self, task: &Name) -> anyhow::Result<Vec<Round>> {
-        self.rounds_back_to(self.task_service()?, task, None).await
+        self.rounds_back_to(self.as_either()?, task, None).await
+    }
+
+    /// Up to 100 rounds that opened, newest first, from `before` a round.
+    pub async fn page_of_rounds(
+        &self,
+        task: &Name,
+        before: Option<&Name>,
+    ) -> anyhow::Result<Vec<Round>> {
+        let request =
+            ListRoundsRequest { before: text(before), ..self.request_for_rounds(task, None)? };
+        Ok(self.call(Aggregator, request).await?.rounds)
     }
 
     /// Like [`Self::rounds`], but it may stop once it has `oldest`.
     pub(crate) async fn rounds_back_to(
         &self,
-        mut service: TaskServiceClient<Authorized>,
+        caller: Authorized,
         task: &Name,
         oldest: Option<&Name>,
     ) -> anyhow::Result<Vec<Round>> {
         let mut request = self.request_for_rounds(task, None)?;
         let mut rounds = Vec::<Round>::new();
         loop {
-            let page = self.answer(Aggregator, service.list_rounds(request.clone()).await)?.rounds;
+            let page =
+                self.answer(Aggregator, call_as(caller.clone(), request.clone()).await)?.rounds;
             let Some(last) = page.last() else { break };
             request.before.clone_from(&last.name);
             // Its predecessor may be on the next page, and a scheduled round can open before that one.
@@ -112,8 +122,7 @@ impl Admin {
     /// Fetches the state of one round.
     pub async fn round(&self, task: &Name, round: &Name) -> anyhow::Result<Round> {
         let request = self.request_for_rounds(task, Some(round))?;
-        let mut response =
-            self.answer(Aggregator, self.task_service()?.list_rounds(request).await)?;
+        let mut response = self.call(Aggregator, request).await?;
         response.rounds.pop().context("the aggregator sent no round")
     }
 

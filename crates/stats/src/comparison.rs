@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use heli_metrics::model::{Question, Translation};
-use heli_task::Name;
+use heli_task::{Definition, Name};
 use indexmap::IndexSet;
 use serde::Serialize;
 use thiserror::Error;
@@ -93,17 +93,23 @@ fn max_weight(rounds: &[Published]) -> f64 {
     weights.map(|weight| f64::from(weight.get())).fold(1.0, f64::max)
 }
 
-/// The first groups of a round's breakdowns, for a message.
-fn known_groups(round: &Published) -> String {
-    const MOST_SHOWN: usize = 20;
+/// The groups that a task's breakdowns have, each once.
+pub fn groups_of(task: &Definition) -> Vec<String> {
     let mut labels = IndexSet::new();
-    for plan in round.task.metrics().iter().map(|plan| plan.model()) {
+    for plan in task.metrics().iter().map(|plan| plan.model()) {
         for question in plan.questions.values() {
             if let Question::Breakdown { by, .. } = question {
                 labels.extend(plan.sources[*by].labels());
             }
         }
     }
+    labels.into_iter().collect()
+}
+
+/// The first groups of a round's breakdowns, for a message.
+fn known_groups(round: &Published) -> String {
+    const MOST_SHOWN: usize = 20;
+    let labels = groups_of(&round.task);
     if labels.is_empty() {
         return "none, since the task has no breakdown".into();
     }

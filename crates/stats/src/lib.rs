@@ -13,7 +13,7 @@ mod round;
 mod rows;
 mod statistics;
 
-pub use comparison::{Comparison, NotComparable, compare_groups, compare_periods};
+pub use comparison::{Comparison, NotComparable, compare_groups, compare_periods, groups_of};
 pub use forecast::{Detectable, detectable, forecast};
 pub use result::{
     Amount, Entry, Field, Figure, Gap, Raw, RolledUp, RoundResult, Statistic, Uncertainty,
