@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 
 use anyhow::{bail, ensure};
 use heli_admin::{Day, RoundChoice};
+use heli_display::comparison;
 use heli_task::Name;
 
-use crate::output::{comparison, print};
+use crate::output::{comparison_csv, print, print_blocks};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -61,9 +62,9 @@ impl Compare {
             print(serde_json::to_string_pretty(&compared)?)
         } else if csv {
             compared.notes.iter().for_each(|note| eprintln!("{note}"));
-            print(comparison::csv(compared)?.trim_end_matches('\n'))
+            print(comparison_csv(compared)?.trim_end_matches('\n'))
         } else {
-            print(comparison::text(&compared))
+            print_blocks(comparison::describe(&compared))
         }
     }
 }

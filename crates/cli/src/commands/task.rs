@@ -3,10 +3,10 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use heli_admin::Admin;
-use heli_task::{Budget, Definition, Name, Schedule, Time};
+use heli_display::preview::{epsilon_of_scheduled, share_of_budget, who_answers};
+use heli_task::{Budget, Definition, Name, Time};
 
 use super::check::check;
-use super::check_budget::{share_of_budget, who_answers};
 use super::terms::BudgetFlags;
 use crate::output::{count, print, table};
 use crate::settings::{Settings, decryptor_count};
@@ -56,7 +56,7 @@ impl Command {
                 let task = read_task(&file)?;
                 // Only a population without a budget takes an exact task.
                 let usual = (!no_budget && !task.policy().exact).then_some(Budget::DEFAULT);
-                let budget = budget.budget()?.or(usual);
+                let budget = budget.budget(Budget::DEFAULT)?.or(usual);
                 if let Some(budget) = &budget {
                     task.check_fits(budget).map_err(|error| {
                         anyhow!("{error}. For a population with another budget, pass --budget-epsilon or --no-budget")
@@ -102,10 +102,7 @@ async fn create(admin: &Admin, task: &Definition) -> anyhow::Result<()> {
         ))?;
     }
     if let Some(budget) = admin.descriptor().await?.budget {
-        let live = admin.live_tasks().await?;
-        let scheduled =
-            live.iter().filter(|task| matches!(task.schedule(), Schedule::Every { .. }));
-        let epsilon = budget.epsilon_of(scheduled.map(|task| task.cost_in(&budget)).sum());
+        let epsilon = epsilon_of_scheduled(&admin.live_tasks().await?, &budget);
         print(share_of_budget(task, &budget))?;
         print(who_answers(task))?;
         print(format_args!(

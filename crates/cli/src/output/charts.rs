@@ -4,7 +4,7 @@ use heli_stats::{Figure, RoundResult};
 use maud::{Markup, html};
 
 use super::count;
-use super::figures::{describe, describe_interval, like, round_name, value};
+use heli_display::figures::{describe, describe_interval, like, round_name, value};
 
 /// With more rounds than this, dots would run together.
 const MOST_DOTS: usize = 40;

@@ -3,9 +3,10 @@ use std::{fs, slice};
 
 use anyhow::Context;
 use heli_admin::StreamResult;
+use heli_display::{figures, outline};
 use heli_stats::RoundResult;
 
-use super::{figures, html, outline, print, spreadsheet, streams, terminal};
+use super::{html, print, spreadsheet, streams, terminal};
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
@@ -26,14 +27,14 @@ impl Format {
     pub(crate) fn show(&self, result: &RoundResult) -> anyhow::Result<()> {
         match self {
             Self { json: true, .. } => print(serde_json::to_string_pretty(result)?),
-            Self { csv: false, html: None, .. } => print(terminal::round(&outline::of(result))),
+            Self { csv: false, html: None, .. } => print(terminal::round(&outline(result))),
             _ => self.show_history(slice::from_ref(result)),
         }
     }
 
     /// `results` are of one task, oldest first.
     pub(crate) fn show_history(&self, results: &[RoundResult]) -> anyhow::Result<()> {
-        let outlines = Vec::from_iter(results.iter().map(outline::of));
+        let outlines = Vec::from_iter(results.iter().map(outline));
         let newest =
             outlines.last().context("no round of the task has been closed and published")?;
         match self {

@@ -4,8 +4,8 @@ use heli_stats::RoundResult;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::charts::{self, Axis};
-use super::figures::{self, Listed, Series, describe, describe_interval, round_name};
 use super::{count, counted};
+use heli_display::figures::{self, Listed, Series, describe, describe_interval, round_name};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
@@ -110,14 +110,7 @@ fn participation(newest: &RoundResult, results: &[RoundResult]) -> Markup {
 
 /// The figures of one field share an axis, across all groups.
 fn metric(name: &str, newest: &RoundResult, results: &[RoundResult]) -> Markup {
-    let mut fields = Vec::<Vec<Series>>::new();
-    for series in figures::series(name, results) {
-        let kind = |Series { entry, .. }: &Series| (entry.field, entry.groups.len());
-        match fields.iter_mut().find(|field| kind(&field[0]) == kind(&series)) {
-            Some(field) => field.push(series),
-            None => fields.push(vec![series]),
-        }
-    }
+    let fields = figures::series_by_field(name, results);
     html! {
         section.metric {
             h2 { (name) }

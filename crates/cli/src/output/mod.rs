@@ -1,11 +1,8 @@
 //! Results go to standard output, and progress to standard error.
 
 mod charts;
-pub(crate) mod comparison;
-mod figures;
 mod format;
 mod html;
-mod outline;
 mod spreadsheet;
 mod streams;
 mod terminal;
@@ -14,12 +11,13 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use comfy_table::{CellAlignment, Table, presets};
-pub(crate) use heli_input::{count, counted};
+use comfy_table::{CellAlignment, presets};
+use heli_display::{Block, Table};
+pub(crate) use heli_task::{count, counted};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub(crate) use self::figures::{entry_name, rounded};
 pub(crate) use self::format::Format;
+pub(crate) use self::spreadsheet::comparison_csv;
 
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {
@@ -32,7 +30,20 @@ pub(crate) fn table<const N: usize>(
     numeric: &[usize],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let mut table = Table::new();
+    lay_out(Table::new(header, numeric, rows))
+}
+
+/// Prints paragraphs and tables, with an empty line between them.
+pub(crate) fn print_blocks(blocks: Vec<Block>) -> anyhow::Result<()> {
+    let as_text = |block| match block {
+        Block::Text(text) => text,
+        Block::Table(table) => lay_out(table),
+    };
+    print(Vec::from_iter(blocks.into_iter().map(as_text)).join("\n\n"))
+}
+
+fn lay_out(Table { header, numeric, rows }: Table) -> String {
+    let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));

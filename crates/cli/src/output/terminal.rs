@@ -4,10 +4,10 @@ use std::{iter, slice};
 
 use heli_stats::{Amount, Field, Figure, RoundResult, Statistic};
 
-use super::figures::{
+use super::{count, counted, table};
+use heli_display::figures::{
     self, Listed, Series, describe, describe_interval, entry_name, round_name, value,
 };
-use super::{count, counted, table};
 
 const BAR_CELLS: f64 = 30.0;
 

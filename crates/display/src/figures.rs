@@ -4,28 +4,27 @@ use std::collections::HashSet;
 use std::iter;
 
 use heli_stats::{Amount, Entry, Figure, Gap, RoundResult, Statistic, Uncertainty};
-use heli_task::Time;
+use heli_task::{Time, count, counted};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{count, counted};
-
 /// One figure of a metric, through the rounds.
-pub(super) struct Series<'a> {
+pub struct Series<'a> {
     /// In the newest round.
-    pub(super) entry: Entry<'a>,
-    pub(super) figures: Vec<Figure>,
+    pub entry: Entry<'a>,
+    /// In each round, oldest first.
+    pub figures: Vec<Figure>,
 }
 
 /// The names of the newest result's metrics, and then of those that only earlier versions have.
-pub(super) fn metric_names(results: &[RoundResult]) -> IndexSet<&String> {
+pub fn metric_names(results: &[RoundResult]) -> IndexSet<&String> {
     results.iter().rev().flat_map(|result| result.metrics.keys()).collect()
 }
 
-/// In the order of the result that has the most figures.
+/// Each figure of a metric, in the order of the result that has the most figures.
 ///
 /// An exact result has no `other` if no client is in it, so a round may lack what another has.
 /// So may a round of another version of the task.
-pub(super) fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series<'a>> {
+pub fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series<'a>> {
     let key = |entry: &Entry<'a>| (entry.groups.clone(), entry.field, entry.label.clone());
     let entries = |result: &'a RoundResult| {
         result.metrics.get(metric).map_or_else(Vec::new, Statistic::entries)
@@ -65,6 +64,15 @@ pub(super) fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series
     all.into_values().collect()
 }
 
+/// A metric's series, with those of one field and one depth of groups together. They can share an axis.
+pub fn series_by_field<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Vec<Series<'a>>> {
+    let mut fields = IndexMap::<_, Vec<Series>>::new();
+    for series in series(metric, results) {
+        fields.entry((series.entry.field, series.entry.groups.len())).or_default().push(series);
+    }
+    fields.into_values().collect()
+}
+
 fn of_no_clients(field: &str) -> Figure {
     match field {
         "participants" | "present" | "count" | "counts" | "sum" => {
@@ -75,13 +83,13 @@ fn of_no_clients(field: &str) -> Figure {
 }
 
 /// Such as `linux: counts, true`.
-pub(crate) fn entry_name(Entry { groups, field, label, .. }: &Entry) -> String {
+pub fn entry_name(Entry { groups, field, label, .. }: &Entry) -> String {
     let groups = String::from_iter(groups.iter().map(|group| format!("{group}: ")));
     format!("{groups}{field}{}", label.as_ref().map_or(String::new(), |label| format!(", {label}")))
 }
 
-/// A scheduled round's name is an index that says little.
-pub(super) fn round_name(result: &RoundResult) -> String {
+/// What to call a round. A scheduled one goes by its start, since its name is an index that says little.
+pub fn round_name(result: &RoundResult) -> String {
     if result.rolled_up.is_some() {
         return result.round.to_string();
     }
@@ -89,7 +97,7 @@ pub(super) fn round_name(result: &RoundResult) -> String {
 }
 
 /// What sets a round apart from others in a history, in words.
-pub(super) fn remarks(result: &RoundResult) -> String {
+pub fn remarks(result: &RoundResult) -> String {
     let version = result.version.map(|version| format!("version {version}"));
     let late = result.late_participants.map(|late| format!("{} came late", count(late)));
     let rounds = result.rolled_up.as_ref().map(|rolled_up| counted(rolled_up.rounds, "round"));
@@ -97,12 +105,12 @@ pub(super) fn remarks(result: &RoundResult) -> String {
 }
 
 /// What one line of a history is called.
-pub(super) fn noun(result: &RoundResult) -> &'static str {
+pub fn noun(result: &RoundResult) -> &'static str {
     if result.rolled_up.is_some() { "period" } else { "round" }
 }
 
 /// The notes of roll-ups. One that all of them have comes once, and any other has its period's name.
-pub(super) fn notes(results: &[RoundResult]) -> Vec<String> {
+pub fn notes(results: &[RoundResult]) -> Vec<String> {
     let mut periods_by_note = IndexMap::<&str, Vec<&str>>::new();
     for result in results {
         for note in result.rolled_up.iter().flat_map(|rolled_up| &rolled_up.notes) {
@@ -119,7 +127,8 @@ pub(super) fn notes(results: &[RoundResult]) -> Vec<String> {
     periods_by_note.into_iter().map(line).collect()
 }
 
-fn start_or_name(starts_at: Option<Time>, name: &str) -> String {
+/// A round's start, with no time of day if that is midnight, or else its name.
+pub fn start_or_name(starts_at: Option<Time>, name: &str) -> String {
     match starts_at {
         Some(time) => time.to_string().trim_end_matches("T00:00:00Z").to_owned(),
         None => name.to_owned(),
@@ -127,14 +136,16 @@ fn start_or_name(starts_at: Option<Time>, name: &str) -> String {
 }
 
 /// One round of a history.
-pub(super) enum Listed<'a> {
+pub enum Listed<'a> {
+    /// A round with a result.
     Published(&'a RoundResult),
+    /// A round that will never have one.
     Gap(&'a Gap),
 }
 
 impl Listed<'_> {
     /// The results with the gaps among them, oldest first.
-    pub(super) fn all(results: &[RoundResult]) -> Vec<Listed<'_>> {
+    pub fn all(results: &[RoundResult]) -> Vec<Listed<'_>> {
         let mut all = Vec::new();
         for result in results {
             all.extend(result.gaps_before.iter().map(Listed::Gap));
@@ -144,7 +155,8 @@ impl Listed<'_> {
         all
     }
 
-    pub(super) fn name(&self) -> String {
+    /// What to call the round.
+    pub fn name(&self) -> String {
         match self {
             Self::Published(result) => round_name(result),
             Self::Gap(gap) => start_or_name(gap.starts_at, &gap.round),
@@ -152,15 +164,18 @@ impl Listed<'_> {
     }
 }
 
-pub(super) fn value(figure: Figure) -> Option<f64> {
+/// A figure's number, unless it is undefined.
+pub fn value(figure: Figure) -> Option<f64> {
     figure.amount().map(f64::from)
 }
 
-pub(super) fn describe(figure: Figure) -> String {
+/// A figure's number as text.
+pub fn describe(figure: Figure) -> String {
     figure.amount().map_or("undefined".into(), |amount| like(amount, amount.into()))
 }
 
-pub(super) fn describe_interval(figure: Figure) -> String {
+/// A figure's 95% interval as text, which is empty if it has no noise.
+pub fn describe_interval(figure: Figure) -> String {
     let Figure::Known { amount, noise: Some(Uncertainty { interval, .. }) } = figure else {
         return String::new();
     };
@@ -170,7 +185,7 @@ pub(super) fn describe_interval(figure: Figure) -> String {
 }
 
 /// `number`, in the style of `amount`.
-pub(super) fn like(amount: Amount, number: f64) -> String {
+pub fn like(amount: Amount, number: f64) -> String {
     match amount {
         Amount::Whole(whole) if whole as f64 == number => signed_count(whole),
         Amount::Whole(_) => signed_count(number.round() as i128),
@@ -185,7 +200,7 @@ fn signed_count(whole: i128) -> String {
 }
 
 /// Two decimals, and more for a number below one, so that three digits show.
-pub(crate) fn rounded(number: f64) -> String {
+pub fn rounded(number: f64) -> String {
     match number.abs() {
         0.0 => "0.00".into(),
         ..1e-5 => format!("{number:.2e}"),

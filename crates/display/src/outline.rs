@@ -4,7 +4,8 @@ use heli_stats::{Amount, Field, Figure, RoundResult, Statistic, VectorResult};
 
 const VALUES_SHOWN: usize = 8;
 
-pub(super) fn of(result: &RoundResult) -> RoundResult {
+/// The result, with any vector replaced by a metric that outlines it.
+pub fn outline(result: &RoundResult) -> RoundResult {
     let RoundResult { task, round, metrics, vector, .. } = result;
     let metrics = metrics
         .clone()

@@ -1,10 +1,10 @@
-//! `heli task check`, for a task with a `[stream]`.
+//! The preview of a task with a `[stream]`.
 
-use heli_task::{Consent, Definition, Span, StreamPlan};
+use heli_task::{Consent, Definition, Span, StreamPlan, count, counted};
 
-use crate::output::{count, counted, table};
+use crate::block::{Block, Table};
 
-pub(super) fn describe(task: &Definition, plan: &StreamPlan) -> String {
+pub(super) fn describe(task: &Definition, plan: &StreamPlan) -> Vec<Block> {
     let columns = plan.columns().into_iter().map(|column| [column.name, column.allowed]);
     let pace = plan.tick.map_or("The app numbers the ticks".into(), |tick| {
         format!("A tick is {tick}, and a window {}", Span(tick.0 * plan.window))
@@ -16,17 +16,18 @@ pub(super) fn describe(task: &Definition, plan: &StreamPlan) -> String {
             "A window can be queried for only one purpose, because a stream may allow several."
         }
     };
-    format!(
-        "A device gives these once, hidden in a key of {} B for each server:\n\n{}\n\n\
-         Then it sends readings from 0 to {}, of 8 B each and a tag of 16 B.\n\
+    let key_bytes = count(plan.function.key_len() as u64);
+    let attributes =
+        format!("A device gives these once, hidden in a key of {key_bytes} B for each server:");
+    let readings = format!(
+        "Then it sends readings from 0 to {}, of 8 B each and a tag of 16 B.\n\
          A window has {}. {pace}.\nThe task takes up to {}.\n\n\
          A query reveals which devices have readings at which ticks, and each group's exact total if it has at least {}.\n{once}\n\
          Nothing proves that a reading is in range, so one dishonest device can spoil a total.",
-        count(plan.function.key_len() as u64),
-        table(["column", "values"], &[], columns),
         count(plan.max),
         counted(plan.window, "tick"),
         counted(plan.max_streams, "stream"),
         counted(task.policy().min_participants.into(), "stream"),
-    )
+    );
+    vec![attributes.into(), Table::new(["column", "values"], &[], columns).into(), readings.into()]
 }

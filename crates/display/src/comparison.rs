@@ -1,27 +1,28 @@
-//! A comparison as a table of text, or as CSV.
+//! A comparison in words and a table.
 
 use heli_stats::{Comparison, Difference};
+use heli_task::counted;
 
-use super::figures::rounded;
-use super::spreadsheet::as_text;
-use super::{counted, table};
+use crate::block::{Block, Table};
+use crate::figures::rounded;
 
-pub(crate) fn text(comparison: &Comparison) -> String {
+/// What was compared, each difference, and the notes on them.
+pub fn describe(comparison: &Comparison) -> Vec<Block> {
     let Comparison { task, baseline, variant, rounds, participants, differences, notes } =
         comparison;
-    let header =
-        ["metric", "", baseline, variant, "difference", "95% interval", "lift", "95% interval", ""];
-    let mut text = format!(
-        "{task}: {variant} against {baseline}, from {} with {}\n\n{}\n\n\
-         The intervals hold both the sampling error and any noise.",
+    let title = format!(
+        "{task}: {variant} against {baseline}, from {} with {}",
         counted(*rounds, "round"),
         counted(*participants, "report"),
-        table(header, &[2, 3, 4, 5, 6, 7], differences.iter().map(row)),
     );
+    let header =
+        ["metric", "", baseline, variant, "difference", "95% interval", "lift", "95% interval", ""];
+    let table = Table::new(header, &[2, 3, 4, 5, 6, 7], differences.iter().map(row));
+    let mut remarks = "The intervals hold both the sampling error and any noise.".to_owned();
     for note in notes {
-        text += &format!("\n{note}");
+        remarks += &format!("\n{note}");
     }
-    text
+    vec![title.into(), table.into(), remarks.into()]
 }
 
 fn row(line: &Difference) -> [String; 9] {
@@ -44,15 +45,4 @@ fn row(line: &Difference) -> [String; 9] {
 fn interval(low: Option<f64>, high: Option<f64>, describe: fn(f64) -> String) -> String {
     let ends = low.zip(high);
     ends.map_or(String::new(), |(low, high)| format!("{} to {}", describe(low), describe(high)))
-}
-
-pub(crate) fn csv(comparison: Comparison) -> anyhow::Result<String> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for mut line in comparison.differences {
-        line.metric = as_text(&line.metric);
-        line.group = line.group.as_deref().map(as_text);
-        line.label = line.label.as_deref().map(as_text);
-        writer.serialize(line)?;
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
 }

@@ -1,14 +1,12 @@
 //! What a task takes of a device's budget, in words.
 
-use heli_task::{Budget, Cost, Definition, Schedule};
-
-use crate::output::counted;
+use heli_task::{Budget, Cost, Definition, Schedule, counted};
 
 /// The most rounds of a manual task that are counted.
 const MOST_ROUNDS: u64 = 1000;
 
 /// Describes a task that fits `budget`.
-pub(super) fn share_of_budget(task: &Definition, budget: &Budget) -> String {
+pub fn share_of_budget(task: &Definition, budget: &Budget) -> String {
     let epsilon = budget.epsilon_of(task.cost_in(budget));
     let taken = match task.schedule() {
         _ if task.is_once() => {
@@ -35,9 +33,15 @@ pub(super) fn share_of_budget(task: &Definition, budget: &Budget) -> String {
 }
 
 /// Says whether an app that has shipped without the task will answer it.
-pub(super) fn who_answers(task: &Definition) -> String {
+pub fn who_answers(task: &Definition) -> String {
     match task.check_fetchable() {
         Ok(()) => "An app that offers its columns answers it with no new release.".into(),
         Err(obstacle) => format!("Only an app that pins it can answer it, because {obstacle}."),
     }
+}
+
+/// The epsilon that a device spends in the budget's period, if it reports in every round of the scheduled `tasks`.
+pub fn epsilon_of_scheduled(tasks: &[Definition], budget: &Budget) -> f64 {
+    let scheduled = tasks.iter().filter(|task| matches!(task.schedule(), Schedule::Every { .. }));
+    budget.epsilon_of(scheduled.map(|task| task.cost_in(budget)).sum())
 }

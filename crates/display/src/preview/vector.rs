@@ -1,10 +1,10 @@
-//! `heli task check`, for a task with a `[vector]`.
+//! The preview of a task with a `[vector]`.
 
 use heli_api::Header;
 use heli_crypto::Digest;
-use heli_task::{CohortPlan, CohortScheme, Definition, Encoding, LatticePlan};
+use heli_task::{CohortPlan, CohortScheme, Definition, Encoding, LatticePlan, count, counted};
 
-use crate::output::{count, counted, rounded};
+use crate::figures::rounded;
 
 pub(super) fn lattice(task: &Definition, plan: &LatticePlan) -> anyhow::Result<String> {
     let header = Header { task: Digest([0; 32]), slot: 0, round: "2000-01-01".parse()? };
