@@ -6,9 +6,12 @@
 //! This library is internal to Heli and has no stable API.
 
 mod caller;
+mod console;
 mod exact_sets;
+mod intake;
 mod kinds;
 mod late_parts;
+mod ledger;
 mod policy;
 mod receipts;
 mod recovery;
@@ -25,7 +28,10 @@ use heli_api::Role;
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::decryptor_service_server::{DecryptorService, DecryptorServiceServer};
 use heli_api::proto::gate_service_server::GateServiceServer;
+use heli_api::proto::intake_service_server::IntakeServiceServer;
+use heli_api::proto::ledger_service_server::LedgerServiceServer;
 use heli_api::proto::relay_service_server::RelayServiceServer;
+use heli_api::proto::sign_up_service_server::SignUpServiceServer;
 use heli_api::proto::{
     CheckReceiptRequest, CheckReceiptResponse, CountersignRequest, CountersignResponse,
     RegisterRequest, RegisterResponse, ReleaseRequest, ReleaseResponse,
@@ -41,7 +47,9 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use crate::caller::population_of;
+use crate::intake::{IntakeHandler, SignUpHandler};
 use crate::kinds::stream::GateHandler;
+use crate::ledger::LedgerHandler;
 use crate::relay::RelayHandler;
 use crate::release::Releaser;
 
@@ -78,6 +86,8 @@ impl Service for Settings {
         let decryptor =
             DecryptorHandler { node: node.clone(), roster, releaser: Releaser::new(node.clone()) };
         let gate = GateHandler { node: node.clone() };
+        let intake = IntakeServiceServer::new(IntakeHandler { node: node.clone() });
+        let ledger = LedgerServiceServer::new(LedgerHandler { node: node.clone() });
         let services = Services {
             public: Routes::new(
                 DecryptorServiceServer::new(decryptor).max_decoding_message_size(MAX_RELEASE_BYTES),
@@ -87,9 +97,11 @@ impl Service for Settings {
                 RelayServiceServer::new(relay).max_decoding_message_size(MAX_RELEASE_BYTES),
             )
             .add_service(StreamHandler::service(&node, &background))
+            .add_service(SignUpServiceServer::new(SignUpHandler::spawn(node.clone(), &background)))
             .add_service(CohortKeyIssuer::service(node.clone())),
             shedder: None,
-            admin: Box::new(|routes| routes),
+            admin: Box::new(|routes| routes.add_service(intake).add_service(ledger)),
+            pages: console::pages(),
             client_roots: self.tls_client_roots.clone(),
         };
         Server::start(node, services, background).await
