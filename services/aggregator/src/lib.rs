@@ -15,7 +15,9 @@ mod fairness;
 mod fleet;
 mod kinds;
 mod leasing;
+mod links;
 mod live_tasks;
+mod onboarding;
 mod owner;
 mod recovery;
 mod results;
@@ -24,9 +26,11 @@ mod rounds;
 mod scheduler;
 mod status;
 mod store;
+mod tabulating;
 mod tally;
 mod tasks;
 mod vector_totals;
+mod web;
 mod worker;
 
 use std::num::NonZeroU32;
@@ -39,6 +43,8 @@ use heli_api::methods::Call;
 use heli_api::proto::SubmitReportsRequest;
 use heli_api::proto::aggregator_service_server::AggregatorServiceServer;
 use heli_api::proto::fleet_service_server::FleetServiceServer;
+use heli_api::proto::link_service_server::LinkServiceServer;
+use heli_api::proto::onboarding_service_server::OnboardingServiceServer;
 use heli_api::proto::task_service_server::TaskServiceServer;
 use heli_api::proto::transcript_service_server::TranscriptServiceServer;
 use heli_api::proto::vector_result_service_server::VectorResultServiceServer;
@@ -56,7 +62,9 @@ use crate::devices::AggregatorHandler;
 use crate::fleet::FleetHandler;
 use crate::kinds::{Context, Reports, Schemes};
 use crate::leasing::Waker;
+use crate::links::LinkHandler;
 use crate::live_tasks::LiveTasks;
+use crate::onboarding::OnboardingHandler;
 use crate::owner::TaskHandler;
 use crate::tally::Tally;
 use crate::tasks::Tasks;
@@ -145,6 +153,7 @@ fn spawn_background_work(context: &Context, schemes: &Arc<Schemes>, retention: S
     leasing::spawn(witnessing, node, &context.log_waker, background);
     scheduler::spawn(context, schemes);
     retention::spawn(context, schemes, retention);
+    tabulating::spawn(context);
     status::spawn_gauges(node, background);
 }
 
@@ -170,7 +179,15 @@ fn services(
         kinds::serve_owners(routes, &context)
             .add_service(TranscriptServiceServer::new(transcripts))
             .add_service(VectorResultServiceServer::new(vectors))
+            .add_service(OnboardingServiceServer::new(OnboardingHandler { node: node.clone() }))
+            .add_service(LinkServiceServer::new(LinkHandler { context: context.clone() }))
             .add_service(TaskServiceServer::new(TaskHandler { context, schemes }))
     };
-    Ok(Services { public, shedder: Some(shedder), admin: Box::new(admin), client_roots: None })
+    Ok(Services {
+        public,
+        shedder: Some(shedder),
+        admin: Box::new(admin),
+        pages: web::pages(),
+        client_roots: None,
+    })
 }
