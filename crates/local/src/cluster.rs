@@ -182,7 +182,7 @@ impl Cluster {
         );
         drop(reserved);
         // A browser does not trust the cluster's own certificate.
-        settings.insert("plaintext".into(), vec!["database", "metrics", "web"].into());
+        settings.insert("plaintext".into(), vec!["database", "metrics", "web", "console"].into());
 
         let replica =
             Replica::start(program, role, &settings, &self.site.0.join(role.to_string())).await?;

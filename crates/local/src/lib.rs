@@ -5,6 +5,7 @@
 mod authority;
 mod cluster;
 mod databases;
+mod example;
 mod interruption;
 mod malicious_client;
 mod postgres;
@@ -22,6 +23,7 @@ use heli_service::Invocation;
 pub use authority::Authority;
 pub use cluster::Cluster;
 pub use databases::Databases;
+pub use example::add_examples;
 pub use interruption::interruption;
 pub use malicious_client::MaliciousClient;
 pub use postgres::Postgres;

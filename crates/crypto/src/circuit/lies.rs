@@ -1,14 +1,7 @@
 //! What tests need to play a party that lies.
 
-use super::{Bounded, Circuit, Gate, Wire, Witness};
+use super::{Bounded, Circuit, Gate, Wire};
 use crate::form::Form;
-
-impl Witness {
-    /// The value of each wire.
-    pub fn wires(&self) -> &[u64] {
-        &self.0
-    }
-}
 
 impl Circuit {
     /// The same statement, without the prover's shortcuts for wires and outputs that should be bits.

@@ -12,6 +12,13 @@ use crate::form::Form;
 /// A client's secret wires, which satisfy the circuit that assigned them.
 pub struct Witness(pub(crate) Zeroizing<Vec<u64>>);
 
+impl Witness {
+    /// The value of each wire. They are a client's secrets.
+    pub fn wires(&self) -> &[u64] {
+        &self.0
+    }
+}
+
 impl fmt::Debug for Witness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Witness(..)")
