@@ -32,6 +32,7 @@ launch)
     cat <<NEXT
 
 The cluster is up, with Prometheus at http://localhost:${PROMETHEUS_PORT:-9090}.
+The console is at https://localhost:${AGGREGATOR_ADMIN_PORT:-7401}, with the tokens in heli.toml.
 An app needs $state/client-config.json. For the CLI:
 
     export HELI_CONFIG='$state/heli.toml'

@@ -72,6 +72,7 @@ services:
       - decryptor-db-secrets:/secrets/decryptor-db
       - proxy-secrets:/secrets/proxy
       - operator-secrets:/secrets/operator
+      - grafana-secrets:/secrets/grafana
 
   aggregator-db:
     <<: *postgres
@@ -147,10 +148,13 @@ services:
   bootstrap:
     <<: *one-shot
     command: >-
-      bootstrap population /operator --task /app-health.toml
+      bootstrap population /operator --task /app-health.toml --reader-sql /grafana/reader.sql
       --aggregator-ports ${AGGREGATOR_PORT:-7400} ${AGGREGATOR_ADMIN_PORT:-7401}
       --decryptor-ports ${DECRYPTOR_PORT:-7500} ${DECRYPTOR_ADMIN_PORT:-7501}
-    volumes: ["operator-secrets:/operator", "../../examples/app-health.toml:/app-health.toml:ro"]
+    volumes:
+      - operator-secrets:/operator
+      - grafana-secrets:/grafana
+      - ../../examples/app-health.toml:/app-health.toml:ro
     depends_on:
       proxy: { condition: service_healthy }
       decryptor: { condition: service_healthy }
@@ -165,6 +169,25 @@ services:
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     healthcheck: { <<: *health, test: [CMD, promtool, check, ready] }
 
+  # Makes the database user with which Grafana reads the population's results.
+  grafana-user:
+    <<: *confined
+    profiles: [grafana]
+    image: ${POSTGRES_IMAGE:-postgres:17}
+    user: postgres
+    group_add: ["65532"]
+    restart: "no"
+    entrypoint: [sh, -c, 'PGPASSWORD=$$(cat /secrets/password) psql --file=/user.sql']
+    environment:
+      PGHOST: aggregator-db
+      PGUSER: heli
+      PGSSLMODE: verify-full
+      PGSSLROOTCERT: /grafana/roots.crt
+    networks: [aggregator-db]
+    volumes: ["aggregator-db-secrets:/secrets:ro", "grafana-secrets:/grafana:ro", "./grafana/user.sql:/user.sql:ro"]
+    depends_on:
+      bootstrap: { condition: service_completed_successfully }
+
   grafana:
     <<: *confined
     profiles: [grafana]
@@ -177,9 +200,15 @@ services:
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/heli.json
+    group_add: ["65532"]
+    networks: [default, aggregator-db]
     tmpfs: [/tmp]
+    depends_on:
+      grafana-user: { condition: service_completed_successfully }
     volumes:
       - grafana-data:/var/lib/grafana
+      - grafana-secrets:/secrets:ro
+      - ./grafana/results.json:/etc/grafana/dashboards/results.json:ro
       - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/heli.yaml:ro
       - ./grafana/dashboards.yaml:/etc/grafana/provisioning/dashboards/heli.yaml:ro
       - ../helm/files/dashboard.json:/etc/grafana/dashboards/heli.json:ro
@@ -200,6 +229,7 @@ volumes:
   decryptor-mark:
   decryptor-secrets:
   grafana-data:
+  grafana-secrets:
   operator-secrets:
   prometheus-data:
   proxy-secrets:

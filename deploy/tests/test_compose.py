@@ -195,7 +195,37 @@ def test_servers_are_healthy_confined_and_apart(cluster):
 def test_the_grafana_profile_mounts_files_that_exist(cluster):
     config = yaml.safe_load(cluster.compose("--profile", "grafana", "config"))
     files = re.findall(rf"{re.escape(str(ROOT))}[^:\s]+", yaml.dump(config["services"]["grafana"]))
-    assert len(files) == 3
+    assert len(files) == 4
     for file in files:
         with open(file) as text:
             assert yaml.safe_load(text)
+
+
+def test_every_query_of_the_results_dashboard_runs_as_grafanas_user(cluster):
+    # The second run finds the user there.
+    for _ in range(2):
+        cluster.compose("--profile", "grafana", "run", "--rm", "--no-deps", "grafana-user")
+
+    def as_grafana(query):
+        script = 'PGPASSWORD=$(cat /grafana/password) psql -U grafana -d heli -At -c "$0"'
+        one_shot = ["--profile", "grafana", "run", "--rm", "--no-deps", "-T", "--entrypoint", "sh"]
+        return cluster.compose(*one_shot, "grafana-user", "-c", script, query).strip()
+
+    dashboard = json.loads((ROOT / "deploy/compose/grafana/results.json").read_text())
+    variables = [(each["name"], each["query"]) for each in dashboard["templating"]["list"]]
+    panels = [(None, panel["targets"][0]["rawSql"]) for panel in dashboard["panels"]]
+    macros = {"$__timeFilter(starts_at)": "starts_at > now() - interval '30 days'"}
+    for variable, query in variables + panels:
+        for macro, value in macros.items():
+            query = query.replace(macro, value)
+        first_row = as_grafana(query).splitlines()[0]
+        macros[f"${{{variable}:sqlstring}}"] = f"'{first_row}'"
+    with pytest.raises(Failed, match="permission denied"):
+        as_grafana("SELECT * FROM reports")
+
+
+def test_the_proxy_carries_the_console(cluster):
+    tls = ssl.create_default_context(cafile=f"{cluster.env['HELI_STATE']}/roots.crt")
+    console = f"https://127.0.0.1:{cluster.env['AGGREGATOR_ADMIN_PORT']}"
+    with urlopen(console, context=tls, timeout=10) as response:
+        assert b"Sign in to the aggregator" in response.read()

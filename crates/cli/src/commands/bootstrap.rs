@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use heli_admin::{Profile, ServerAccess, TrialIssuer, write_private};
+use heli_admin::{Profile, ServerAccess, TrialIssuer, sql_role, write_private};
 use heli_api::{Role, Trial};
 use heli_local::{Authority, TRIAL_NOTICE, populate_for_trial, random_token};
 
@@ -22,6 +22,9 @@ pub(crate) enum Command {
         dir: PathBuf,
         #[arg(long, value_name = "FILE")]
         task: PathBuf,
+        /// Where to write the SQL that makes Grafana's database user
+        #[arg(long, value_name = "FILE")]
+        reader_sql: PathBuf,
         /// The published ports, for clients and for administration
         #[arg(long, num_args = 2, required = true)]
         aggregator_ports: Vec<u16>,
@@ -34,8 +37,8 @@ impl Command {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Secrets { dir } => write_secrets(&dir),
-            Self::Population { dir, task, aggregator_ports, decryptor_ports } => {
-                populate(&dir, &task, [&aggregator_ports, &decryptor_ports]).await
+            Self::Population { dir, task, reader_sql, aggregator_ports, decryptor_ports } => {
+                populate(&dir, &task, &reader_sql, [&aggregator_ports, &decryptor_ports]).await
             }
         }
     }
@@ -51,11 +54,16 @@ fn write_secrets(dir: &Path) -> anyhow::Result<()> {
         profile.save(&inside)?;
     }
 
-    // The operator's roots are written last, so that a set-up cut short starts again.
     let roots = dir.join("operator/roots.crt");
-    if roots.exists() {
-        return Ok(());
+    if !roots.exists() {
+        write_certificates(dir, &roots)?;
     }
+    lasting_secret(&dir.join("grafana/password"))?;
+    share(&dir.join("grafana/roots.crt"), &fs::read_to_string(roots)?)
+}
+
+/// The operator's `roots` are written last, so that a set-up cut short starts again.
+fn write_certificates(dir: &Path, roots: &Path) -> anyhow::Result<()> {
     let authority = Authority::generate()?;
     for host in ["aggregator", "aggregator-db", "decryptor", "decryptor-db", "proxy"] {
         for file in authority.issue_for(host, &dir.join(host).join("tls"))? {
@@ -63,7 +71,7 @@ fn write_secrets(dir: &Path) -> anyhow::Result<()> {
         }
         share(&dir.join(host).join("roots.crt"), &authority.pem())?;
     }
-    write_private(&roots, &authority.pem())
+    write_private(roots, &authority.pem())
 }
 
 /// Returns the way to that service from inside the cluster.
@@ -105,11 +113,17 @@ fn let_group_read(file: &Path) -> anyhow::Result<()> {
     Ok(fs::set_permissions(file, Permissions::from_mode(0o640))?)
 }
 
-async fn populate(dir: &Path, task: &Path, ports: [&[u16]; 2]) -> anyhow::Result<()> {
+async fn populate(
+    dir: &Path,
+    task: &Path,
+    reader_sql: &Path,
+    ports: [&[u16]; 2],
+) -> anyhow::Result<()> {
     let inside = dir.join("inside.toml");
     let profile = Profile::load(&inside).context("run `bootstrap secrets` first")?;
     let admin = populate_for_trial(profile).await?;
     admin.profile.save(&inside)?;
+    share(reader_sql, &sql_role(&admin.descriptor().await?, &"grafana".parse()?)?)?;
     let task = read_task(task)?;
     // It may have been ended since, or its file edited.
     if admin.tasks(None).await?.is_empty() {
