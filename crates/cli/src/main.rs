@@ -2,6 +2,8 @@
 #![cfg_attr(not(unix), allow(dead_code, reason = "some helpers serve only `demo` and `dev`"))]
 
 mod commands;
+mod connection;
+mod files;
 mod fleet;
 mod output;
 mod settings;
@@ -9,11 +11,12 @@ mod settings;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::commands::{
-    audit, codegen, collector, commit, compare, credential, population, query, result, round,
-    submit, task, token,
+    application, audit, changes, codegen, collector, commit, compare, credential, doctor, init,
+    invitation, population, published_terms, query, result, round, submit, task, token,
 };
 #[cfg(unix)]
 use crate::commands::{bootstrap, demo, dev, serve};
@@ -37,6 +40,10 @@ enum Command {
     /// Run a lasting local cluster, and write the config for the other commands
     #[cfg(unix)]
     Dev(dev::Dev),
+    /// Turn a decryptor's invitation into a population, a first task and a client config
+    Init(Box<init::Init>),
+    /// Check the servers, the tokens and the link between them, and give the remedy for each fault
+    Doctor(doctor::Doctor),
     /// Manage populations: rosters of clients, and the issuer that admits them
     #[command(subcommand)]
     Population(population::Command),
@@ -65,10 +72,26 @@ enum Command {
     /// Manage a population's tokens, as a server's operator
     #[command(subcommand)]
     Token(token::Command),
+    /// List what was changed at a server, and by whom
+    Changes(changes::List),
+    /// Publish what a decryptor accepts without being asked
+    #[command(subcommand)]
+    Terms(published_terms::Command),
+    /// Invite apps' owners to a decryptor
+    #[command(subcommand)]
+    Invitation(invitation::Command),
+    /// Decide on the populations that ask a decryptor for more than its terms
+    #[command(subcommand)]
+    Application(application::Command),
     /// Print a client's credential from the trial issuer
     Credential(credential::Credential),
     /// Write a typed recorder for an app, from its client config
     Codegen(codegen::Codegen),
+    /// Print the script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
     /// Run a service, as `demo` and `dev` do
     #[command(subcommand, hide = true)]
     #[cfg(unix)]
@@ -98,6 +121,13 @@ async fn main() -> ExitCode {
         Command::Compare(command) => command.run(&settings).await,
         Command::Query(command) => command.run(&settings).await,
         Command::Token(command) => command.run(&settings).await,
+        Command::Init(command) => command.run(&settings).await,
+        Command::Doctor(command) => command.run(&settings).await,
+        Command::Changes(command) => command.run(&settings).await,
+        Command::Terms(command) => command.run(&settings).await,
+        Command::Invitation(command) => command.run(&settings).await,
+        Command::Application(command) => command.run(&settings).await,
+        Command::Completions { shell } => print_completions(shell),
         Command::Credential(command) => command.run(&settings),
         Command::Codegen(command) => command.run(),
         #[cfg(unix)]
@@ -114,6 +144,12 @@ async fn main() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "heli", &mut script);
+    output::print(String::from_utf8(script)?.trim_end())
 }
 
 /// A parser's error quotes the line that it is in, which can be as long as the file.

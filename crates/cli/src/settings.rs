@@ -11,7 +11,7 @@ use heli_input::read_text;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct Settings {
-    /// The servers' addresses and tokens, as `heli dev` writes them
+    /// The servers' addresses and tokens, as `heli init` and `heli dev` write them
     #[arg(
         long,
         global = true,
@@ -19,11 +19,11 @@ pub(crate) struct Settings {
         value_name = "FILE",
         default_value = "heli.toml"
     )]
-    config: PathBuf,
+    pub(crate) config: PathBuf,
 
     /// The population to work on, in place of the config's
     #[arg(long, global = true, env = "HELI_POPULATION", value_name = "NAME")]
-    population: Option<Name>,
+    pub(crate) population: Option<Name>,
 
     /// The token for reading results, in place of the config's
     #[arg(
@@ -59,7 +59,7 @@ impl Settings {
         let path = self.config.display();
         anyhow::ensure!(
             self.config.exists(),
-            "there is no config at {path}; pass --config or set HELI_CONFIG (`heli dev --dir DIR` writes DIR/heli.toml)"
+            "there is no config at {path}; pass --config or set HELI_CONFIG (`heli init` writes one, and `heli dev --dir DIR` writes DIR/heli.toml)"
         );
         let mut profile =
             Profile::load(&self.config).with_context(|| format!("cannot read {path}"))?;

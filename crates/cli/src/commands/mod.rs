@@ -1,10 +1,9 @@
+pub(crate) mod application;
 pub(crate) mod audit;
 #[cfg(unix)]
 pub(crate) mod bootstrap;
+pub(crate) mod changes;
 mod check;
-mod check_budget;
-mod check_stream;
-mod check_vector;
 pub(crate) mod codegen;
 pub(crate) mod collector;
 pub(crate) mod commit;
@@ -14,8 +13,13 @@ pub(crate) mod credential;
 pub(crate) mod demo;
 #[cfg(unix)]
 pub(crate) mod dev;
+pub(crate) mod doctor;
+pub(crate) mod init;
+pub(crate) mod invitation;
 pub(crate) mod population;
 mod population_list;
+mod population_settings;
+pub(crate) mod published_terms;
 pub(crate) mod query;
 pub(crate) mod result;
 pub(crate) mod round;

@@ -1,20 +1,19 @@
-use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use heli_admin::Admin;
+use heli_admin::{Admin, sql_role};
 use heli_api::proto::PopulationSettings;
 use heli_api::{Descriptor, Role};
 use heli_task::{Definition, Edition, Name};
 use hex::FromHex;
 
 use super::population_list::list_populations;
-use super::terms::{self, Terms};
+use super::population_settings::{Changes, MAX_FILE_BYTES};
+use super::terms::Terms;
 use crate::output::print;
 use crate::settings::{ServerChoice, Settings, trial_issuer};
 use heli_input::{read_task, read_text};
 
-const MAX_FILE_BYTES: usize = 256 << 10;
 const TRIAL_ISSUER_NOTICE: &str = "This population is a trial: whoever has its trial issuer can \
     invent clients. For real users, create one without that issuer.";
 
@@ -22,6 +21,8 @@ const TRIAL_ISSUER_NOTICE: &str = "This population is a trial: whoever has its t
 pub(crate) enum Command {
     /// Create a population on all the config's servers, as the operator of them all
     Create {
+        /// The population's name
+        name: Name,
         #[command(flatten)]
         terms: Terms,
         #[command(flatten)]
@@ -34,6 +35,8 @@ pub(crate) enum Command {
     },
     /// Print a new population's descriptor, for each server's operator to `put`
     Describe {
+        /// The population's name
+        name: Name,
         #[command(flatten)]
         terms: Terms,
         /// A decryptor's signing key, from its operator. Repeat it for further decryptors
@@ -79,19 +82,24 @@ pub(crate) enum Command {
         #[arg(long)]
         allow_remote_trial: bool,
     },
+    /// Print the SQL that makes a database user who can read this population's results, and nothing else
+    SqlRole {
+        /// The new user's name
+        user: Name,
+    },
 }
 
 impl Command {
     pub(crate) async fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let admin = settings.admin()?;
         match self {
-            Self::Create { terms, changes } => create(&admin, terms, changes).await,
+            Self::Create { name, terms, changes } => create(&admin, &name, terms, changes).await,
             Self::SigningKey { server } => {
                 print(hex::encode(admin.signing_key(server.role(&admin.profile)).await?))
             }
-            Self::Describe { terms, decryptor_key } => {
+            Self::Describe { name, terms, decryptor_key } => {
                 let descriptor = terms
-                    .population()?
+                    .population(&name, None)?
                     .describe(admin.signing_key(Role::Aggregator).await?, &decryptor_key)?;
                 print(serde_json::to_string_pretty(&descriptor)?)
             }
@@ -127,80 +135,14 @@ impl Command {
             Self::ClientConfig { tasks, columns, allow_remote_trial } => {
                 client_config(&admin, &tasks, columns, allow_remote_trial).await
             }
+            Self::SqlRole { user } => print(sql_role(&admin.descriptor().await?, &user)?),
         }
     }
 }
 
-/// One server's settings. Those that are not given stay as they are.
-#[derive(clap::Args)]
-pub(crate) struct Changes {
-    /// Pin the issuer's keys to this JSON Web Key Set, in place of discovery
-    #[arg(long, value_name = "FILE")]
-    issuer_keys: Option<PathBuf>,
-    /// Go back from pinned keys to discovery
-    #[arg(long, conflicts_with = "issuer_keys")]
-    discover: bool,
-    /// The PEM certificates to trust for discovery, in place of the system's
-    #[arg(long, value_name = "FILE")]
-    issuer_tls_roots: Option<PathBuf>,
-    /// The most devices on the roster [default: 20000000]
-    #[arg(long, value_name = "N")]
-    max_registrations: Option<NonZeroU32>,
-    /// The most releases in any 24 hours; at the aggregator, scheduled rounds a day. A large release counts once more for each MiB [default: 1000]
-    #[arg(long, value_name = "N")]
-    max_releases_per_day: Option<NonZeroU32>,
-    /// The most wires that a task may have [default: 32768]
-    #[arg(long, value_name = "N")]
-    max_task_wires: Option<NonZeroU32>,
-    /// At a decryptor, the most streams to keep keys for. It works on each in every query [default: 0]
-    #[arg(long, value_name = "N")]
-    max_streams: Option<u32>,
-    /// An origin whose web pages may report, such as `https://example.org`, or `*` for all. Repeat it for each; they replace the earlier ones
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
-    allow_origin: Vec<String>,
-    /// Go back to letting no web page report
-    #[arg(long, conflicts_with = "allow_origin")]
-    refuse_origins: bool,
-    /// At a decryptor, release exact rounds whose sets overlap. Two such results can show a device's values
-    #[arg(long)]
-    allow_overlap: bool,
-    /// Go back to refusing them
-    #[arg(long, conflicts_with = "allow_overlap")]
-    refuse_overlap: bool,
-}
-
-impl Changes {
-    fn load(self) -> anyhow::Result<impl Fn(&mut PopulationSettings)> {
-        let keys = read(self.issuer_keys)?.or(self.discover.then(String::new));
-        let roots = read(self.issuer_tls_roots)?;
-        Ok(move |settings: &mut PopulationSettings| {
-            for (setting, change) in
-                [(&mut settings.issuer_keys, &keys), (&mut settings.issuer_tls_roots, &roots)]
-            {
-                change.iter().for_each(|change| setting.clone_from(change));
-            }
-            for (quota, change) in [
-                (&mut settings.max_registrations, self.max_registrations),
-                (&mut settings.max_releases_per_day, self.max_releases_per_day),
-                (&mut settings.max_task_wires, self.max_task_wires),
-            ] {
-                *quota = change.map_or(*quota, NonZeroU32::get);
-            }
-            settings.max_streams = self.max_streams.unwrap_or(settings.max_streams);
-            if !self.allow_origin.is_empty() || self.refuse_origins {
-                settings.allowed_origins.clone_from(&self.allow_origin);
-            }
-            if self.allow_overlap || self.refuse_overlap {
-                settings.allow_overlap = self.allow_overlap;
-            }
-        })
-    }
-}
-
-async fn create(admin: &Admin, terms: Terms, changes: Changes) -> anyhow::Result<()> {
-    let name = terms.name.clone();
-    let new =
-        if admin.profile.trial_issuer.is_some() { terms.or_trial() } else { terms }.population()?;
+async fn create(admin: &Admin, name: &Name, terms: Terms, changes: Changes) -> anyhow::Result<()> {
+    let new = if admin.profile.trial_issuer.is_some() { terms.or_trial() } else { terms }
+        .population(name, None)?;
     let mut trial_keys = None;
     if new.issuer == Descriptor::TRIAL_ISSUER && changes.issuer_keys.is_none() {
         trial_keys = Some(trial_issuer(&admin.profile)?.jwks());
@@ -213,8 +155,8 @@ async fn create(admin: &Admin, terms: Terms, changes: Changes) -> anyhow::Result
         }
         change(settings);
     };
-    let descriptor = admin.create_population(&name, new, change).await?;
-    eprintln!("Its terms can never change:\n  {}", terms::describe(&descriptor).join("\n  "));
+    let descriptor = admin.create_population(name, new, change).await?;
+    eprintln!("Its terms can never change:\n  {}", descriptor.describe().join("\n  "));
     if descriptor.is_trial() {
         eprintln!("{TRIAL_ISSUER_NOTICE}");
     }
@@ -239,7 +181,7 @@ async fn client_config(
     let config = admin.config_for_app(tasks, columns, allows_remote_trial).await?;
     // These came from the aggregator, and the app will trust them, so a person should see them.
     let population = &config.population;
-    eprintln!("Population {}\n  {}", population.id(), terms::describe(population).join("\n  "));
+    eprintln!("Population {}\n  {}", population.id(), population.describe().join("\n  "));
     for role in population.decryptors() {
         eprintln!("The {role}'s key is {}", hex::encode(population.holder(role).signing_key));
     }
@@ -268,10 +210,6 @@ fn read_task_to_pin(file: &Path, population: Edition) -> anyhow::Result<Definiti
             _ => Err(error),
         }
     })
-}
-
-fn read(file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
-    file.map(|file| read_text(&file, MAX_FILE_BYTES)).transpose()
 }
 
 fn read_descriptor(file: &Path) -> anyhow::Result<Descriptor> {

@@ -8,7 +8,6 @@ use heli_api::{Descriptor, Role};
 use heli_crypto::Canonical;
 use heli_task::Name;
 
-use super::terms;
 use crate::output::{count, print, table};
 
 pub(super) async fn list_populations(
@@ -52,7 +51,7 @@ pub(super) async fn list_populations(
 
 /// Everything in a descriptor and its settings that bears on privacy, a line each.
 fn privacy_terms(descriptor: &Descriptor, settings: &PopulationSettings, role: Role) -> String {
-    let mut lines = terms::describe(descriptor);
+    let mut lines = descriptor.describe();
     if descriptor.checks_credentials(role) {
         lines.push(issuer_keys(settings));
     }

@@ -1,4 +1,4 @@
-//! The flags that go into a new population's descriptor, and how a descriptor is shown.
+//! The flags that go into a new population's descriptor.
 
 use anyhow::{Context, ensure};
 use heli_admin::NewPopulation;
@@ -8,8 +8,6 @@ use heli_task::{Budget, Delta, Epsilon, Floor, Fraction, Name, Span};
 /// What goes into a descriptor, and so can never change.
 #[derive(clap::Args)]
 pub(crate) struct Terms {
-    /// The population's name
-    pub(super) name: Name,
     /// Who admits devices: open, owner or independent [default: independent with --issuer, and otherwise open]
     #[arg(long, value_name = "MODE")]
     admission: Option<Admission>,
@@ -28,21 +26,21 @@ pub(crate) struct Terms {
     /// Take only credentials with this claim. Repeat it for other claims, or for other values of one
     #[arg(long, value_name = "CLAIM=VALUE", value_parser = claim_and_value)]
     require_claim: Vec<(String, String)>,
-    /// No task may set a lower min_participants
-    #[arg(long, value_name = "N", default_value_t = Floor::DEFAULT.min_participants)]
-    min_participants: u32,
+    /// No task may set a lower min_participants [default: 100]
+    #[arg(long, value_name = "N")]
+    min_participants: Option<u32>,
     /// No task may set a higher max_dropout [default: 1, or 0.5 with --allow-exact]
     #[arg(long, value_name = "FRACTION")]
     max_dropout: Option<Fraction>,
-    /// No task may set a higher epsilon
-    #[arg(long, value_name = "EPSILON", default_value_t = Epsilon::ONE)]
-    max_epsilon: Epsilon,
+    /// No task may set a higher epsilon [default: 1]
+    #[arg(long, value_name = "EPSILON")]
+    max_epsilon: Option<Epsilon>,
     /// Also take tasks without noise, whose results can show a device's values. It needs independent admission, and leaves no budget
     #[arg(long)]
     allow_exact: bool,
-    /// No stream may set a lower min_coverage
-    #[arg(long, value_name = "FRACTION", default_value_t = Floor::DEFAULT.min_coverage)]
-    min_coverage: Fraction,
+    /// No stream may set a lower min_coverage [default: 0.25]
+    #[arg(long, value_name = "FRACTION")]
+    min_coverage: Option<Fraction>,
     #[command(flatten)]
     budget: BudgetFlags,
     /// How long a device may go without a report before it leaves the roster [default: 30d]
@@ -65,16 +63,16 @@ pub(crate) struct BudgetFlags {
 }
 
 impl BudgetFlags {
-    /// The default budget with these changes, if any flag was given.
-    pub(super) fn budget(&self) -> anyhow::Result<Option<Budget>> {
+    /// The `usual` budget with these changes, if any flag was given.
+    pub(super) fn budget(&self, usual: Budget) -> anyhow::Result<Option<Budget>> {
         let Self { budget_epsilon, budget_delta, budget_period } = *self;
         if (budget_epsilon, budget_delta, budget_period) == (None, None, None) {
             return Ok(None);
         }
         let budget = Budget {
-            epsilon: budget_epsilon.unwrap_or(Budget::DEFAULT.epsilon),
-            delta: budget_delta.unwrap_or(Budget::DEFAULT.delta),
-            period: budget_period.unwrap_or(Budget::DEFAULT.period),
+            epsilon: budget_epsilon.unwrap_or(usual.epsilon),
+            delta: budget_delta.unwrap_or(usual.delta),
+            period: budget_period.unwrap_or(usual.period),
         };
         budget.check().context("--budget-period")?;
         Ok(Some(budget))
@@ -90,7 +88,12 @@ impl Terms {
         self
     }
 
-    pub(super) fn population(self) -> anyhow::Result<NewPopulation> {
+    /// The population of these flags. Where a default is looser than a decryptor's `offer`, the offer takes its place.
+    pub(super) fn population(
+        self,
+        name: &Name,
+        offer: Option<&heli_api::Terms>,
+    ) -> anyhow::Result<NewPopulation> {
         let by_issuer =
             if self.issuer.is_some() { Admission::Independent } else { Admission::Open };
         let admission = self.admission.unwrap_or(by_issuer);
@@ -106,18 +109,16 @@ impl Terms {
             admission != Admission::Owner || self.aggregator_audience.is_some(),
             "pass --audience: it is the `aud` claim of the tokens that the app has"
         );
-        let usual_dropout =
-            if self.allow_exact { Fraction::HALF } else { Floor::DEFAULT.max_dropout };
+        let usual = usual_floor(self.allow_exact, offer.map(|offer| offer.floor));
         let floor = Floor {
-            min_participants: self.min_participants,
-            max_dropout: self.max_dropout.unwrap_or(usual_dropout),
-            max_epsilon: Some(self.max_epsilon),
-            allow_exact: self.allow_exact,
-            min_coverage: self.min_coverage,
-            ..Floor::DEFAULT
+            min_participants: self.min_participants.unwrap_or(usual.min_participants),
+            max_dropout: self.max_dropout.unwrap_or(usual.max_dropout),
+            max_epsilon: self.max_epsilon.or(usual.max_epsilon),
+            min_coverage: self.min_coverage.unwrap_or(usual.min_coverage),
+            ..usual
         };
 
-        let mut new = NewPopulation::new(&self.name, self.issuer.unwrap_or_default(), floor);
+        let mut new = NewPopulation::new(name, self.issuer.unwrap_or_default(), floor);
         new.admission = admission;
         new.subject_claim = self.subject_claim;
         for (claim, value) in self.require_claim {
@@ -125,38 +126,32 @@ impl Terms {
         }
         new.audiences.extend(self.aggregator_audience.map(|audience| (Role::Aggregator, audience)));
         new.audiences.extend(Role::decryptors(usize::MAX).zip(self.decryptor_audience));
-        new.budget = self.budget.budget()?.or(new.budget);
+        let stricter = offer.filter(|offer| !offer.allows_budget(&Budget::DEFAULT));
+        let usual_budget = stricter.map_or(Budget::DEFAULT, |offer| offer.budget);
+        new.budget = self.budget.budget(usual_budget)?.or(new.budget.and(Some(usual_budget)));
         new.max_silence = self.max_silence.or(new.max_silence);
         Ok(new)
     }
+}
+
+/// The default floor, tightened to the `loosest` that a decryptor accepts.
+fn usual_floor(allow_exact: bool, loosest: Option<Floor>) -> Floor {
+    let mut floor = Floor { allow_exact, ..Floor::DEFAULT };
+    if allow_exact {
+        floor.max_dropout = Fraction::HALF;
+    }
+    let Some(loosest) = loosest else { return floor };
+    floor.min_participants = floor.min_participants.max(loosest.min_participants);
+    floor.max_epsilon = floor.max_epsilon.min(loosest.max_epsilon);
+    if allow_exact {
+        floor.max_dropout = floor.max_dropout.min(loosest.max_dropout);
+        floor.min_coverage = floor.min_coverage.max(loosest.min_coverage);
+    }
+    floor
 }
 
 fn claim_and_value(text: &str) -> anyhow::Result<(String, String)> {
     let (claim, value) =
         text.split_once('=').context("expected CLAIM=VALUE, such as hd=example.org")?;
     Ok((claim.into(), value.into()))
-}
-
-/// Everything in a descriptor that bears on privacy, a line each.
-pub(super) fn describe(descriptor: &Descriptor) -> Vec<String> {
-    let admission = match descriptor.admission {
-        Admission::Open => {
-            "open, so anyone can join, and invented clients can skew a result".into()
-        }
-        admission => format!("{admission}, by {}", descriptor.issuer.escape_debug()),
-    };
-    let mut lines = vec![format!("admission: {admission}")];
-    lines.extend(descriptor.subject_claim.iter().map(|claim| format!("subject claim: {claim:?}")));
-    for (claim, values) in &descriptor.required_claims {
-        lines.push(format!("required claim: {claim:?} in {values:?}"));
-    }
-    lines.push(format!("floor: {}", descriptor.floor));
-    lines.push(match descriptor.budget {
-        Some(budget) => format!("budget: {budget}"),
-        None => "budget: none, so nothing bounds what many rounds reveal".into(),
-    });
-    if let Some(span) = descriptor.max_silence {
-        lines.push(format!("roster: a device leaves it after {span} of silence"));
-    }
-    lines
 }

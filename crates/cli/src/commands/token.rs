@@ -1,4 +1,7 @@
-use heli_api::proto::{ListTokensRequest, RevokeTokenRequest, RotateTokenRequest, Scope, Token};
+use heli_api::Role;
+use heli_api::proto::{
+    CreateTokenRequest, ListTokensRequest, RevokeTokenRequest, RotateTokenRequest, Scope, Token,
+};
 use heli_task::{Span, Time};
 
 use crate::output::{print, table};
@@ -9,6 +12,9 @@ pub(crate) enum Command {
     /// Make a token for the population, and print it this once
     Create {
         scope: ScopeName,
+        /// Whom it is for. The record of changes names them
+        #[arg(long, value_name = "NAME")]
+        holder: Option<String>,
         #[command(flatten)]
         server: ServerChoice,
     },
@@ -51,48 +57,41 @@ impl Command {
         let admin = settings.admin()?;
         let population = admin.population()?.to_string();
         match self {
-            Self::Create { scope, server } => {
+            Self::Create { scope, holder, server } => {
                 let scope = match scope {
                     ScopeName::Admin => Scope::Admin,
                     ScopeName::Results => Scope::Results,
                     ScopeName::Release => Scope::Release,
                 };
-                let token = match server.server {
-                    Some(role) => admin.create_token_at(role, admin.population()?, scope).await?,
-                    None => admin.create_token(admin.population()?, scope).await?,
+                let usual =
+                    if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator };
+                let request = CreateTokenRequest {
+                    population,
+                    scope: scope.into(),
+                    holder: holder.unwrap_or_default(),
                 };
+                let token = admin.call(server.server.unwrap_or(usual), request).await?;
                 show(token.id, &token.secret)
             }
             Self::List { server } => {
                 let role = server.role(&admin.profile);
-                let tokens = admin
-                    .answer(
-                        role,
-                        admin
-                            .token_service(role)?
-                            .list_tokens(ListTokensRequest { population })
-                            .await,
-                    )?
-                    .tokens;
-                print(table(["id", "scope", "created", "expires"], &[0], tokens.iter().map(row)))
+                let tokens = admin.call(role, ListTokensRequest { population }).await?.tokens;
+                print(table(
+                    ["id", "scope", "created", "expires", "holder"],
+                    &[0],
+                    tokens.iter().map(row),
+                ))
             }
             Self::Rotate { id, overlap, server } => {
                 let role = server.role(&admin.profile);
                 let request =
                     RotateTokenRequest { population, id, overlap_seconds: overlap.0.try_into()? };
-                let token =
-                    admin.answer(role, admin.token_service(role)?.rotate_token(request).await)?;
+                let token = admin.call(role, request).await?;
                 show(token.id, &token.secret)
             }
             Self::Revoke { id, server } => {
                 let role = server.role(&admin.profile);
-                admin.answer(
-                    role,
-                    admin
-                        .token_service(role)?
-                        .revoke_token(RevokeTokenRequest { population, id })
-                        .await,
-                )?;
+                admin.call(role, RevokeTokenRequest { population, id }).await?;
                 print(format_args!("Token {id} is revoked at the {role}."))
             }
         }
@@ -104,8 +103,14 @@ fn show(id: i64, secret: &str) -> anyhow::Result<()> {
     print(secret)
 }
 
-fn row(token: &Token) -> [String; 4] {
+fn row(token: &Token) -> [String; 5] {
     let expires =
         if token.expires_at == 0 { "never".into() } else { Time(token.expires_at).to_string() };
-    [token.id.to_string(), token.scope().name(), Time(token.created_at).to_string(), expires]
+    [
+        token.id.to_string(),
+        token.scope().name(),
+        Time(token.created_at).to_string(),
+        expires,
+        token.holder.clone(),
+    ]
 }

@@ -12,6 +12,7 @@ mod privacy;
 mod proxies;
 mod results;
 mod roll_ups;
+mod self_service;
 mod streams;
 mod tables;
 mod upgrade;
