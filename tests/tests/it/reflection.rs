@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use heli_api::Role;
-use heli_api::methods::{Access, METHODS, Method};
+use heli_api::methods::{METHODS, Method};
 use heli_api::proto::FILE_DESCRIPTOR_SET;
 use prost::Message;
 use prost_types::FileDescriptorSet;
@@ -79,14 +79,14 @@ async fn reflection_lists_every_described_service_where_it_is_served() {
 }
 
 #[tokio::test]
-async fn only_a_method_for_devices_can_be_called_without_a_token() {
+async fn only_a_method_for_devices_or_applicants_can_be_called_without_a_token() {
     let world = World::new().await;
     for (role, server) in
         [(Role::Aggregator, &world.aggregator), (Role::Decryptor, &world.decryptor)]
     {
         for method in METHODS.iter().filter(|method| method.is_offered_by(role)) {
             let is_stopped = call_without_token(server, method).await == Code::Unauthenticated;
-            assert_eq!(is_stopped, method.access != Access::Device, "{}", method.path);
+            assert_eq!(is_stopped, method.access.needs_token(), "{}", method.path);
         }
     }
 }

@@ -69,6 +69,7 @@ async fn operating(admin: &Admin, role: Role) -> Vec<Reason> {
                 .create_token(CreateTokenRequest {
                     population: population(),
                     scope: Scope::Results.into(),
+                    holder: String::new(),
                 })
                 .await,
         ),
@@ -106,9 +107,9 @@ async fn a_token_opens_its_own_scope_in_its_own_population_and_nothing_else() {
         (token(&world, "app", Scope::Admin).await, None, Some(Forbidden)),
     ] {
         let admin = holding(&world, &token);
-        // The fourth call lists rounds, which a history needs too.
+        // The third and fourth calls list tasks and rounds, which a reader of results needs too.
         let mut expected = [manages; 7];
-        expected[3] = manages.and(reads);
+        expected[2..4].fill(manages.and(reads));
         assert_eq!(managing(&admin).await, expected);
         let result = admin.result(&name("survey"), None).await;
         assert_eq!(result.is_err().then(|| refusal(result).reason), reads);
