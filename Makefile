@@ -4,7 +4,7 @@ PYTHON := $(CURDIR)/target/tools-python/bin
 # Many tests wait on timers, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: demo test python-test web sdk-test browser-test jvm-test cross-test lint bench bench-web bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test python-test web sdk-test browser-test console-test jvm-test cross-test lint bench bench-web bench-console bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
@@ -18,6 +18,7 @@ test:
 	cargo test --locked --workspace
 	@$(MAKE) --no-print-directory python-test
 	@$(MAKE) --no-print-directory sdk-test
+	@$(MAKE) --no-print-directory console-test ARGS="-m 'not long'"
 
 python-test:
 	@scripts/need.sh postgresql
@@ -39,6 +40,12 @@ browser-test: web
 	@scripts/need.sh cc postgresql chromium chromedriver firefox geckodriver node selenium
 	cargo build --locked --workspace --lib --tests
 	$(PYTHON)/pytest tests/sdks/test_browsers.py tests/sdks/test_package.py $(ARGS)
+
+## Both consoles in Chromium, and the JSON API under schemathesis. It leaves pictures in target/console-pictures.
+console-test:
+	@scripts/need.sh cc postgresql chromium chromedriver selenium schemathesis
+	cargo build --locked --workspace --lib --tests
+	$(PYTHON)/pytest tests/console $(ARGS)
 
 ## The Kotlin SDK on a JVM, against real services.
 jvm-test:
@@ -80,6 +87,12 @@ bench-web: web
 	cargo build --locked --workspace --lib --tests
 	cargo build --locked --release --workspace --bin heli
 	$(PYTHON)/pytest --quiet --capture=no --tb=no tests/sdks/bench_web.py
+
+## The consoles' pages with 1,000 rounds and 1,000 populations, against 10.
+bench-console:
+	@scripts/need.sh cc postgresql chromium chromedriver selenium schemathesis
+	cargo build --locked --release --workspace --bin heli
+	$(PYTHON)/pytest --quiet --capture=no --tb=short tests/console/bench_console.py
 
 ## Vectors beside Flower's SecAgg+. `ARGS=thousand` runs a round of 1,000 clients.
 bench-vectors:

@@ -25,7 +25,7 @@ is_present() {
     mingw) has x86_64-w64-mingw32-gcc ;;
     jna) [ -e /usr/share/java/jna.jar ] ;;
     cni-plugins) has cnitool ;;
-    mypy | pytest | ruff) [ -x "$tools-python/bin/$1" ] ;;
+    mypy | pytest | ruff | schemathesis) [ -x "$tools-python/bin/$1" ] ;;
     selenium) "$tools-python/bin/python" -c 'import pytest, selenium' 2>/dev/null ;;
     python-sdk) [ -x "$tools-python/bin/flwr" ] && [ -x "$tools-python/bin/pytest" ] ;;
     *) has "$1" ;;
@@ -80,6 +80,7 @@ install() {
     mypy) from_pypi 'mypy==1.*'; return ;;
     pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
     python-sdk) from_pypi 'pytest==9.*' 'flwr==1.42.*' numpy pandas pandas-stubs scikit-learn; return ;;
+    schemathesis) from_pypi 'schemathesis==4.*' requests; return ;;
     ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac
     # Without root, conda-forge needs no password. Root runs PostgreSQL as another user, who may
