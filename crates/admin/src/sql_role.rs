@@ -15,6 +15,10 @@ pub fn sql_role(population: &Descriptor, user: &Name) -> anyhow::Result<String> 
         user.as_str().len() <= MAX_ROLE_BYTES,
         "a database user's name has at most {MAX_ROLE_BYTES} bytes"
     );
+    ensure!(
+        !user.as_str().starts_with("heli_"),
+        "names that start with heli_ are kept for the populations' roles"
+    );
     // The views show a population's rows to the members of this role.
     let readers = format!("heli_{}", hex::encode(&population.id().0[..12]));
     Ok(format!(
@@ -24,11 +28,20 @@ CREATE ROLE "{user}" LOGIN CONNECTION LIMIT 10 IN ROLE {readers};
 ALTER ROLE "{user}" SET default_transaction_read_only = on;
 ALTER ROLE "{user}" SET statement_timeout = '1min';
 ALTER ROLE "{user}" SET idle_in_transaction_session_timeout = '1min';
--- PostgreSQL 14 lets every user create objects beside the service's tables.
-DO $$ BEGIN
-    EXECUTE format('GRANT CREATE ON SCHEMA public TO %I', (SELECT viewowner FROM pg_views WHERE viewname = 'heli_figures'));
+-- By default, any user can fill the disk, or take the locks that the service needs. Leave that to the service.
+DO $$
+DECLARE
+    service text := (SELECT viewowner FROM pg_views WHERE viewname = 'heli_figures');
+    routine regprocedure;
+BEGIN
+    EXECUTE format('GRANT CREATE ON SCHEMA public TO %I', service);
+    REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+    EXECUTE format('REVOKE TEMPORARY ON DATABASE %I FROM PUBLIC', current_database());
+    FOR routine IN SELECT oid FROM pg_proc WHERE proname ~ '^pg_(try_)?advisory_(xact_)?lock|^lo_(creat|from_bytea)' LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %I', routine, service);
+        EXECUTE format('REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC', routine);
+    END LOOP;
 END $$;
-REVOKE CREATE ON SCHEMA public FROM PUBLIC;
 COMMIT;"#
     ))
 }

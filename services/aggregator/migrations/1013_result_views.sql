@@ -45,17 +45,18 @@ CREATE VIEW readable_rounds AS
     LEFT JOIN rounds l ON t.late > 0 AND l.task = t.id AND l.name = r.name || '.late' AND l.state = 'published';
 
 -- The three views of docs/sql.md. Later migrations may add columns to them, and must change none.
--- The barrier keeps a reader's own conditions from being tried on rows that it may not see.
+-- No condition of a reader's may be tried on rows that it cannot see, since EXPLAIN would count the matches.
+-- The barrier alone lets plain comparisons through to the tables, and OFFSET 0 stops those too.
 CREATE VIEW heli_tasks WITH (security_barrier) AS
-    SELECT population, name AS task, version, definition, to_timestamp(ended_at) AS ended_at FROM readable_tasks;
+    SELECT population, name AS task, version, definition, to_timestamp(ended_at) AS ended_at FROM readable_tasks OFFSET 0;
 
 CREATE VIEW heli_rounds WITH (security_barrier) AS
     SELECT population, task, version, round, starts_at, ends_at, state, participants, late_participants, dropouts, weight
-    FROM readable_rounds;
+    FROM readable_rounds OFFSET 0;
 
 CREATE VIEW heli_figures WITH (security_barrier) AS
     SELECT population, task, version, r.round, starts_at, participants, position, metric, group_1, group_2, group_3,
         field, label, value, noise_stddev, low, high, undefined
-    FROM readable_rounds r JOIN figures f ON f.round = r.id;
+    FROM readable_rounds r JOIN figures f ON f.round = r.id OFFSET 0;
 
 GRANT SELECT ON heli_tasks, heli_rounds, heli_figures TO PUBLIC;

@@ -55,6 +55,20 @@ async fn a_reader_sees_its_own_results_and_nothing_else() {
         assert!(texts(stranger, &probe).await.unwrap().is_empty());
     }
 
+    // A plan's counts of rows must not tell a right guess at a hidden figure from a wrong one.
+    sqlx::raw_sql("SET enable_nestloop = off").execute(&mut *stranger).await.unwrap();
+    let mut plans = Vec::new();
+    for guess in ["score", "wrong"] {
+        let explain = format!(
+            "EXPLAIN (ANALYZE, TIMING OFF, SUMMARY OFF) SELECT * FROM heli_figures WHERE metric = '{guess}'"
+        );
+        let plan = texts(stranger, &explain).await.unwrap();
+        let tested_at = plan.iter().position(|line| line.contains(guess)).unwrap();
+        assert!(plan[tested_at - 1].starts_with("Subquery Scan"), "{plan:#?}");
+        plans.push(plan[0].clone());
+    }
+    assert_eq!(plans[0], plans[1]);
+
     let relations = "SELECT relname::text FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'S')";
     let relations = texts(stranger, relations).await.unwrap();
     assert!(relations.contains(&"reports".into()) && relations.contains(&"tokens".into()));
@@ -72,6 +86,10 @@ async fn a_reader_sees_its_own_results_and_nothing_else() {
         [
             "SELECT roster_size(1, NULL)",
             "CREATE TABLE planted ()",
+            "CREATE TEMPORARY TABLE planted ()",
+            "SELECT lo_create(0)",
+            "SELECT pg_advisory_lock(104, 0)",
+            "SELECT pg_try_advisory_lock_shared(1)",
             "SELECT pg_read_file('PG_VERSION')",
         ]
         .map(String::from),
