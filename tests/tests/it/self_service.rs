@@ -247,3 +247,44 @@ async fn a_stranger_cannot_apply_for_anothers_population_with_a_token_of_its_own
     assert_eq!(reason(call(world.decryptor.channel(), altered).await), InvalidSignature);
     assert_eq!(served(&world, Decryptor).await, 0);
 }
+
+#[tokio::test]
+async fn a_listed_issuer_is_no_pass_for_an_owner_who_picks_how_its_credentials_are_read() {
+    const ISSUER: &str = "https://127.0.0.1:1";
+    type Change = fn(&mut NewPopulation);
+    let world = with_terms(|terms| {
+        terms.admissions = vec![Admission::Owner, Admission::Independent];
+        terms.issuers = vec![ISSUER.into()];
+    })
+    .await;
+    let (_, invitation) = invite(&world).await;
+    let cases: [(&str, Change); 3] = [
+        ("by the claim \"jti\"", |new| new.subject_claim = Some("jti".into())),
+        ("decryptor's audience", |new| new.audiences = vec![(Decryptor, "the-owners-own".into())]),
+        ("shut out", |new| {
+            new.admission = Admission::Owner;
+            new.audiences = vec![(Aggregator, "heli:decryptor:rival".into())];
+        }),
+    ];
+    for (concern, change) in cases {
+        let decision = apply(&world, "shop", &invitation, |new, settings| {
+            *new = NewPopulation::new(&name("shop"), ISSUER.into(), Floor::DEFAULT);
+            settings.issuer_keys = world.issuer.jwks();
+            change(new);
+        });
+        let Decision { concerns, .. } = decision.await.unwrap();
+        assert!(concerns.len() == 1 && concerns[0].contains(concern), "{concerns:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_invitation_buys_only_so_many_applications_an_hour() {
+    let world = with_terms(|_| {}).await;
+    let (_, invitation) = invite(&world).await;
+    let request = ApplyRequest { invitation_code: invitation.code, ..Default::default() };
+    let mut reasons = Vec::new();
+    for _ in 0..65 {
+        reasons.push(reason(call(world.decryptor.channel(), request.clone()).await));
+    }
+    assert_eq!((reasons[59], reasons[64]), (InvalidRequest, RateLimited));
+}

@@ -17,6 +17,13 @@ impl Descriptor {
         for (claim, values) in &self.required_claims {
             lines.push(format!("required claim: {claim:?} in {values:?}"));
         }
+        if self.admission.is_independent() {
+            let audience = |role| format!("{:?} for the {role}", self.holder(role).audience);
+            lines.push(format!(
+                "audiences: {}",
+                Vec::from_iter(self.roles().map(audience)).join(", ")
+            ));
+        }
         lines.push(format!("floor: {}", self.floor));
         lines.push(match self.budget {
             Some(budget) => format!("budget: {budget}"),

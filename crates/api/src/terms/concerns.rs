@@ -10,6 +10,7 @@ impl Terms {
     /// What keeps a population from being served at once, in plain words. It is empty if nothing does.
     pub fn concerns(&self, descriptor: &Descriptor, quotas: Allowance) -> Vec<String> {
         let mut concerns = Vec::from_iter(self.about_admission(descriptor));
+        concerns.extend(self.about_credentials(descriptor));
         concerns.extend(self.about_floor(descriptor));
         concerns.extend(self.about_budget(descriptor));
         concerns.extend(self.about_quotas(quotas));
@@ -38,6 +39,37 @@ impl Terms {
                  and a real device is hidden only by the noise and its budget."
             )
         })
+    }
+
+    /// A listed issuer keeps invented clients out only if its credentials are read as it means them.
+    fn about_credentials(&self, descriptor: &Descriptor) -> Vec<String> {
+        let mut concerns = Vec::new();
+        if !descriptor.admission.is_independent() {
+            if self.issuers.contains(&descriptor.issuer) {
+                concerns.push(
+                    "It names one of your independent issuers under another admission. \
+                     Its audience could shut out the populations that use that issuer."
+                        .into(),
+                );
+            }
+            return concerns;
+        }
+        if let Some(claim) = &descriptor.subject_claim {
+            concerns.push(format!(
+                "It tells users apart by the claim {claim:?}. If a user can get credentials that differ \
+                 in that claim, one account can become any number of clients."
+            ));
+        }
+        for role in descriptor.roles() {
+            let audience = &descriptor.holder(role).audience;
+            if !audience.starts_with(&format!("heli:{role}:")) {
+                concerns.push(format!(
+                    "The {role}'s audience is {audience:?}, and not heli:{role}:NAME. If the issuer gives \
+                     one server another's credentials, that server can join in users' names."
+                ));
+            }
+        }
+        concerns
     }
 
     fn about_floor(&self, Descriptor { floor, .. }: &Descriptor) -> Vec<String> {

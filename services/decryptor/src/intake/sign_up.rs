@@ -10,7 +10,8 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use heli_api::proto::ApplicationState::{Accepted, Declined, Waiting};
 use heli_api::proto::sign_up_service_server::SignUpService;
 use heli_api::proto::{
-    ApplyRequest, ApplyResponse, Decision, GetTermsRequest, GetTermsResponse, PopulationApplication,
+    Allowance, ApplyRequest, ApplyResponse, Decision, GetTermsRequest, GetTermsResponse,
+    PopulationApplication,
 };
 use heli_api::{Quotas, Reason, Refusal, Role, Terms};
 use heli_service::{Background, Error, Node, Origin};
@@ -23,6 +24,8 @@ use crate::store::{applications, invitations, terms};
 
 /// The applications without a valid invitation that one address may send in an hour.
 const STRANGERS_PER_HOUR: NonZeroU32 = NonZeroU32::new(20).unwrap();
+/// The applications with one invitation in an hour. Each can make this server call an issuer.
+const INVITED_PER_HOUR: NonZeroU32 = NonZeroU32::new(60).unwrap();
 /// So that strangers cannot bury the operator.
 const MOST_UNINVITED_WAITING: i64 = 100;
 /// An application that is not accepted is forgotten after this long.
@@ -31,6 +34,8 @@ const KEPT_SECONDS: i64 = 30 * DAY as i64;
 pub(crate) struct SignUpHandler {
     node: Arc<Node>,
     strangers: Arc<DefaultKeyedRateLimiter<IpAddr>>,
+    /// By the hash of the invitation.
+    invited: Arc<DefaultKeyedRateLimiter<[u8; 32]>>,
 }
 
 #[tonic::async_trait]
@@ -61,25 +66,28 @@ impl SignUpService for SignUpHandler {
 impl SignUpHandler {
     pub(crate) fn spawn(node: Arc<Node>, background: &Background) -> Self {
         let strangers = Arc::new(RateLimiter::keyed(Quota::per_hour(STRANGERS_PER_HOUR)));
-        let tidied = strangers.clone();
-        background.repeat(
-            "forgetting the addresses of applicants",
-            Duration::from_secs(60),
-            move || {
-                tidied.retain_recent();
-                ready(Ok(()))
-            },
-        );
-        Self { node, strangers }
+        let invited = Arc::new(RateLimiter::keyed(Quota::per_hour(INVITED_PER_HOUR)));
+        let tidied = (strangers.clone(), invited.clone());
+        background.repeat("forgetting applicants", Duration::from_secs(60), move || {
+            tidied.0.retain_recent();
+            tidied.1.retain_recent();
+            ready(Ok(()))
+        });
+        Self { node, strangers, invited }
     }
 
     async fn check_rate(&self, address: IpAddr, code: &str) -> Result<(), Error> {
-        let is_invited =
-            invitations::is_current(&self.node.pool(), code_hash(code), self.node.now()).await?;
-        if is_invited || self.strangers.check_key(&address).is_ok() {
+        let hash = code_hash(code);
+        let (is_allowed, sender) =
+            if invitations::is_current(&self.node.pool(), hash, self.node.now()).await? {
+                (self.invited.check_key(&hash.0).is_ok(), "with this invitation")
+            } else {
+                (self.strangers.check_key(&address).is_ok(), "from this address")
+            };
+        if is_allowed {
             return Ok(());
         }
-        let refusal = Refusal::new(Reason::RateLimited, "too many applications from this address");
+        let refusal = Refusal::new(Reason::RateLimited, format!("too many applications {sender}"));
         Err(refusal.retry_after(Duration::from_secs(3600) / STRANGERS_PER_HOUR.get()).into())
     }
 
@@ -109,7 +117,10 @@ impl SignUpHandler {
             // It adds no token, so an owner whose token was revoked cannot get back in this way.
             Some(earlier) if [Accepted, Declined].contains(&earlier.state) => {
                 let decided = Candidate::from_stored(&earlier.application, &terms)?;
-                return Ok(decided.decision(earlier.state, earlier.reply));
+                drop(transaction);
+                return self
+                    .with_present_quotas(decided.decision(earlier.state, earlier.reply), &decided)
+                    .await;
             }
             // It keeps its id, which the operator may be about to approve.
             Some(earlier) if change.is_none() => {
@@ -141,6 +152,19 @@ impl SignUpHandler {
         transaction.commit().await?;
         tracing::info!(application = id, state = state.name(), "received an application");
         Ok(candidate.decision(state, String::new()))
+    }
+
+    /// The terms, and the quotas of a population that is served, may have changed since the decision.
+    async fn with_present_quotas(
+        &self,
+        mut decision: Decision,
+        candidate: &Candidate,
+    ) -> Result<Decision, Error> {
+        if decision.state() == Accepted {
+            let population = self.node.populations.by_id(candidate.descriptor.id()).await?;
+            decision.quotas = Some(Allowance::in_force(&population.settings));
+        }
+        Ok(decision)
     }
 
     /// Returns the id of the application's invitation, or `None` if it has none and needs none.

@@ -2,11 +2,20 @@
 
 use heli_api::Quotas;
 use heli_api::proto::LedgerEntry;
-use sqlx::PgPool;
+use sqlx::{FromRow, PgPool};
 
 use super::DAY;
 
 const PAGE: i64 = 100;
+
+#[derive(FromRow)]
+struct Row {
+    task: Vec<u8>,
+    round: Vec<u8>,
+    participants: i64,
+    released_at: i64,
+    is_noisy: bool,
+}
 
 /// A page of a population's releases, newest first.
 pub(crate) async fn list(
@@ -14,8 +23,8 @@ pub(crate) async fn list(
     population: i32,
     skip: u32,
 ) -> sqlx::Result<Vec<LedgerEntry>> {
-    let rows: Vec<(Vec<u8>, Vec<u8>, i64, i64, bool)> = sqlx::query_as(
-        "SELECT task, round, participants, released_at, kind = 'noisy' FROM releases
+    let rows: Vec<Row> = sqlx::query_as(
+        "SELECT task, round, participants, released_at, kind = 'noisy' AS is_noisy FROM releases
          WHERE population = $1 ORDER BY released_at DESC, task, round DESC OFFSET $2 LIMIT $3",
     )
     .bind(population)
@@ -24,12 +33,14 @@ pub(crate) async fn list(
     .fetch_all(pool)
     .await?;
     let entries =
-        rows.into_iter().map(|(task, round, participants, released_at, is_noisy)| LedgerEntry {
-            task,
-            round: String::from_utf8_lossy(&round).into(),
-            participants: participants as u64,
-            released_at: released_at as u64,
-            is_noisy,
+        rows.into_iter().map(|Row { task, round, participants, released_at, is_noisy }| {
+            LedgerEntry {
+                task,
+                round: String::from_utf8_lossy(&round).into(),
+                participants: participants as u64,
+                released_at: released_at as u64,
+                is_noisy,
+            }
         });
     Ok(entries.collect())
 }
