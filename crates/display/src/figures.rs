@@ -39,7 +39,10 @@ pub fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series<'a>> {
     for entry in fullest.into_iter().chain(&rounds).flatten() {
         all.entry(key(entry)).or_insert_with(|| {
             let absent = |result: &RoundResult| {
-                if asked.contains(&(result.version, key(entry))) {
+                if is_of_other(entry)
+                    && result.metrics.contains_key(metric)
+                    && asked.contains(&(result.version, key(entry)))
+                {
                     of_no_clients(entry.field)
                 } else {
                     Figure::Undefined("this version of the task does not have it")
@@ -59,7 +62,8 @@ pub fn series<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Series<'a>> {
     // Like a single round's table, a history is silent about adjustments if there were none.
     let none = of_no_clients("count");
     all.retain(|_, Series { entry, figures }| {
-        entry.field != "adjusted" || figures.iter().any(|figure| *figure != none)
+        entry.field != "adjusted"
+            || figures.iter().any(|figure| *figure != none && figure.amount().is_some())
     });
     all.into_values().collect()
 }
@@ -71,6 +75,11 @@ pub fn series_by_field<'a>(metric: &str, results: &'a [RoundResult]) -> Vec<Vec<
         fields.entry((series.entry.field, series.entry.groups.len())).or_default().push(series);
     }
     fields.into_values().collect()
+}
+
+/// Only such a figure is left out for being of no clients. A roll-up's version does not tell what else it lacks.
+fn is_of_other(entry: &Entry) -> bool {
+    entry.groups.iter().copied().chain(entry.label.as_deref()).any(|name| name == "other")
 }
 
 fn of_no_clients(field: &str) -> Figure {

@@ -112,6 +112,17 @@ impl<'a> Translation<'a> {
         })
     }
 
+    /// Whether the given plan takes a wanted number in a narrower range, to whose ends its devices move more values.
+    pub fn has_narrower_range(&self, source: usize) -> bool {
+        match self.counterparts.get(source) {
+            Some(Some(Counterpart {
+                conversion: Conversion::Steps { ratio, given_span, wanted_span, .. },
+                ..
+            })) => ratio * given_span < *wanted_span,
+            _ => false,
+        }
+    }
+
     fn unlisted_places(&self, source: usize) -> Vec<usize> {
         let Some(Some(Counterpart { conversion: Conversion::Sums(sums), .. })) =
             self.counterparts.get(source)

@@ -8,7 +8,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use thiserror::Error;
 
-use crate::roll_up::{Published, left_out_note, sum_of, sums_by_version};
+use crate::roll_up::{
+    Published, left_out_note, missing_rounds, range_notes, sum_of, sums_by_version,
+};
 use crate::round::WrongTotals;
 use crate::statistics::{Difference, between_groups, between_periods};
 
@@ -64,7 +66,9 @@ pub fn compare_groups(
     if differences.is_empty() {
         return Err(NotComparable::UnknownGroups(known_groups(newest)));
     }
-    comparison(rounds, groups, differences)
+    let mut compared = comparison(rounds, groups, differences)?;
+    compared.notes.extend(missing_rounds(rounds));
+    Ok(compared)
 }
 
 /// Compares every metric between two periods, each with its name and its rounds. The baseline is first.
@@ -79,7 +83,11 @@ pub fn compare_periods(periods: [(&str, &[Published]); 2]) -> Result<Comparison,
     let (_, earlier) = sums_by_version(earlier)?;
     let (_, later) = sums_by_version(later)?;
     let differences = between_periods(plan, [&earlier, &later], max_weight(&rounds));
-    comparison(&rounds, [baseline, variant], differences)
+    let mut compared = comparison(&rounds, [baseline, variant], differences)?;
+    for (name, rounds) in periods {
+        compared.notes.extend(missing_rounds(rounds).map(|note| format!("{name}: {note}")));
+    }
+    Ok(compared)
 }
 
 /// A round of the newest version.
@@ -133,6 +141,7 @@ fn comparison(
     let plan = task.metrics().map_err(|_| NotComparable::NoMetrics)?.model();
     let compared = HashSet::<_>::from_iter(differences.iter().map(|line| &line.metric));
     let (versions, sums) = sums_by_version(rounds)?;
+    notes.extend(range_notes(&versions, &sums));
     for (version, sum) in versions.into_iter().zip(sums) {
         let translation = Translation::new(plan, sum.plan);
         for (name, question) in &plan.questions {

@@ -8,6 +8,7 @@ use std::collections::btree_map::Entry;
 use std::iter;
 use std::sync::Arc;
 
+use heli_metrics::Translation;
 use heli_task::{CohortPlan, Definition, Kind, LatticePlan, Name, Outcome, Time};
 use heli_vector::Encoding;
 
@@ -76,7 +77,7 @@ pub(crate) fn sum_of(rounds: &[Published], count: fn(&Outcome) -> u64) -> Result
 }
 
 /// A note on the scheduled rounds between the first and the last that have no result.
-fn missing_rounds(rounds: &[Published]) -> Option<String> {
+pub(crate) fn missing_rounds(rounds: &[Published]) -> Option<String> {
     // A scheduled round's name is the index of its period.
     let index = |round: &Published| {
         round.task.schedule().period()?;
@@ -124,7 +125,26 @@ fn set_metrics(result: &mut RoundResult, rounds: &[Published]) -> Result<Vec<Str
         }
         result.metrics.insert(name, statistic);
     }
+    notes.extend(range_notes(&versions, &sums));
     Ok(notes)
+}
+
+/// A note for each number that an earlier version took in a narrower range than the last.
+pub(crate) fn range_notes(versions: &[u16], sums: &[RoundSum]) -> Vec<String> {
+    let Some(RoundSum { plan, .. }) = sums.last() else { return Vec::new() };
+    let mut notes = Vec::new();
+    for (version, sum) in iter::zip(versions, sums) {
+        let translation = Translation::new(plan, sum.plan);
+        for (name, question) in &plan.questions {
+            if question.source().is_some_and(|source| translation.has_narrower_range(source)) {
+                notes.push(format!(
+                    "{name} had a narrower range in version {version}, and a value outside it counts as its nearer end. \
+                     That alone can move the figures."
+                ));
+            }
+        }
+    }
+    notes
 }
 
 pub(crate) fn left_out_note(metric: &str, version: u16) -> String {
