@@ -35,7 +35,7 @@ def test_it_gives_over_https_what_the_cli_prints(cluster):
     assert bought["value"] == newest["metrics"]["bought"][bought["field"]]
 
 
-@pytest.mark.parametrize("query", ["lats=1", "last=0", "last=", "from=2030-02-30", "by=year"])
+@pytest.mark.parametrize("query", ["lats=1", "before=1", "last=", "from=2030-02-30", "by=x"])
 def test_a_mistaken_parameter_is_named(cluster, query):
     answer = get(cluster, f"example-health/results?{query}")
     assert answer.status_code == 400

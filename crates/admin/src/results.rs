@@ -45,19 +45,30 @@ impl Admin {
     pub async fn results(&self, task: &Name, most: usize) -> anyhow::Result<Vec<RoundResult>> {
         let Some(last) = NonZeroUsize::new(most) else { return Ok(Vec::new()) };
         let choice = RoundChoice { last: Some(last), ..RoundChoice::default() };
-        let mut results = Vec::new();
-        let mut schedule = None;
-        for Published { task, outcome } in self.published(task, choice).await? {
-            schedule = Some(task.schedule());
-            results.push(round_result(&task, &outcome)?);
-        }
-        if let (Some(schedule), Some(oldest)) = (schedule, results.first()) {
-            let is_whole = results.len() < most;
-            let back_to = Some(&oldest.round).filter(|_| !is_whole);
-            let rounds = self.rounds_back_to(self.as_reader()?, task, back_to).await?;
-            gaps::attach(&mut results, &rounds, schedule, is_whole);
-        }
+        let rounds = self.published(task, choice).await?;
+        let results = rounds.iter().map(|round| round_result(&round.task, &round.outcome));
+        let mut results = results.collect::<Result<Vec<_>, _>>()?;
+        self.attach_gaps(&mut results, &rounds, choice).await?;
         Ok(results)
+    }
+
+    /// Gives the results of the chosen `rounds` the rounds among them that have none.
+    pub async fn attach_gaps(
+        &self,
+        results: &mut [RoundResult],
+        rounds: &[Published],
+        choice: RoundChoice,
+    ) -> anyhow::Result<()> {
+        let Some(Published { task, outcome: oldest }) = rounds.first() else { return Ok(()) };
+        let is_whole =
+            choice.from.is_none() && choice.last.is_none_or(|last| rounds.len() < last.get());
+        let back_to = Some(&oldest.round).filter(|_| !is_whole);
+        let all = self.rounds_back_to(self.as_reader()?, task.name(), back_to).await?;
+        gaps::attach(results, &all, task.schedule(), is_whole);
+        if let Some(newest) = results.last_mut() {
+            newest.gaps_after.retain(|gap| choice.takes(gap.starts_at).unwrap_or(true));
+        }
+        Ok(())
     }
 
     /// The rounds after `round`, or all rounds, that will never have a result. Oldest first.

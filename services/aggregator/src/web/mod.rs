@@ -9,7 +9,7 @@ use heli_admin::{Admin, ServerAccess};
 use heli_service::Loopback;
 use heli_task::Name;
 
-/// The most totals that one page or answer is made from. It bounds a request's memory and time.
+/// The most totals that one page or answer is made from, and the most figures in it. It bounds a request's memory and time.
 const MOST_TOTALS: usize = 500_000;
 
 pub(crate) fn pages() -> Router {

@@ -3,11 +3,14 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use anyhow::ensure;
 use heli_admin::{Admin, CalendarUnit, RoundChoice, by_period};
 use heli_console::Problem;
 use heli_stats::{Comparison, Published, RoundResult, roll_up, round_result};
-use heli_task::Name;
+use heli_task::{Name, count};
 use serde::Deserialize;
+
+use super::MOST_TOTALS;
 
 /// The query's fields as they were typed. One that is missing is empty, as a form sends it.
 #[derive(Default, Deserialize)]
@@ -73,6 +76,7 @@ pub(super) fn parse<T: FromStr<Err: Display>>(
 impl Grouping {
     /// A result for each round, for each period or for all of `rounds`, oldest first.
     pub(super) fn results(self, rounds: &[Published]) -> anyhow::Result<Vec<RoundResult>> {
+        check_figures(rounds, if self == Self::Total { 1 } else { rounds.len() })?;
         match self {
             Self::Round => {
                 rounds.iter().map(|round| Ok(round_result(&round.task, &round.outcome)?)).collect()
@@ -82,6 +86,24 @@ impl Grouping {
             Self::Total => Ok(vec![roll_up("total".parse()?, rounds)?]),
         }
     }
+}
+
+/// Refuses so many `results` if they could have too many figures. A few totals can give many.
+///
+/// A history has a place for each version's figures in every result.
+fn check_figures(rounds: &[Published], results: usize) -> anyhow::Result<()> {
+    let mut figures = 0;
+    for version in rounds.chunk_by(|one, next| one.task.version() == next.task.version()) {
+        let sample = round_result(&version[0].task, &version[0].outcome)?;
+        figures +=
+            sample.metrics.values().map(|statistic| statistic.entries().len()).sum::<usize>();
+        ensure!(
+            figures * results <= MOST_TOTALS,
+            "that is more than {} figures; choose fewer rounds, or use the CLI",
+            count(MOST_TOTALS as u64)
+        );
+    }
+    Ok(())
 }
 
 impl FromStr for Grouping {

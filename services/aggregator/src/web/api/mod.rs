@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use heli_admin::round_json;
+use heli_admin::{round_json, with_missed};
 use heli_console::{Problem, file};
 use heli_stats::RoundResult;
 use heli_task::Definition;
@@ -36,17 +36,20 @@ pub(super) fn routes() -> Router {
 }
 
 async fn tasks(call: Call) -> Answer {
+    call.allow_only(&[])?;
     let describe = |(task, has_ended): (Definition, bool)| json!({ "task": task.name(), "version": task.version(), "ended": has_ended, "definition": task.to_toml() });
     Ok(Json(Value::from_iter(call.admin.tasks(None).await?.into_iter().map(describe)))
         .into_response())
 }
 
 async fn rounds(call: Call) -> Answer {
-    let rounds = call.admin.page_of_rounds(call.task()?, call.before.as_ref()).await?;
+    call.allow_only(&["before"])?;
+    let rounds = with_missed(call.admin.page_of_rounds(call.task()?, call.before.as_ref()).await?);
     Ok(Json(Value::from_iter(rounds.iter().map(round_json))).into_response())
 }
 
 async fn result(call: Call) -> Answer {
+    call.allow_only(&[])?;
     Ok(Json(call.admin.result(call.task()?, call.path.round.as_ref()).await?).into_response())
 }
 
@@ -61,11 +64,18 @@ async fn figures(call: Call) -> Answer {
 }
 
 async fn comparison(call: Call) -> Answer {
+    call.allow_only(&["between", "baseline", "variant", "last", "from", "to"])?;
     Ok(Json(call.selection.compare(&call.admin, call.task()?).await?).into_response())
 }
 
 async fn chosen_results(call: &Call) -> Result<Vec<RoundResult>, Problem> {
+    call.allow_only(&["last", "from", "to", "by"])?;
     let grouping = call.selection.grouping()?.unwrap_or(Grouping::Round);
-    let rounds = call.admin.published(call.task()?, call.selection.choice()?).await?;
-    Ok(grouping.results(&rounds)?)
+    let choice = call.selection.choice()?;
+    let rounds = call.admin.published(call.task()?, choice).await?;
+    let mut results = grouping.results(&rounds)?;
+    if grouping == Grouping::Round {
+        call.admin.attach_gaps(&mut results, &rounds, choice).await?;
+    }
+    Ok(results)
 }

@@ -1,7 +1,5 @@
 //! What every request to the JSON API has, and how one is refused.
 
-use std::collections::HashSet;
-
 use axum::extract::{Extension, FromRequestParts, Path, Query};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
@@ -26,6 +24,8 @@ pub(super) struct Call {
     pub(super) path: Names,
     pub(super) selection: Selection,
     pub(super) before: Option<Name>,
+    /// Each name and value of the query.
+    fields: Vec<(String, String)>,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +41,19 @@ struct Paging {
 }
 
 impl Call {
+    /// Refuses a parameter that is not `known`, or is empty. To ignore it would give other rounds than were meant.
+    pub(super) fn allow_only(&self, known: &[&str]) -> Result<(), Problem> {
+        for (name, value) in &self.fields {
+            if !known.contains(&name.as_str()) {
+                return Err(Problem::invalid(name, "this path has no such parameter"));
+            }
+            if value.is_empty() {
+                return Err(Problem::invalid(name, "it is empty"));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn task(&self) -> Result<&Name, Problem> {
         self.path.task.as_ref().ok_or_else(|| Problem::invalid("path", "it names no task"))
     }
@@ -62,10 +75,9 @@ impl<S: Sync> FromRequestParts<S> for Call {
 
         let invalid = |error| Problem::invalid("query", error);
         let Query(fields) = Query::try_from_uri(&request.uri).map_err(invalid)?;
-        check_fields(fields)?;
         let Query(selection) = Query::try_from_uri(&request.uri).map_err(invalid)?;
         let Query(Paging { before }) = Query::try_from_uri(&request.uri).map_err(invalid)?;
-        Ok(Self { admin, path, selection, before })
+        Ok(Self { admin, path, selection, before, fields })
     }
 }
 
@@ -78,21 +90,6 @@ fn bearer_token(request: &Parts) -> Result<String, Problem> {
             "send a results token, as `Authorization: Bearer TOKEN`",
         )),
     }
-}
-
-/// Refuses a field that is misspelt or empty. To ignore it would give the results of other rounds than were meant.
-fn check_fields(fields: Vec<(String, String)>) -> Result<(), Problem> {
-    let known =
-        HashSet::from(["last", "from", "to", "by", "between", "baseline", "variant", "before"]);
-    for (name, value) in fields {
-        if !known.contains(name.as_str()) {
-            return Err(Problem::invalid(&name, "there is no such parameter"));
-        }
-        if value.is_empty() {
-            return Err(Problem::invalid(&name, "it is empty"));
-        }
-    }
-    Ok(())
 }
 
 /// A problem, as JSON.

@@ -115,6 +115,8 @@ fn values(timeline: &Timeline, lines: &[Line]) -> Markup {
 fn draw(svg: &mut String, timeline: &Timeline, lines: &[Line]) -> anyhow::Result<()> {
     let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
     let heights = heights(lines);
+    // The library never ends its search for the ticks of an axis whose length overflows.
+    anyhow::ensure!(heights.end - heights.start < 1e100, "its values are too large");
     let places = if timeline.last_place() == 0 { -1..1 } else { 0..timeline.last_place() };
     let mut chart = ChartBuilder::on(&area)
         .margin_top(10)
@@ -181,7 +183,7 @@ fn heights(lines: &[Line]) -> Range<f64> {
             high = high.max(height);
         }
     }
-    let margin = if high > low { (high - low) / 20.0 } else { 1.0 };
+    let margin = if high - low > 1e-100 { (high - low) / 20.0 } else { 1.0 };
     low..high + margin
 }
 

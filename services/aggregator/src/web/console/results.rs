@@ -42,7 +42,8 @@ pub(super) async fn show(page: TaskPage, Query(selection): Query<Selection>) -> 
 }
 
 fn usual_rounds(task: &Definition) -> usize {
-    (MOST_TOTALS / totals_in_a_round(task)).clamp(1, USUAL_ROUNDS)
+    // A total gives up to about four figures, such as a count, a rate and their group's size.
+    (MOST_TOTALS / 4 / totals_in_a_round(task)).clamp(1, USUAL_ROUNDS)
 }
 
 fn controls(task: &Definition, selection: &Selection) -> Markup {
