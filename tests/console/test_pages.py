@@ -20,6 +20,7 @@ metrics = [{ name = "yes", type = "count" }]
 def look_at(person, state, paths):
     driver = person.driver
     PICTURES.mkdir(exist_ok=True)
+    driver.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
     for look, (width, theme) in LOOKS.items():
         screen = {"width": width, "height": 600, "deviceScaleFactor": 1, "mobile": False}
         driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)

@@ -1,7 +1,7 @@
 //! A first task, which an owner can run as it is or edit.
 
 use heli_api::Descriptor;
-use heli_task::{Delta, Fraction};
+use heli_task::{Delta, Floor, Fraction};
 
 /// No result is of any use with an epsilon below this.
 const LEAST_EPSILON: f64 = 0.01;
@@ -21,7 +21,7 @@ pub fn starter_task(population: &Descriptor, name: &str, schedule: &str) -> Stri
 
 fn file(population: &Descriptor, name: &str, schedule: &str, epsilon: f64) -> String {
     let floor = population.floor;
-    let min_participants = floor.min_participants;
+    let min_participants = floor.min_participants.max(Floor::DEFAULT.min_participants);
     let max_clients = min_participants.max(1_000_000);
     let delta = f64::from(Delta::USUAL);
     let mut max_dropout = String::new();

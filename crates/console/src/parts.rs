@@ -1,5 +1,7 @@
 //! Pieces that many pages have. `maud` escapes every text that goes into them.
 
+use std::iter;
+
 use heli_task::Time;
 use maud::{Markup, html};
 
@@ -12,7 +14,8 @@ pub fn table(
     html! {
         // A keyboard can scroll only what it can focus.
         .scroll tabindex="0" {
-            table {
+            // On a phone, each row of a wide table becomes a list of its cells.
+            table.wide[header.len() > 3] {
                 thead { tr {
                     @for (place, name) in header.iter().enumerate() {
                         th.number[numeric.contains(&place)] scope="col" { (name.as_ref()) }
@@ -20,7 +23,11 @@ pub fn table(
                 } }
                 tbody {
                     @for row in rows {
-                        tr { @for (place, cell) in row.iter().enumerate() { td.number[numeric.contains(&place)] { (cell) } } }
+                        tr {
+                            @for (place, (name, cell)) in iter::zip(header, row).enumerate() {
+                                td.number[numeric.contains(&place)] data-label=(name.as_ref()) { (cell) }
+                            }
+                        }
                     }
                 }
             }
@@ -30,7 +37,8 @@ pub fn table(
 
 /// Text that cannot reorder what is around it, whatever its direction.
 pub fn text(text: impl std::fmt::Display) -> Markup {
-    html! { bdi { (text) } }
+    let text = text.to_string();
+    html! { @if !text.is_empty() { bdi { (text) } } }
 }
 
 /// A moment, given in seconds since 1970, to the minute.

@@ -143,22 +143,28 @@ impl Editor {
         let mut description =
             preview::describe(task, clients, self.population.decryptor_count() as u32)?;
         let mut budget_taken = None;
+        let mut is_over_budget = false;
         if let Some(budget) = &self.population.budget {
             let mut live = self.admin.live_tasks().await?;
             live.retain(|other| other.name() != task.name());
             live.push(task.clone());
-            budget_taken =
-                Some(format!("{:.2} of {}", epsilon_of_scheduled(&live, budget), budget.epsilon));
+            let taken = epsilon_of_scheduled(&live, budget);
+            is_over_budget = taken > budget.epsilon.into();
+            budget_taken = Some(format!("{taken:.2} of {}", budget.epsilon));
             description.extend([share_of_budget(task, budget).into(), who_answers(task).into()]);
         }
         Ok(html! {
-            h2 role="status" { (task.name()) " is valid" }
+            @if is_over_budget {
+                p.alert role="status" { "With the live tasks, it takes more than the budget. Lower its epsilon, or end another task." }
+            } @else {
+                h2 role="status" { (task.name()) " is valid" }
+            }
             .stats {
                 @if let Ok(plan) = task.metrics() {
                     (stat("One report", &format!("{} B", count(upload_bytes(plan)?))))
                     (stat("Size, in wires", &count(plan.circuit().size() as u64)))
                 }
-                @if let Some(taken) = budget_taken { (stat("Budget, with the live tasks", &taken)) }
+                @if let Some(taken) = budget_taken { (stat("Budget taken", &taken)) }
             }
             (blocks(&description))
         })

@@ -89,12 +89,14 @@ async fn history(page: &TaskPage, selection: &Selection) -> Result<Markup, Probl
     let timeline = Timeline::of(&results, seconds_in(grouping, &page.task));
     let compared = [newest, total];
     Ok(html! {
-        (summary(&compared, grouping))
-        section.card #participation {
-            h2 { "Participation" }
-            (participation(&timeline, &results))
-            @if timeline.has_gaps() {
-                p.note { "A break in a line is a time with no result. " a href=(page.path("/rounds")) { "See why" } }
+        .columns {
+            (summary(&compared, grouping))
+            section.card #participation {
+                h2 { "Participation" }
+                (participation(&timeline, &results))
+                @if timeline.has_gaps() {
+                    p.note { "A break in a line is a time with no result. " a href=(page.path("/rounds")) { "See why" } }
+                }
             }
         }
         @for name in figures::metric_names(&results) { (metric(name, &timeline, &results, &compared)) }
@@ -131,7 +133,8 @@ fn summary([newest, total]: &[RoundResult; 2], grouping: Grouping) -> Markup {
     let rounds = total.rolled_up.as_ref().map_or(1, |rolled_up| rolled_up.rounds);
     html! {
         section.card {
-            .stats {
+            h2 { "Summary" }
+            .stats.pairs {
                 (stat("Newest result", &round_name(newest)))
                 (stat("Its participants", &count(newest.participants)))
                 (stat("Rounds shown", &count(rounds)))
