@@ -4,7 +4,9 @@ use heli_api::Reason;
 
 /// The remedy for a call to a decryptor that failed for `reason`, with this message.
 pub(crate) fn for_link(reason: Reason, message: &str) -> &'static str {
-    match reason {
+    // A decryptor that does not trust the client certificate ends the handshake with an alert.
+    let is_turned_away = reason == Reason::Unavailable && message.contains("fatal alert");
+    match if is_turned_away { Reason::CertificateRequired } else { reason } {
         Reason::InvalidToken | Reason::Forbidden => {
             "The decryptor does not take the release token. Ask its operator for a new one, and store it with \
              `heli population put NAME --release-token-file FILE`."

@@ -4,9 +4,12 @@ use std::path::Path;
 
 use anyhow::Context;
 use heli_api::proto::CertificateState;
-use rustls::pki_types::CertificateDer;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 use x509_parser::parse_x509_certificate;
+use zeroize::Zeroizing;
 
 /// The certificates in a PEM file, of which there must be one or more.
 pub(crate) fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
@@ -24,11 +27,23 @@ pub(crate) fn expires_at(pem: &[u8]) -> anyhow::Result<i64> {
     Ok(own.validity().not_after.timestamp())
 }
 
-/// What a checkup says of a certificate's file.
-pub fn certificate_state(file: &Path) -> CertificateState {
-    let pem = heli_api::read_settings_file(file).context("its file cannot be read");
-    match pem.and_then(|pem| expires_at(pem.as_bytes())) {
+/// What a checkup says of the files of a certificate and its key.
+pub fn certificate_state(cert: &Path, key: &Path) -> CertificateState {
+    match check_pair(cert, key) {
         Ok(expires_at) => CertificateState { expires_at, problem: String::new() },
-        Err(error) => CertificateState { expires_at: 0, problem: format!("{error:#}") },
+        Err(error) => CertificateState { expires_at: 0, problem: error.to_string() },
     }
+}
+
+/// Returns the certificate's end. An error's own words quote neither file.
+fn check_pair(cert: &Path, key: &Path) -> anyhow::Result<i64> {
+    let chain = heli_api::read_settings_file(cert).context("its file cannot be read")?;
+    let key =
+        Zeroizing::new(heli_api::read_settings_file(key).context("its key's file cannot be read")?);
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+        .ok()
+        .context("its key's file holds no PEM private key")?;
+    let pair = CertifiedKey::from_der(certificates(chain.as_bytes())?, key, &default_provider());
+    pair.context("it does not fit the key in its key's file")?;
+    expires_at(chain.as_bytes())
 }

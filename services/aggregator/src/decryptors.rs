@@ -108,7 +108,7 @@ impl Decryptors {
 
     /// The state of the certificate that decryptors are shown, if there is one.
     pub(crate) fn client_certificate(&self) -> Option<CertificateState> {
-        self.identity.as_ref().map(|(cert, _)| certificate_state(cert))
+        self.identity.as_ref().map(|(cert, key)| certificate_state(cert, key))
     }
 
     fn identity(&self) -> anyhow::Result<Option<Identity>> {

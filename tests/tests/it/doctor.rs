@@ -76,6 +76,14 @@ async fn it_names_each_mistake_in_a_config() {
         "another population",
         "again",
     );
+    let mut stale = world.config.clone();
+    stale.decryptors[0].url = "https://127.0.0.1:1".into();
+    names(
+        &failures_with(&world, &stale, |_| {}).await,
+        "client config",
+        "no device reaches the decryptor",
+        "again",
+    );
     world.admin.end_task(&name("survey")).await.unwrap();
     names(&failures(&world, |_| {}).await, "client config", "has ended", "again");
 }
@@ -152,10 +160,18 @@ async fn it_names_a_certificate_that_has_expired_or_is_no_certificate() {
     let world = World::new().await;
     let mut parameters = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
     parameters.not_after = rcgen::date_time_ymd(1990, 1, 1);
-    let expired = parameters.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let expired = parameters.self_signed(&key).unwrap().pem();
     let as_operator = |profile: &mut Profile| profile.decryptor = world.decryptor.access();
     // The server goes on with the certificate that it has, and would fail at its next start.
     fs::write(world.decryptor.setting("tls_cert"), expired).unwrap();
+    names(
+        &failures(&world, as_operator).await,
+        "decryptor's certificate",
+        "does not fit the key",
+        "`tls_cert`",
+    );
+    fs::write(world.decryptor.setting("tls_key"), key.serialize_pem()).unwrap();
     names(
         &failures(&world, as_operator).await,
         "decryptor's certificate",

@@ -4,6 +4,7 @@ use heli_api::ClientConfig;
 use heli_task::Definition;
 
 use super::finding::Findings;
+use super::server::probe;
 use crate::Admin;
 
 const MAKE_AGAIN: &str = "Make it again with `heli population client-config`, and ship that.";
@@ -27,6 +28,20 @@ async fn compare(admin: &Admin, app: &ClientConfig, findings: &mut Findings) -> 
             format!("It has the aggregator at another address, {}.", app.aggregator.url),
             MAKE_AGAIN,
         );
+    }
+    for role in app.population.roles() {
+        if let Some(endpoint) = app.endpoint(role)
+            && let Err(refusal) = probe(endpoint, role).await
+        {
+            let text = format!(
+                "With it, no device reaches the {role} at {}: {}",
+                endpoint.url, refusal.message
+            );
+            findings.about("client config").fail(
+                text,
+                format!("If that server is up, the config is out of date. {MAKE_AGAIN}"),
+            );
+        }
     }
     let live = admin.live_tasks().await?;
     for pinned in &app.tasks {

@@ -1,7 +1,7 @@
 //! The checks of a population at its aggregator: its links to the decryptors, and its rounds.
 
 use heli_api::Role::{self, Aggregator};
-use heli_api::proto::CheckLinksRequest;
+use heli_api::proto::{CheckLinksRequest, Round, RoundState};
 use heli_task::Name;
 
 use super::finding::Findings;
@@ -91,8 +91,27 @@ async fn check_rounds(admin: &Admin, now: u64, findings: &mut Findings) -> anyho
             Some((round, stuck)) => {
                 check.fail(format!("Round {} is stuck. {}", round.name, stuck.cause), stuck.remedy)
             }
-            None => check.pass("None of its recent rounds is stuck."),
+            None => match newest_if_abandoned(&rounds) {
+                Some(round) => check.warn(
+                    format!("Its last round, {}, was abandoned: {}", round.name, round.last_error),
+                    format!(
+                        "`heli round status {} {}` shows what became of its reports.",
+                        task.name(),
+                        round.name
+                    ),
+                ),
+                None => check.pass("None of its recent rounds is stuck."),
+            },
         }
     }
     Ok(())
+}
+
+/// The newest round that is over, if it has no result. A late part is often too small, and that is no fault.
+fn newest_if_abandoned(rounds: &[Round]) -> Option<&Round> {
+    let is_over = |round: &&Round| {
+        !round.is_late_part
+            && matches!(round.state(), RoundState::Published | RoundState::Abandoned)
+    };
+    rounds.iter().find(is_over).filter(|round| round.state() == RoundState::Abandoned)
 }

@@ -4,7 +4,7 @@ use heli_api::proto::{
     CertificateState, CheckInRequest, CheckServerRequest, DescribeTokenRequest, GetTermsRequest,
     Scope,
 };
-use heli_api::{Reason, Refusal, Role, call, call_as};
+use heli_api::{Endpoint, Reason, Refusal, Role, call, call_as};
 use heli_task::{DAY, Time};
 
 use super::finding::{Check, Findings};
@@ -46,23 +46,31 @@ pub(super) async fn check(
     true
 }
 
-/// Makes an empty call that only this kind of server has, and only on its public address.
 async fn check_public_address(access: &ServerAccess, role: Role, check: Check<'_>) {
-    let channel = match access.endpoint().and_then(|endpoint| Ok(endpoint.channel()?)) {
-        Ok(channel) => channel,
+    match access.endpoint() {
+        Ok(endpoint) => match probe(&endpoint, role).await {
+            Ok(()) => check.pass(format!("It answers at {}.", access.url)),
+            Err(refusal) => unreachable(&refusal, role, "url", &access.url, check),
+        },
         Err(error) => {
-            return check.fail(format!("{error:#}"), format!("Correct `url` under [{role}]."));
+            check.fail(format!("{error:#}"), format!("Correct `tls_roots` under [{role}]."))
         }
-    };
+    }
+}
+
+/// Makes an empty call that only the server in `role` has, and only on its public address.
+pub(super) async fn probe(endpoint: &Endpoint, role: Role) -> Result<(), Refusal> {
+    let channel =
+        endpoint.channel().map_err(|error| Refusal::new(Reason::Unavailable, error.to_string()))?;
     let answer = match role {
         Role::Aggregator => call(channel, CheckInRequest::default()).await.map(drop),
         _ => call(channel, GetTermsRequest {}).await.map(drop),
     };
     match answer {
         Err(refusal) if matches!(refusal.reason, Reason::Unavailable | Reason::Unspecified) => {
-            unreachable(&refusal, role, "url", &access.url, check);
+            Err(refusal)
         }
-        _ => check.pass(format!("It answers at {}.", access.url)),
+        _ => Ok(()),
     }
 }
 
@@ -70,7 +78,7 @@ fn unreachable(refusal: &Refusal, role: Role, key: &str, url: &str, check: Check
     let message = &refusal.message;
     let remedy = if refusal.reason == Reason::Unspecified {
         format!("Something else answers there. Correct `{key}` under [{role}].")
-    } else if message.contains("expired") {
+    } else if message.contains("certificate expired") {
         "Renew the certificate. The server reads its `tls_cert` again by itself.".into()
     } else if message.contains("not valid for name") {
         let tunnel = if key == "admin_url" { " For a tunnel, set `admin_tls_name`." } else { "" };
@@ -189,8 +197,9 @@ pub(super) fn check_certificate(
     now: u64,
     check: Check,
 ) {
-    let remedy =
-        format!("Put a new certificate in the file `{setting}`. The server needs no restart.");
+    let remedy = format!(
+        "Put a new certificate in the file `{setting}`, and its key in the key's file. The server needs no restart."
+    );
     let expires_at = Time(certificate.expires_at.max(0).cast_unsigned());
     if !certificate.problem.is_empty() {
         check.fail(&certificate.problem, remedy);

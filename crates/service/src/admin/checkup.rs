@@ -25,10 +25,11 @@ impl CheckupService for AdminHandler {
             Err(error) => heli_api::Refusal::from(error).to_string(),
         };
         let config = &node.config;
+        let files = config.tls_cert.as_ref().zip(config.tls_key.as_ref());
         Ok(Response::new(CheckServerResponse {
             time: node.clock.unix_seconds(),
             clock_difference: offsets.system - offsets.database,
-            certificate: config.tls_cert.as_deref().map(certificate_state),
+            certificate: files.map(|(cert, key)| certificate_state(cert, key)),
             mark_problem,
             has_open_administration: config.admin_listen.is_none()
                 && !config.listen.ip().is_loopback(),
