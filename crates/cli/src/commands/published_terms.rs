@@ -86,7 +86,15 @@ impl Publish {
             self.connection.access()?.map(|access| Profile::new(ServerAccess::default(), access));
         let has_config = settings.config.exists();
         let admin = match new_profile {
-            Some(profile) => Admin::new(profile)?,
+            Some(profile) => {
+                // The next commands read the config, and must not go to another server.
+                ensure!(
+                    !has_config || settings.profile()?.decryptor.url == profile.decryptor.url,
+                    "{} is not this decryptor's config; name a new file with --config",
+                    settings.config.display()
+                );
+                Admin::new(profile)?
+            }
             None => {
                 ensure!(has_config, "say where your decryptor is, with --url and --token-file");
                 settings.admin()?

@@ -77,6 +77,11 @@ fn four_commands_take_an_owner_from_an_invitation_to_a_result() {
     succeeds(&desk, "owner", &init);
     succeeds(&desk, "owner", "init ../invitation.txt");
     assert_eq!(files(), before);
+    succeeds(&desk, "owner", "init ../invitation.txt --allow-origin https://shop.example.org");
+    assert!(succeeds(&desk, "owner", "population list").contains("https://shop.example.org"));
+    // With another config in the environment, the commands that it prints name their own.
+    let elsewhere = at(&desk, "owner", &init).env("HELI_CONFIG", "../cluster/heli.toml").output();
+    assert!(stdout(elsewhere.unwrap()).contains("heli result rehearsal --config heli.toml"));
     fails(&desk, "owner", "init ../invitation.txt --population second", "--dir");
     fails(
         &desk,
@@ -94,6 +99,7 @@ fn the_defaults_follow_stricter_terms_and_a_looser_flag_waits_for_the_operator()
     let init = format!("init ../invitation.txt {} --population", connection(&desk, "aggregator"));
     // A task that the population would refuse does not spend the invitation.
     fails(&desk, "strict", &format!("{init} strict --task ../task.toml"), "floor");
+    fails(&desk, "strict", &format!("{init} strict --max-task-wires 5"), "needs --max-task-wires");
     succeeds(&desk, "strict", &format!("{init} strict"));
     assert!(succeeds(&desk, "strict", "task show health").contains("min_participants = 250"));
 

@@ -1,7 +1,7 @@
 //! The folder that `heli init` fills.
 
-use std::fs;
 use std::path::{self, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use heli_admin::{Admin, Profile};
@@ -18,6 +18,8 @@ pub(super) struct Folder {
     path: PathBuf,
     /// The config that it had.
     earlier: Option<Profile>,
+    /// Whether its config is the one that commands read with no flag.
+    is_usual: bool,
 }
 
 impl Folder {
@@ -36,7 +38,9 @@ impl Folder {
             "{} is the config of another population or of a decryptor; choose another folder with --dir",
             config.display()
         );
-        Ok(Self { path, earlier })
+        let usual = env::var_os("HELI_CONFIG").unwrap_or(CONFIG.into());
+        let is_usual = path::absolute(usual).ok() == path::absolute(config).ok();
+        Ok(Self { path, earlier, is_usual })
     }
 
     pub(super) fn file(&self, name: &str) -> PathBuf {
@@ -98,7 +102,7 @@ impl Folder {
 
     /// The flag that points another command at this folder's config.
     pub(super) fn config_flag(&self) -> anyhow::Result<String> {
-        if self.path.as_os_str() == "." {
+        if self.is_usual {
             return Ok(String::new());
         }
         Ok(format!(" --config {}", shlex::try_quote(&self.file(CONFIG).to_string_lossy())?))

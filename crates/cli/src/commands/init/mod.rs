@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use heli_admin::{Admin, Profile, ServerAccess};
-use heli_api::proto::{ApplicationState, Decision, PopulationSettings};
+use heli_api::Role::Aggregator;
+use heli_api::proto::{Allowance, ApplicationState, Decision, PopulationSettings};
 use heli_api::{Descriptor, Invitation};
 use heli_input::read_text;
 use heli_task::Name;
@@ -58,23 +59,30 @@ impl Init {
         let name = admin.population()?.clone();
         let folder = Folder::open(self.dir, &name)?;
         let mut population_settings = PopulationSettings::default();
-        self.changes.load()?(&mut population_settings);
+        let change = self.changes.load()?;
+        change(&mut population_settings);
+        let asked = Allowance::of(&population_settings);
 
         let offer = admin.offer(invitation.clone()).await?;
         let descriptor =
             admin.describe_for(&offer, self.terms.population(&name, Some(&offer.terms))?).await?;
         // A fault in the task must show before the invitation is spent.
         let tasks = self.tasks.prepare(&descriptor, &folder)?;
+        if admin.find_descriptor(Aggregator, &name).await?.is_none() {
+            tasks.check_quotas(offer.terms.quotas_for(asked))?;
+        }
         show_terms(&name, &descriptor);
         confirm("Apply to the decryptor with these terms?")?;
         let decision = admin
             .sign_up(&offer, &descriptor, population_settings, self.note.unwrap_or_default())
             .await?;
         check_accepted(&decision)?;
+        let granted = decision.quotas.unwrap_or_default();
         print(format_args!(
-            "Both servers serve {name}, with {}.",
-            decision.quotas.unwrap_or_default().describe()
+            "Both servers serve {name}. The decryptor allows {}.",
+            granted.describe()
         ))?;
+        update_settings(&admin, change).await?;
 
         folder.write_config(&mut admin, &invitation).await?;
         tasks.create(&admin, &folder).await
@@ -121,6 +129,26 @@ impl Init {
         });
         Ok(profile)
     }
+}
+
+/// The aggregator stores a population's settings only when it is new, so a later run's flags are applied here.
+async fn update_settings(
+    admin: &Admin,
+    change: impl Fn(&mut PopulationSettings),
+) -> anyhow::Result<()> {
+    let name = admin.population()?;
+    let stored =
+        admin.populations(Aggregator, Some(name)).await?.pop().and_then(|found| found.settings);
+    let stored = stored.unwrap_or_default();
+    let mut wanted = stored.clone();
+    change(&mut wanted);
+    if wanted == stored {
+        return Ok(());
+    }
+    admin.put_population(Aggregator, name, None, Vec::new(), change).await?;
+    print(
+        "The aggregator has the new settings. Only the decryptor's operator can raise a quota there.",
+    )
 }
 
 fn show_terms(name: &Name, descriptor: &Descriptor) {

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use heli_admin::{Admin, starter_task};
+use heli_api::proto::Allowance;
 use heli_api::{Admission, Descriptor};
 use heli_input::read_task;
-use heli_task::Definition;
+use heli_task::{DAY, Definition};
 
 use super::folder::Folder;
 use crate::output::print;
@@ -75,9 +76,31 @@ impl TaskFlags {
 }
 
 impl FirstTasks {
+    /// Refuses a first task that plainly needs more than `quotas`.
+    pub(super) fn check_quotas(&self, quotas: Allowance) -> anyhow::Result<()> {
+        let wires = self.first.kind().common().wires().unwrap_or(0);
+        anyhow::ensure!(
+            wires <= quotas.task_wires as usize,
+            "the first task needs --max-task-wires {wires}"
+        );
+        let schedule = self.first.schedule();
+        // A round's late reports take a release of their own.
+        let releases_in_a_round = if schedule.late() > 0 { 2 } else { 1 };
+        let releases =
+            schedule.period().map_or(0, |period| (DAY * releases_in_a_round).div_ceil(period));
+        anyhow::ensure!(
+            releases <= quotas.releases_per_day.into(),
+            "the first task needs --max-releases-per-day {releases}"
+        );
+        Ok(())
+    }
+
     /// Creates the tasks, writes their files, and says what to do next.
     pub(super) async fn create(self, admin: &Admin, folder: &Folder) -> anyhow::Result<()> {
         if let Some(text) = &self.starter {
+            if !admin.versions(None).await?.is_empty() {
+                return print("The population already has tasks, so none is added.");
+            }
             folder.write("health.toml", text)?;
         }
         admin.create_task(&self.first).await?;
