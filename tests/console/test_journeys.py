@@ -125,3 +125,17 @@ def test_an_owner_learns_why_a_round_is_stuck(cluster, person):
     assert "does not take the release token" in person.text()
     person.confirm("Abandon")
     assert "abandoned" in person.text("tbody")
+
+
+def test_a_metric_that_a_version_drops_is_undefined_and_not_zero(cluster, person):
+    cluster.heli("population create versions --allow-exact --allow-overlap --min-participants 3")
+    second = "version = 2\n" + POLL.replace('"yes"', '"no"')
+    for task, column in [(POLL, "yes"), (second, "no")]:
+        (cluster.folder / "poll.toml").write_text(task)
+        cluster.heli("task create poll.toml --population versions")
+        cluster.report("versions", "poll", f"{column}\n1\n1\n1\n")
+        cluster.heli("round close poll --population versions")
+    person.sign_in(cluster.aggregator, cluster.token("results", "versions"))
+    person.press("poll")
+    dropped = next(card for card in person.find_all(".metric") if card.text.startswith("yes"))
+    assert "count undefined 3" in " ".join(dropped.text.split())

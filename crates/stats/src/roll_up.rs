@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::iter;
 use std::sync::Arc;
 
-use heli_metrics::Translation;
+use heli_metrics::model::Translation;
 use heli_task::{CohortPlan, Definition, Kind, LatticePlan, Name, Outcome, Time};
 use heli_vector::Encoding;
 

@@ -141,3 +141,16 @@ fn a_category_that_a_new_version_adds_does_not_pass_for_a_change() {
     let differences = Vec::from_iter(lines.iter().map(|line| line.difference));
     assert_eq!(differences, [Some(0.0), Some(0.0), None, None], "{lines:?}");
 }
+
+#[test]
+fn a_wider_range_comes_with_a_note_since_it_can_pass_for_a_change() {
+    let number = |max| format!("{{ name = 'ms', type = 'number', min = 0, max = {max} }}");
+    let clients = [10, 20, 900].map(|ms| Values::new().set("ms", ms));
+    let before = [exact_round(&definition("", "", &number(100)), &clients)];
+    for (max, has_note) in [(1000, true), (100, false)] {
+        let mut after = [exact_round(&definition("version = 2", "", &number(max)), &clients)];
+        after[0].outcome.round = "later".parse().unwrap();
+        let notes = compare_periods([("1", &before), ("2", &after)]).unwrap().notes;
+        assert_eq!(notes.concat().contains("narrower range in version 1"), has_note, "{notes:?}");
+    }
+}
