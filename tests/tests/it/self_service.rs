@@ -172,7 +172,13 @@ async fn whatever_is_looser_than_the_terms_waits_with_its_concern() {
         ("1 streams", |_, settings| settings.max_streams = 1),
     ];
     for (concern, change) in cases {
-        let decision = apply(&world, "shop", &invitation, change).await.unwrap();
+        let decision = apply(&world, "shop", &invitation, |new, settings| {
+            change(new, settings);
+            if !new.issuer.is_empty() {
+                settings.issuer_keys = world.issuer.jwks();
+            }
+        });
+        let decision = decision.await.unwrap();
         assert_eq!(decision.state(), Waiting, "{concern}");
         assert!(decision.concerns.concat().contains(concern), "{concern}: {:?}", decision.concerns);
     }

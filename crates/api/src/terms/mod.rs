@@ -2,7 +2,7 @@
 
 mod concerns;
 
-use heli_task::{Budget, Floor, InvalidSetting, count};
+use heli_task::{Budget, Floor, Fraction, InvalidSetting, count};
 
 use crate::proto::{self, Allowance, Peer};
 use crate::{Admission, Descriptor, Quotas, Refusal, remark, required};
@@ -55,7 +55,9 @@ impl Terms {
         if !self.issuers.is_empty() {
             lines.push(format!("independent issuers: {}", self.issuers.join(", ")));
         }
-        lines.push(format!("loosest floor: {}", self.floor));
+        let max_dropout =
+            if self.floor.allow_exact { self.floor.max_dropout } else { Fraction::ONE };
+        lines.push(format!("loosest floor: {}", Floor { max_dropout, ..self.floor }));
         lines.push(format!("loosest budget: {}", self.budget));
         lines.push(format!("quotas: {}", self.quotas.describe()));
         lines.push(match self.max_uninvited {
