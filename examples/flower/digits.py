@@ -23,7 +23,7 @@ TASK = {
     "max_clients": NODES,
     "trust_clients": True,
     "privacy": {"min_participants": 10, "max_dropout": 0.3, "exact": True},
-    "vector": {"length": 650, "clip": 8.0, "bits": 16, "max_weight": 1000, "scheme": "lattice"},
+    "vector": {"length": 651, "clip": 2.0, "bits": 16, "max_weight": 1000, "scheme": "lattice"},
 }
 
 images, labels = load_digits(return_X_y=True)

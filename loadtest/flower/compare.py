@@ -96,7 +96,7 @@ def through_flower(mod: Any, workflow: Any) -> tuple[float, float]:
     app = ClientApp(
         lambda context: Node(int(context.node_config["partition-id"])).to_client(), mods=[mod]
     )
-    start_model = ndarrays_to_parameters([np.zeros(1)])
+    start_model = ndarrays_to_parameters([np.zeros(LENGTH, np.float32)])
     grid, strategy = TimedGrid(app), KeepMean(fraction_evaluate=0, initial_parameters=start_model)
     start = time.process_time()
     DefaultWorkflow(workflow)(grid, LegacyContext(context(1), ServerConfig(1), strategy))
@@ -198,7 +198,8 @@ def in_turn() -> tuple[float, float]:
     with population(CLIENTS) as (cluster, devices):
         mod = HeliMod("model", lambda node: devices[int(node.node_config["partition-id"])])
         before = servers_seconds(cluster)
-        client, server = through_flower(mod, HeliWorkflow(cluster.analyst, "model"))
+        workflow = HeliWorkflow(cluster.analyst, "model", needs_only_the_mean=True)
+        client, server = through_flower(mod, workflow)
         return client, server + (servers_seconds(cluster) - before).sum()
 
 

@@ -15,7 +15,7 @@ from local_grid import LocalGrid, context
 
 import heli
 from heli.flower import HeliMod, HeliStrategy, HeliWorkflow
-from heli.flower._mod import _view
+from heli.flower._model import view
 
 MODEL = [np.zeros((2, 2), np.float32), np.array(0)]
 VECTOR = {"length": 5, "clip": 100, "bits": 24, "max_weight": 10}
@@ -33,8 +33,8 @@ class Watched(LocalGrid):
         return self.replies[-1]
 
 
-def mod(cluster, task):
-    return HeliMod(task, lambda context: cluster.client(context.node_config["partition-id"]))
+def mod(cluster, task, **options):
+    return HeliMod(task, lambda node: cluster.client(node.node_config["partition-id"]), **options)
 
 
 def app(mods, dropouts=()):
@@ -76,7 +76,7 @@ def test_flower_sees_no_update_or_weight_and_a_small_round_changes_nothing(clust
     assert (matrix.shape, round(float(count))) == ((2, 2), 8)
 
     for reply in filter(Message.has_content, grid.replies):
-        assert (len(reply.content["arrays"]), reply.content["metrics"]["num-examples"]) == (0, 1)
+        assert {name: list(record) for name, record in reply.content.items()} == {"heli": ["round"]}
     states = [round["state"] for round in cluster.analyst.rounds(task)]
     assert states == ["published", "abandoned", "published"]
 
@@ -84,7 +84,7 @@ def test_flower_sees_no_update_or_weight_and_a_small_round_changes_nothing(clust
 def test_the_mod_reads_an_array_as_flower_does():
     matrix = np.arange(6, dtype=">f4").reshape(2, 3)
     for array in [matrix, np.asfortranarray(matrix), np.array(7), np.zeros((0, 2))]:
-        np.testing.assert_array_equal(_view(Array(array)), array, strict=True)
+        np.testing.assert_array_equal(view(Array(array)), array, strict=True)
 
 
 def test_neither_side_falls_back_to_the_clear(cluster, new_task):
@@ -108,17 +108,22 @@ def test_the_workflow_stands_in_for_secaggplus(cluster, new_task):
         def fit(self, parameters, config):
             if self.node == 3:
                 raise ConnectionError
-            return [parameters[0] + 3 * self.node], self.node + 1, {}
+            return [parameters[0] + 3 * self.node], self.node + 1, {"loss": self.node}
 
-    task = new_task(vector=VECTOR)
+    task = new_task(vector={**VECTOR, "length": 6})
     client_app = ClientApp(
         lambda context: Node(context.node_config["partition-id"]).to_client(),
-        mods=[mod(cluster, task)],
+        mods=[mod(cluster, task, metrics={"loss": 5})],
     )
-    start = ndarrays_to_parameters([np.zeros(5)])
-    strategy = legacy.FedAvg(fraction_evaluate=0, initial_parameters=start)
+    start = ndarrays_to_parameters([np.zeros(5, np.int64)])
+    strategy = legacy.FedAvg(
+        initial_parameters=start, fit_metrics_aggregation_fn=lambda all: all[0][1]
+    )
     server = LegacyContext(context(1), ServerConfig(num_rounds=2), strategy)
-    DefaultWorkflow(HeliWorkflow(cluster.analyst, task))(LocalGrid(client_app, 4), server)
+    workflow = HeliWorkflow(cluster.analyst, task, metrics={"loss": 5})
+    DefaultWorkflow(workflow)(LocalGrid(client_app, 4), server)
+    assert server.history.metrics_distributed_fit["loss"][0][1] == pytest.approx(8 / 6, abs=1e-4)
+    assert server.history.losses_distributed == []
     (model,) = server.state.array_records["parameters"].values()
     np.testing.assert_allclose(model.numpy(), 8, atol=1e-4)
 

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -81,7 +82,15 @@ class Client:
     """
 
     def __init__(self, config: StrPath, state: StrPath | None, *, retry_for: float = 60) -> None:
-        self._native = _native.Client(text_or_file(config, "{"), state, retry_for)
+        self._config = text_or_file(config, "{")
+        self._native = _native.Client(self._config, state, retry_for)
+
+    def _pinned(self, task: str) -> dict[str, Any]:
+        """The definition of a task that the config pins."""
+        for pinned in json.loads(self._config.lstrip("\ufeff")).get("tasks", []):
+            if pinned["definition"]["name"] == task:
+                return dict(pinned["definition"])
+        raise ConfigError(f"the client config has no task {task!r}")
 
     def join(self) -> None:
         """Joins a population whose admission is `open`, once. A report also joins by itself."""

@@ -1,97 +1,127 @@
-import io
-import json
+"""A node's side: its reply goes to Heli as a vector, and Flower gets only the round's name."""
+
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, MessageType, RecordDict
-from numpy.lib import format as npy
-from numpy.typing import NDArray
+from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
 
 from heli import Client, InvalidValues, ProtocolError
-
-RECORD = "heli"
-"""The config record that takes the round's name out, and brings the arrays' layout back."""
+from heli.flower._binding import RECORD, inputs_of, round_name, without_request
+from heli.flower._deployment import node_client
+from heli.flower._model import Model, model_in
+from heli.flower._vector import Evaluation, Layout, checked_bounds
 
 _log = logging.getLogger("heli")
 
 
 class HeliMod:
-    """Submits the arrays of each training reply to `task`, and sends Flower the reply without them.
+    """Submits each training reply to `task`, as its difference from the model that it was given.
 
-    `connect` gives the node's registered client. The metric `weighted_by_key` is the weight, and
-    leaves the node as 1. With `None` every node weighs the same, for a task without `max_weight`.
-    Other metrics are not hidden. A reply to another kind of message must have no arrays.
+    `connect` gives the node's registered client. `metrics` has the largest magnitude of each metric
+    that is summed with the update, and must be the same as the server's. No other leaves the node.
+    The metric `weighted_by_key` is the weight. With `None` every node weighs the same, for a task
+    without `max_weight`.
     """
 
     def __init__(
         self,
         task: str,
-        connect: Callable[[Context], Client],
+        connect: Callable[[Context], Client] = node_client,
         *,
+        metrics: Mapping[str, float] | None = None,
+        evaluation: Evaluation | None = None,
         weighted_by_key: str | None = "num-examples",
     ) -> None:
-        self._task, self._connect, self._weighted_by_key = task, connect, weighted_by_key
+        self._connect = connect
+        self._weighted_by_key = weighted_by_key
+        # The task and the bounds of its metrics, for each kind of message that is summed.
+        self._sums = {MessageType.TRAIN: (task, checked_bounds(metrics))}
+        if evaluation is not None:
+            self._sums[MessageType.EVALUATE] = (evaluation.task, checked_bounds(evaluation.metrics))
 
     def __call__(
         self, message: Message, context: Context, call_next: Callable[[Message, Context], Message]
     ) -> Message:
-        if message.metadata.message_type.split(".")[0] != MessageType.TRAIN:
-            return _without_arrays(call_next(message, context))
-        if RECORD not in message.content.config_records:
-            raise ProtocolError("the server asks for an update in the clear; it must use Heli too")
+        kind = message.metadata.message_type.split(".")[0]
+        if kind not in (MessageType.TRAIN, MessageType.EVALUATE):
+            return _without_data(call_next(message, context))
+        if RECORD not in message.content.config_records or kind not in self._sums:
+            raise ProtocolError(
+                f"the server asks for a {kind} reply in the clear; it must use Heli"
+            )
+        task, bounds = self._sums[kind]
         request = message.content.config_records[RECORD]
-        round, client = str(request["round"]), self._connect(context)
+        round = round_name(str(request["prefix"]), str(request["inputs"]), context)
+        client = self._connect(context)
         if "stage" in request:
-            client.advance(self._task, None, round)
-            return Message(RecordDict(), reply_to=message)
+            client.advance(task, None, round)
+            return _answer(message, round)
+        if request["inputs"] != inputs_of(message, bounds):
+            raise ProtocolError(
+                "the round is for another model, config or set of metrics than this node has"
+            )
+
+        # The app may empty the message, so the model is read first.
+        given: Model = model_in(message.content) if kind == MessageType.TRAIN else {}
+        layout = Layout(client._pinned(task), given, bounds)
+        message.content = without_request(message.content)
         reply = call_next(message, context)
         if reply.has_error():
             return reply
+        metrics = _metrics_in(reply.content)
+        weight = self._weight_in(metrics)
+        if weight == 0:
+            return _answer(message, None)
+        trained = model_in(reply.content) if kind == MessageType.TRAIN else {}
+        _send(client, task, layout.pack(trained, metrics), round, weight)
+        return _answer(message, round)
 
-        content = reply.content
-        arrays = {
-            (record, key): _view(array)
-            for record, arrays in content.array_records.items()
-            for key, array in arrays.items()
-        }
-        weight = self._take_weight(content)
-        send = client.advance if client._native.has_cohorts(self._task) else client.submit
-        submission = send(self._task, list(arrays.values()), round, weight=weight)
-        if submission.clipped:
-            _log.warning("%d values of the update were clipped", submission.clipped)
-        for record in list(content.array_records):
-            content[record] = ArrayRecord()
-        layout = [[*place, array.dtype.str, array.shape] for place, array in arrays.items()]
-        content[RECORD] = ConfigRecord({"layout": json.dumps(layout)})
-        return reply
-
-    def _take_weight(self, content: RecordDict) -> int:
+    def _weight_in(self, metrics: Mapping[str, Any]) -> Any:
         if self._weighted_by_key is None:
             return 1
         # The second is where a NumPyClient's reply has it.
         for key in [self._weighted_by_key, "num_examples"]:
-            for metrics in content.metric_records.values():
-                if key in metrics:
-                    weight, metrics[key] = metrics[key], 1
-                    return weight  # type: ignore[return-value]  # `submit` checks it.
+            if key in metrics:
+                return metrics[key]
         raise InvalidValues(f"the reply has no metric {self._weighted_by_key!r} for its weight")
 
 
-def _view(array: Array) -> NDArray[Any]:
-    """`Array.numpy` would copy a model twice, which costs a tenth as much as encrypting it."""
-    stream = io.BytesIO(array.data)
-    if npy.read_magic(stream) != (1, 0):
-        return array.numpy()
-    shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
-    values = np.frombuffer(array.data, dtype, offset=stream.tell())
-    return values.reshape(shape, order="F" if is_fortran else "C")
+def _metrics_in(content: RecordDict) -> dict[str, Any]:
+    # A NumPyClient's metrics travel in a config record.
+    metrics: dict[str, Any] = dict(content.config_records.get("fitres.metrics", {}))
+    for record in content.metric_records.values():
+        metrics.update(record)
+    return metrics
 
 
-def _without_arrays(reply: Message) -> Message:
+def _send(client: Client, task: str, vector: Any, round: str, weight: Any) -> None:
+    send = client.advance if client._native.has_cohorts(task) else client.submit
+    try:
+        clipped = send(task, vector, round, weight=weight).clipped
+    except InvalidValues as error:
+        # Flower sends an exception's text to the server, and this one may tell of the node's data.
+        _log.error("The update was not sent: %s", error)
+        raise InvalidValues(
+            "the reply does not fit the task, and the node's log says why"
+        ) from None
+    if clipped:
+        _log.warning("%d values of the update were clipped", clipped)
+
+
+def _answer(message: Message, round: str | None) -> Message:
+    """A new reply, so that nothing of the app's leaves. A node with no examples has no round."""
+    record = ConfigRecord({} if round is None else {"round": round})
+    return Message(RecordDict({RECORD: record}), reply_to=message)
+
+
+def _without_data(reply: Message) -> Message:
     """`get_parameters` would hand over a model that the node has trained."""
-    records = reply.content.array_records.values() if reply.has_content() else []
+    if not reply.has_content():
+        return reply
+    records = reply.content.array_records.values()
     if any(array.data for arrays in records for array in arrays.values()):
         raise ProtocolError("arrays leave this node only through Heli; give initial_parameters")
+    if any(reply.content.metric_records.values()):
+        raise ProtocolError("metrics leave this node only through Heli")
     return reply

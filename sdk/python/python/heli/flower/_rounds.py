@@ -1,119 +1,118 @@
-import json
+"""The server's side of one task: a round of Heli for each of Flower's."""
+
 import logging
 import secrets
-from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
-import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
+from flwr.app import ArrayRecord, Message, MessageType
 from flwr.serverapp import Grid
 
-from heli import Analyst, ProtocolError, Refused, RoundFailed, unflatten
-from heli.flower._mod import RECORD
+from heli import Analyst, ConfigError, ProtocolError
+from heli.flower._binding import RECORD, digest_of_bytes, inputs_of
+from heli.flower._deployment import check_bundle
+from heli.flower._model import Model, model_in, with_difference
+from heli.flower._round import Round, errors_in, is_in_the_clear
+from heli.flower._vector import CLIPPED, Layout, checked_bounds
 
 _log = logging.getLogger("heli")
-_TOO_SMALL = {"TOO_FEW_PARTICIPANTS", "UNKNOWN_ROUND"}
+
+
+@dataclass(frozen=True)
+class Mean:
+    """What a round gave."""
+
+    model: ArrayRecord
+    """The server's model with the nodes' mean change. It is empty in an evaluation."""
+    metrics: dict[str, float]
+    replies: list[Message]
+    """Those of the nodes that took part. They hold no data."""
+    errors: list[Message]
 
 
 class Rounds:
-    """One round of a manual task for each round of training."""
+    """Runs the rounds of one manual task, for messages of one `kind`, one round at a time."""
 
-    def __init__(self, analyst: Analyst, task: str, timeout: float | None) -> None:
-        self._analyst, self._task, self._timeout = analyst, task, timeout
-        self._round = ""
-        self._stage: str | None = None
-
-    def begin(self, server_round: int, messages: Iterable[Message], grid: Grid) -> list[Message]:
-        """Takes a cohort up to its upload stage, and gives the messages to train with."""
-        # A name is used once, ever, and Flower's rounds start at 1 in every run.
-        self._round, self._grid = f"{server_round}-{secrets.token_hex(6)}", grid
-        messages = list(messages)
-        for message in messages:
-            message.content[RECORD] = ConfigRecord({"round": self._round})
-        if not self._has_cohorts:
-            return messages
-        self._stage = "gather"
-        nodes = self._run_stages({message.metadata.dst_node_id for message in messages})
-        if self._stage is None:
-            return []
-        return [message for message in messages if message.metadata.dst_node_id in nodes]
+    def __init__(
+        self,
+        analyst: Analyst,
+        task: str,
+        kind: str,
+        metrics: Mapping[str, float] | None,
+        timeout: float | None,
+    ) -> None:
+        check_bundle()
+        self._analyst = analyst
+        self._task = task
+        self._kind = kind
+        self._bounds = checked_bounds(metrics)
+        self._timeout = timeout
+        self._round: Round | None = None
+        self._nodes_called = 0
 
     @cached_property
-    def _has_cohorts(self) -> bool:
-        tasks = [task for task in self._analyst.tasks() if task["name"] == self._task]
-        return any(task.get("vector", {}).get("scheme", "lattice") != "lattice" for task in tasks)
+    def _definition(self) -> dict[str, Any]:
+        for task in self._analyst.tasks():
+            if task["name"] == self._task:
+                return task
+        raise ConfigError(f"the population has no task {self._task!r}")
 
-    def _run_stages(self, nodes: set[int]) -> set[int]:
-        """Calls on the nodes for each stage, up to the upload or the end. Returns who stays."""
-        while self._stage not in (None, "upload"):
-            request = {"round": self._round, "stage": str(self._stage)}
-            calls = [
-                Message(RecordDict({RECORD: ConfigRecord({**request})}), node, MessageType.TRAIN)
-                for node in nodes
-            ]
-            replies = list(self._grid.send_and_receive(calls, timeout=self._timeout))
-            nodes = {reply.metadata.src_node_id for reply in replies if not reply.has_error()}
-            if not nodes:
-                self._give_up(f"no node answered the {self._stage} stage: {_errors(replies)}")
-                return nodes
-            self._end_stage()
-        return nodes
+    def begin(self, server_round: int, messages: Iterable[Message], grid: Grid) -> list[Message]:
+        """Takes a cohort up to its upload stage, and gives the messages to send."""
+        messages = list(messages)
+        self._round = None
+        if not messages:
+            return []
+        # The messages mostly share their arrays' bytes, which are then hashed once.
+        digest = cache(digest_of_bytes)
+        inputs, *others = {inputs_of(message, self._bounds, digest) for message in messages}
+        if others:
+            raise ConfigError("the strategy must give every node the same model and config")
+        self._model: Model = {}
+        if self._kind == MessageType.TRAIN:
+            self._model = model_in(messages[0].content)
+        self._layout = Layout(self._definition, self._model, self._bounds)
 
-    def _end_stage(self) -> None:
-        self._stage = self._analyst.end_stage(self._task, self._round, str(self._stage))
+        # A name is used once, ever, and Flower's rounds start at 1 in every run.
+        prefix = f"{server_round}-{secrets.token_hex(6)}"
+        round = Round(self._analyst, self._task, self._kind, prefix, inputs, grid, self._timeout)
+        for message in messages:
+            message.content[RECORD] = round.request()
+        nodes = {message.metadata.dst_node_id for message in messages}
+        if self._definition["vector"].get("scheme", "lattice") != "lattice":
+            round.stage = "gather"
+            nodes = round.run_stages(nodes)
+            if round.stage is None:
+                round.give_up("its cohort did not reach the upload")
+                return []
+        self._round = round if nodes else None
+        self._nodes_called = len(nodes)
+        return [message for message in messages if message.metadata.dst_node_id in nodes]
 
-    def finish(self, replies: Iterable[Message]) -> list[Message] | None:
-        """Puts the mean into every good reply. Gives `None` if the round has no result."""
+    def finish(self, replies: Iterable[Message]) -> Mean | None:
+        """Closes the round that was begun. Gives `None` if it has no result."""
         replies = list(replies)
-        good = [reply for reply in replies if not reply.has_error()]
-        if any(RECORD not in reply.content.config_records for reply in good):
-            raise ProtocolError(
-                "a node sent its update in the clear; every ClientApp needs HeliMod"
-            )
-        layouts = [
-            json.loads(str(reply.content.config_records.pop(RECORD)["layout"])) for reply in good
-        ]
-        if len({str([[*place, shape] for *place, _, shape in own]) for own in layouts}) > 1:
-            self._give_up("the nodes' arrays differ in their names, order or shapes")
+        round = self._round
+        if round is None:
             return None
-        if not layouts:
-            self._give_up(f"no node sent an update: {_errors(replies)}")
+        # One node alone must not be able to end the run.
+        if sum(map(is_in_the_clear, replies)) == self._nodes_called > 1:
+            raise ProtocolError("the nodes replied in the clear; every ClientApp needs HeliMod")
+        taking_part = round.taking_part(replies)
+        if not taking_part:
+            round.give_up(f"no node sent an update: {errors_in(replies)}")
             return None
-        if self._stage == "upload":
-            self._end_stage()
-            self._run_stages({reply.metadata.src_node_id for reply in good})
-        try:
-            self._analyst.close_round(self._task, self._round)
-        except (Refused, RoundFailed) as error:
-            if isinstance(error, Refused) and error.reason not in _TOO_SMALL:
-                raise
-            self._give_up(str(error))
+        if round.stage == "upload":
+            round.end_stage()
+            round.run_stages({reply.metadata.src_node_id for reply in taking_part})
+        if not round.close():
             return None
 
-        layout = layouts[0]
-        mean = self._analyst.result(self._task, self._round)["vector"]["mean"]
-        records: dict[str, dict[str, Array]] = {}
-        for (record, key, dtype, _), array in zip(
-            layout, unflatten(mean, [shape for *_, shape in layout]), strict=True
-        ):
-            is_float = np.issubdtype(dtype, np.floating)
-            records.setdefault(record, {})[key] = Array(
-                np.asarray(array if is_float else np.rint(array)).astype(dtype)
-            )
-        for reply in good:
-            for record, arrays in records.items():
-                reply.content[record] = ArrayRecord(arrays)
-        return replies
-
-    def _give_up(self, cause: str) -> None:
-        _log.warning("Round %s has no result, so the model stays as it was: %s", self._round, cause)
-        try:
-            self._analyst.abandon_round(self._task, self._round)
-        except Refused as refusal:
-            if refusal.reason != "UNKNOWN_ROUND":
-                raise
-
-
-def _errors(replies: Iterable[Message]) -> dict[str, int]:
-    return dict(Counter(str(reply.error.reason) for reply in replies).most_common(3))
+        mean = self._analyst.result(self._task, round.name)["vector"]["mean"]
+        metrics = self._layout.metrics_in(mean)
+        if metrics.get(CLIPPED, 0) > 0:
+            _log.warning("A node had %.3g values clipped, on average", metrics[CLIPPED])
+        model = with_difference(self._model, self._layout.difference_in(mean))
+        return Mean(model, metrics, taking_part, list(filter(Message.has_error, replies)))

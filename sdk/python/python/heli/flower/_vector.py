@@ -1,0 +1,90 @@
+"""What a node's vector holds: its change to the model, its metrics, and how much was clipped."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heli import ConfigError, InvalidValues
+from heli.flower._model import Model, size_of, write_difference
+
+CLIPPED = "clipped-values"
+"""The metric with the mean number of a node's values that were past their bounds."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A second vector task, which sums the nodes' metrics of evaluation.
+
+    `metrics` has the largest magnitude of each. The task's `length` is their number, plus one.
+    """
+
+    task: str
+    metrics: Mapping[str, float]
+
+
+def checked_bounds(metrics: Mapping[str, float] | None) -> dict[str, float]:
+    """The bound of each declared metric, in order of name."""
+    bounds = dict(sorted((metrics or {}).items()))
+    for name, bound in bounds.items():
+        if not isinstance(bound, Real) or not 0 < bound < math.inf:
+            raise ConfigError(f"the metric {name!r} needs a bound above zero, such as 10.0")
+    return {name: float(bound) for name, bound in bounds.items()}
+
+
+class Layout:
+    """Where each part lies in the vectors of one task, for one model."""
+
+    def __init__(self, task: Mapping[str, Any], model: Model, bounds: Mapping[str, float]) -> None:
+        vector = task.get("vector", {})
+        if "clip" not in vector:
+            raise ConfigError(f"task {task['name']} needs a [vector] with a `clip`")
+        self._model = model
+        self._bounds = bounds
+        self._clip = float(vector["clip"])
+        self._steps_from_zero = 2 ** (int(vector["bits"]) - 1) - 1
+        self._length = int(vector["length"])
+        self._model_end = size_of(model)
+        self._metrics_end = self._model_end + len(bounds)
+        if self._length not in (self._metrics_end, self._metrics_end + 1):
+            raise ConfigError(
+                f"task {task['name']} needs length = {self._metrics_end + 1}: {self._model_end} "
+                f"for the model, {len(bounds)} for metrics, and 1 to count clipped values"
+            )
+
+    def pack(self, trained: Model, metrics: Mapping[str, object]) -> NDArray[np.floating]:
+        """One node's vector. Each metric is scaled so that its bound is the task's `clip`."""
+        precision = np.result_type(np.float32, *{array.dtype for array in self._model.values()})
+        vector = np.zeros(self._length, precision)
+        write_difference(trained, self._model, vector[: self._model_end])
+        for place, (name, bound) in enumerate(self._bounds.items(), self._model_end):
+            value = metrics.get(name)
+            if not isinstance(value, Real):
+                raise InvalidValues(f"the reply needs one number for the metric {name!r}")
+            vector[place] = float(value) / bound * self._clip
+        if self._length > self._metrics_end:
+            vector[-1] = self._clip * self._clipped_share(vector)
+        return vector
+
+    def _clipped_share(self, vector: NDArray[np.floating]) -> float:
+        """It is rounded up to one of the task's steps, so that a single clipped value shows."""
+        if not (vector.min() < -self._clip or vector.max() > self._clip):
+            return 0
+        share = np.count_nonzero(np.abs(vector) > self._clip) / self._metrics_end
+        return float(math.ceil(share * self._steps_from_zero) / self._steps_from_zero)
+
+    def difference_in(self, mean: NDArray[np.floating]) -> NDArray[np.floating]:
+        """The nodes' mean change to the model."""
+        return mean[: self._model_end]
+
+    def metrics_in(self, mean: NDArray[np.floating]) -> dict[str, float]:
+        """The nodes' mean of each metric."""
+        places = enumerate(self._bounds.items(), self._model_end)
+        metrics = {name: float(mean[place]) / self._clip * bound for place, (name, bound) in places}
+        if self._length > self._metrics_end:
+            metrics[CLIPPED] = float(mean[-1]) / self._clip * self._metrics_end
+        return metrics
