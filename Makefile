@@ -4,7 +4,7 @@ PYTHON := $(CURDIR)/target/tools-python/bin
 # Many tests wait on timers, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: demo test python-test web sdk-test browser-test console-test jvm-test cross-test lint bench bench-web bench-console bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test python-test web sdk-test browser-test console-test flower-test jvm-test cross-test lint bench bench-web bench-console bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
@@ -46,6 +46,11 @@ console-test:
 	@scripts/need.sh cc postgresql chromium chromedriver selenium schemathesis
 	cargo build --locked --workspace --lib --tests
 	$(PYTHON)/pytest tests/console $(ARGS)
+
+## The app of docs/flower.md on a real SuperLink and SuperNodes, from an installed wheel.
+flower-test:
+	@scripts/need.sh cc postgresql
+	scripts/flower-test.sh $(ARGS)
 
 ## The Kotlin SDK on a JVM, against real services.
 jvm-test:
