@@ -91,11 +91,6 @@ impl Visitor {
         self.manager.iter().chain(&self.reader).map(|held| held.token.as_str()).collect()
     }
 
-    /// The operator's token or an admin token, if the visitor has one.
-    pub fn admin_token(&self) -> Option<&str> {
-        self.manager.as_ref().map(|held| held.token.as_str())
-    }
-
     /// The results token of `population`, if the visitor has one.
     pub fn results_token(&self, population: &Name) -> Option<&str> {
         let reader = self.reader.as_ref().filter(|held| held.population == population.as_str());
