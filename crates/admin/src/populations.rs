@@ -139,8 +139,7 @@ impl Admin {
         population: &Name,
         scope: Scope,
     ) -> anyhow::Result<CreateTokenResponse> {
-        let role = if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator };
-        self.create_token_at(role, population, scope).await
+        self.create_token_at(server_of(scope), population, scope).await
     }
 
     /// Has one server make a token for `population`.
@@ -211,6 +210,11 @@ impl Admin {
         // What an app could not load must not be handed out.
         Ok(ClientConfig::from_json(&config.to_json())?)
     }
+}
+
+/// The server that makes tokens of a scope, unless a further decryptor is meant.
+pub fn server_of(scope: Scope) -> Role {
+    if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator }
 }
 
 /// A file gives a task of the newest edition, while the task that was made from it may be older.

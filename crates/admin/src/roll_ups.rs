@@ -16,16 +16,24 @@ impl Admin {
         choice: RoundChoice,
         by: Option<CalendarUnit>,
     ) -> anyhow::Result<Vec<RoundResult>> {
-        let rounds = self.some_published(task, choice).await?;
-        match by {
-            Some(unit) => by_period(&rounds, unit),
-            None => Ok(vec![roll_up("total".parse()?, &rounds)?]),
-        }
+        rolled_up(&self.some_published(task, choice).await?, by)
+    }
+}
+
+/// One roll-up of `rounds`, or with `by` one for each period that has any. Both are oldest first.
+pub fn rolled_up(
+    rounds: &[Published],
+    by: Option<CalendarUnit>,
+) -> anyhow::Result<Vec<RoundResult>> {
+    match by {
+        Some(unit) => by_period(rounds, unit),
+        None if rounds.is_empty() => Ok(Vec::new()),
+        None => Ok(vec![roll_up("total".parse()?, rounds)?]),
     }
 }
 
 /// Rolls up rounds, which are oldest first. A round belongs to the period in which it starts.
-pub fn by_period(mut rounds: &[Published], unit: CalendarUnit) -> anyhow::Result<Vec<RoundResult>> {
+fn by_period(mut rounds: &[Published], unit: CalendarUnit) -> anyhow::Result<Vec<RoundResult>> {
     let period_of = |round: &Published| unit.period_of(round.starts_at().context(NEEDS_SCHEDULE)?);
     let mut results = Vec::new();
     while let Some(first) = rounds.first() {

@@ -1,4 +1,4 @@
-use heli_api::Role;
+use heli_admin::server_of;
 use heli_api::proto::{
     CreateTokenRequest, ListTokensRequest, RevokeTokenRequest, RotateTokenRequest, Scope, Token,
 };
@@ -63,14 +63,12 @@ impl Command {
                     ScopeName::Results => Scope::Results,
                     ScopeName::Release => Scope::Release,
                 };
-                let usual =
-                    if scope == Scope::Release { Role::Decryptor } else { Role::Aggregator };
                 let request = CreateTokenRequest {
                     population,
                     scope: scope.into(),
                     holder: holder.unwrap_or_default(),
                 };
-                let token = admin.call(server.server.unwrap_or(usual), request).await?;
+                let token = admin.call(server.server.unwrap_or(server_of(scope)), request).await?;
                 show(token.id, &token.secret)
             }
             Self::List { server } => {

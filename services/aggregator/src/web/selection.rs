@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::ensure;
-use heli_admin::{Admin, CalendarUnit, RoundChoice, by_period};
+use heli_admin::{Admin, CalendarUnit, RoundChoice, rolled_up};
 use heli_console::Problem;
-use heli_stats::{Comparison, Published, RoundResult, roll_up, round_result};
+use heli_stats::{Comparison, Published, RoundResult, round_result};
 use heli_task::{Name, count};
 use serde::Deserialize;
 
@@ -81,9 +81,8 @@ impl Grouping {
             Self::Round => {
                 rounds.iter().map(|round| Ok(round_result(&round.task, &round.outcome)?)).collect()
             }
-            Self::Period(unit) => by_period(rounds, unit),
-            Self::Total if rounds.is_empty() => Ok(Vec::new()),
-            Self::Total => Ok(vec![roll_up("total".parse()?, rounds)?]),
+            Self::Period(unit) => rolled_up(rounds, Some(unit)),
+            Self::Total => rolled_up(rounds, None),
         }
     }
 }
