@@ -28,6 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "lattice",
         round(),
         &Vector::new([1, 2, 3]),
+        0,
         |_, _| Ok(()),
         &mut rng(),
     );

@@ -124,10 +124,17 @@ impl Admin {
 
     /// Takes an identity off the roster at one server, and returns whether it had joined there.
     pub async fn revoke_client(&self, role: Role, subject: &str) -> anyhow::Result<bool> {
-        let request = RevokeClientRequest {
-            population: self.population()?.to_string(),
-            subject: subject.to_owned(),
-        };
+        self.revoke(role, RevokeClientRequest { subject: subject.into(), ..Default::default() })
+            .await
+    }
+
+    /// The same, for the identity whose device has `slot`.
+    pub async fn revoke_slot(&self, role: Role, slot: u32) -> anyhow::Result<bool> {
+        self.revoke(role, RevokeClientRequest { slot: Some(slot), ..Default::default() }).await
+    }
+
+    async fn revoke(&self, role: Role, mut request: RevokeClientRequest) -> anyhow::Result<bool> {
+        request.population = self.population()?.to_string();
         Ok(self
             .answer(role, self.population_service(role)?.revoke_client(request).await)?
             .had_joined)
@@ -231,7 +238,7 @@ fn use_stored_edition(task: &mut Definition, stored: &[(Definition, bool)]) -> a
         return Ok(());
     };
     ensure!(
-        task.kind().facts().has_proofs && task.restates(stored),
+        task.metrics().is_ok() && task.restates(stored),
         "the aggregator has task {} from another release; pin the file that it was created from, unchanged",
         task.name()
     );

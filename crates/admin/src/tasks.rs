@@ -235,6 +235,7 @@ pub fn round_json(round: &Round) -> serde_json::Value {
         "closes_at": (round.closes_at > 0).then_some(Time(round.closes_at)),
         "repeats": round.repeats,
         "refused": BTreeMap::from_iter(&round.refused),
+        "excluded_slots": round.excluded_slots,
         "last_error": (!round.last_error.is_empty()).then_some(&round.last_error),
     })
 }

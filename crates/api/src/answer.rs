@@ -2,7 +2,7 @@
 
 use ed25519_dalek::{Signer, SigningKey};
 use heli_crypto::{Canonical, Digest, EncodedCommitment, Key, KeyCommitment, Mask, Noise, Round};
-use heli_vector::lattice::Secret;
+use heli_vector::lattice::{Parameters, Release};
 use rand_core::CryptoRngCore;
 use thiserror::Error;
 
@@ -43,23 +43,23 @@ impl ReleaseRequest {
         answer
     }
 
-    /// Makes the signed release of a sum of key shares.
-    ///
-    /// For a vector task. Nothing proves that `shares` is the right sum.
-    pub fn answer_with_shares(&self, shares: &Secret, author: &SigningKey) -> ReleaseResponse {
-        let mut answer = ReleaseResponse { release: shares.encode(), ..ReleaseResponse::default() };
+    /// Signs a key holder's release for a vector. Nothing proves it right until the sum is opened.
+    pub fn answer_for_vector(&self, release: &Release, author: &SigningKey) -> ReleaseResponse {
+        let mut answer =
+            ReleaseResponse { release: release.encode(), ..ReleaseResponse::default() };
         self.sign_answer(&mut answer, author);
         answer
     }
 
-    /// Checks the signatures on a release for a vector, and returns its sum of key shares.
-    pub fn shares_in(
+    /// Checks the signatures and the size of a release for a vector, and reads it.
+    pub fn vector_release_in(
         &self,
         answer: &ReleaseResponse,
+        parameters: &Parameters,
         (population, author): (&Descriptor, Role),
-    ) -> Result<Secret, WrongRelease> {
+    ) -> Result<Release, WrongRelease> {
         self.check_signatures(answer, (population, author))?;
-        Secret::decode(&answer.release)
+        Release::decode(parameters, &answer.release)
             .map_err(|error| WrongRelease::Invalid(author, error.to_string()))
     }
 

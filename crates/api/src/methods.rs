@@ -8,7 +8,8 @@ use std::time::Duration;
 use prost::Message;
 
 use crate::limits::{
-    CALL_TIMEOUT, MAX_CREDENTIAL_BYTES, MAX_MESSAGE_BYTES, MAX_RELEASE_BYTES, UPLOAD_TIMEOUT,
+    CALL_TIMEOUT, MAX_CREDENTIAL_BYTES, MAX_MESSAGE_BYTES, MAX_RELEASE_BYTES,
+    MAX_VECTOR_CHUNK_BYTES, UPLOAD_TIMEOUT,
 };
 use crate::proto::*;
 use crate::role::Role;
@@ -106,6 +107,8 @@ pub trait Call: Message + Clone + 'static {
 
 /// Room for a credential, and as much again for the rest.
 const SMALL: Body = Body::Unary(2 * MAX_CREDENTIAL_BYTES);
+/// Room for the query on one upload of a vector.
+const CHUNK: Body = Body::Unary(MAX_VECTOR_CHUNK_BYTES);
 const USUAL: Body = Body::Unary(MAX_MESSAGE_BYTES);
 /// Room for the set of a round's participants.
 const LARGE: Body = Body::Unary(MAX_RELEASE_BYTES);
@@ -144,6 +147,7 @@ methods! {
     DecryptorService at Decryptor {
         Register(RegisterRequest) -> RegisterResponse: DEVICE, SMALL;
         Release(ReleaseRequest) -> ReleaseResponse: PEER, LARGE;
+        LinkUpload(LinkUploadRequest) -> LinkUploadResponse: PEER, CHUNK;
         Countersign(CountersignRequest) -> CountersignResponse: PEER, SMALL;
         CheckReceipt(CheckReceiptRequest) -> CheckReceiptResponse: DEVICE, SMALL;
     }

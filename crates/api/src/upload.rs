@@ -1,12 +1,14 @@
-//! A vector's ciphertext, as a run of chunks that are each sealed like a report.
+//! A vector's ciphertext and any proof, as a run of chunks that are each sealed like a report.
 //!
 //! ```text
 //! body = upload id (16) | chunk's index (4) | chunk
 //! ```
 
 use heli_vector::lattice::Parameters;
+use prost::bytes::Bytes;
 use rand_core::CryptoRngCore;
 
+use crate::proto::UploadVectorRequest;
 use crate::{Header, Reason, Refusal, ReportKey, SealedReport};
 
 /// The id that ties an upload's chunks together, and tells a repeat from another upload.
@@ -34,14 +36,21 @@ impl Header {
         (id, upload)
     }
 
-    /// The size of every sealed chunk but the last, which may be shorter.
-    pub fn sealed_chunk_len(&self, lattice: &Parameters) -> usize {
-        self.framing_len() + PREFIX_BYTES + lattice.chunk_len(0)
+    /// Cuts a `sealed` upload into its messages, which share its memory.
+    pub fn cut_upload(&self, lattice: &Parameters, mut sealed: Bytes) -> Vec<UploadVectorRequest> {
+        let message = |len: usize| UploadVectorRequest {
+            sealed_chunk: sealed.split_to(len.min(sealed.len())),
+        };
+        self.sealed_lens(lattice).map(message).collect()
     }
 
     /// The size in bytes of a whole upload with this header.
     pub fn upload_len(&self, lattice: &Parameters) -> usize {
-        lattice.chunk_count() * (self.framing_len() + PREFIX_BYTES) + lattice.ciphertext_len()
+        self.sealed_lens(lattice).sum()
+    }
+
+    fn sealed_lens(&self, lattice: &Parameters) -> impl Iterator<Item = usize> {
+        lattice.part_lens().map(|len| self.framing_len() + PREFIX_BYTES + len)
     }
 }
 
@@ -51,7 +60,7 @@ pub struct Upload {
     pub header: Header,
     /// The id in every chunk.
     pub id: UploadId,
-    lattice: Parameters,
+    chunk_lens: Vec<usize>,
     key: ReportKey,
     bodies: Vec<Vec<u8>>,
 }
@@ -66,7 +75,7 @@ impl Upload {
         let mut upload = Self {
             header: first.header.clone(),
             id: UploadId::default(),
-            lattice,
+            chunk_lens: lattice.part_lens().collect(),
             key,
             bodies: Vec::new(),
         };
@@ -89,7 +98,7 @@ impl Upload {
         {
             return Err(malformed("is out of order, or of another upload"));
         }
-        if body.len() != PREFIX_BYTES + self.lattice.chunk_len(index) {
+        if Some(&(body.len() - PREFIX_BYTES)) != self.chunk_lens.get(index) {
             return Err(malformed("does not have this task's length"));
         }
         self.bodies.push(body);
@@ -98,10 +107,15 @@ impl Upload {
 
     /// Whether every chunk has arrived.
     pub fn is_whole(&self) -> bool {
-        self.bodies.len() == self.lattice.chunk_count()
+        self.bodies.len() == self.chunk_lens.len()
     }
 
-    /// The ciphertext in one chunk.
+    /// What each chunk so far holds: the ciphertext, and last any proof.
+    pub fn chunks(&self) -> Vec<&[u8]> {
+        (0..self.bodies.len()).map(|index| self.chunk(index)).collect()
+    }
+
+    /// What one chunk holds.
     pub fn chunk(&self, index: usize) -> &[u8] {
         &self.bodies[index][PREFIX_BYTES..]
     }

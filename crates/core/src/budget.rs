@@ -144,6 +144,7 @@ mod tests {
             max_dropout: Fraction::ONE,
             epsilon,
             delta,
+            rounds: None,
             exact: false,
         })
     }

@@ -18,6 +18,10 @@ pub enum InvalidSetting {
     Delta,
     #[error("`delta` goes with an `epsilon`")]
     DeltaWithoutEpsilon,
+    #[error("`rounds` must be from 1 to {most}")]
+    Rounds { most: u32 },
+    #[error("`rounds` goes with an `epsilon` and a `delta`, such as `delta = 1e-6`")]
+    RoundsWithoutDelta,
     #[error("a task without an `epsilon` needs a `max_dropout`, such as 0.5")]
     NoMaxDropout,
     #[error("`grace` is for a task with a period")]

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::num::NonZeroU32;
 use std::ops::{Not, RangeInclusive};
 use std::str::FromStr;
 
@@ -10,6 +11,8 @@ use crate::zcdp;
 
 const MILLION: u32 = 1_000_000;
 const MAX_EPSILON: u32 = 100;
+/// A device remembers every round that it has reported to.
+const MAX_ROUNDS: u32 = 10_000;
 const DELTAS: RangeInclusive<f64> = 1e-15..=1e-3;
 
 /// How much of the rho that its epsilon and delta allow a Gaussian round takes.
@@ -29,12 +32,15 @@ pub struct Policy {
     pub min_participants: u32,
     /// The largest part of the roster that may be missing from a round.
     pub max_dropout: Fraction,
-    /// The privacy that one round spends, unless its totals are exact.
+    /// The privacy that one round spends, or all its `rounds` together, unless its totals are exact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epsilon: Option<Epsilon>,
     /// The delta that goes with `epsilon`. With one the noise is Gaussian, and without it Laplace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<Delta>,
+    /// For a vector, how many rounds `epsilon` and `delta` cover. The task has no more than these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<NonZeroU32>,
     /// The author's word that the task is meant to have no `epsilon`.
     #[serde(skip_serializing_if = "Not::not")]
     pub exact: bool,
@@ -48,6 +54,7 @@ struct PolicyTable {
     max_dropout: Option<Fraction>,
     epsilon: Option<Epsilon>,
     delta: Option<Delta>,
+    rounds: Option<u32>,
     #[serde(default)]
     exact: bool,
 }
@@ -56,14 +63,21 @@ impl TryFrom<PolicyTable> for Policy {
     type Error = InvalidSetting;
 
     fn try_from(table: PolicyTable) -> Result<Self, InvalidSetting> {
-        let PolicyTable { min_participants, max_dropout, epsilon, delta, exact } = table;
+        let PolicyTable { min_participants, max_dropout, epsilon, delta, rounds, exact } = table;
         if delta.is_some() && epsilon.is_none() {
             return Err(InvalidSetting::DeltaWithoutEpsilon);
         }
+        if rounds.is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds)) {
+            return Err(InvalidSetting::Rounds { most: MAX_ROUNDS });
+        }
+        if rounds.is_some() && delta.is_none() {
+            return Err(InvalidSetting::RoundsWithoutDelta);
+        }
+        let rounds = rounds.and_then(NonZeroU32::new);
         // Noise hides a device whoever else takes part, so only a task without it needs the bound.
         let max_dropout = max_dropout.or(epsilon.map(|_| Fraction::ONE));
         let max_dropout = max_dropout.ok_or(InvalidSetting::NoMaxDropout)?;
-        Ok(Self { min_participants, max_dropout, epsilon, delta, exact })
+        Ok(Self { min_participants, max_dropout, epsilon, delta, rounds, exact })
     }
 }
 
@@ -86,7 +100,11 @@ impl Policy {
     pub fn rho(&self) -> Option<f64> {
         let epsilon = f64::from(self.epsilon?);
         let Some(Delta(delta)) = self.delta else { return Some(epsilon * epsilon / 2.0) };
-        let rho = GAUSSIAN_SHARE * zcdp::rho_of(epsilon, delta);
+        let whole = zcdp::rho_of(epsilon, delta);
+        let rho = match self.rounds {
+            Some(rounds) => whole / f64::from(rounds.get()),
+            None => GAUSSIAN_SHARE * whole,
+        };
         // Rounded down, so that the last digits of a logarithm do not decide a task's noise.
         Some(f64::from_bits(rho.to_bits() & KEPT_BITS))
     }
@@ -112,7 +130,8 @@ impl fmt::Display for Policy {
         write!(f, "min_participants = {}", self.min_participants)?;
         write!(f, ", max_dropout = {}", self.max_dropout)?;
         self.epsilon.map_or(Ok(()), |epsilon| write!(f, ", epsilon = {epsilon}"))?;
-        self.delta.map_or(Ok(()), |delta| write!(f, ", delta = {delta}"))
+        self.delta.map_or(Ok(()), |delta| write!(f, ", delta = {delta}"))?;
+        self.rounds.map_or(Ok(()), |rounds| write!(f, ", rounds = {rounds}"))
     }
 }
 
@@ -294,6 +313,7 @@ mod tests {
             max_dropout: max_dropout.try_into().unwrap(),
             epsilon: None,
             delta: None,
+            rounds: None,
             exact: true,
         };
         // In floating point, (1 - 0.7) * 10 is just above 3.

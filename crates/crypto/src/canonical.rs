@@ -47,7 +47,8 @@ impl Canonical {
         Scalar::from_bytes_mod_order_wide(&Sha512::digest(&self.0).into())
     }
 
-    pub(crate) fn to_point(&self) -> Point {
+    /// A point whose logarithm no one knows, from the SHA-512 hash of all fields so far.
+    pub fn to_point(&self) -> Point {
         Point::from_uniform_bytes(&Sha512::digest(&self.0).into())
     }
 }

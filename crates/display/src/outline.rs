@@ -23,20 +23,17 @@ pub fn outline(result: &RoundResult) -> RoundResult {
     }
 }
 
-fn statistic(VectorResult { mean, .. }: &VectorResult) -> Statistic {
+fn statistic(vector: &VectorResult) -> Statistic {
+    let mean = &vector.mean;
     let figure = |amount| Figure::Known { amount, noise: None };
     let real = |number| Field::One(figure(Amount::Real(number)));
     let fields = [
         ("length", Field::One(figure(Amount::Whole(mean.len() as i128)))),
-        (
-            "mean",
-            Field::List(
-                mean.iter().take(VALUES_SHOWN).map(|mean| figure(Amount::Real(*mean))).collect(),
-            ),
-        ),
+        ("mean", Field::List(vector.mean_figures().take(VALUES_SHOWN).collect())),
         ("least", real(mean.iter().copied().fold(f64::INFINITY, f64::min))),
         ("greatest", real(mean.iter().copied().fold(f64::NEG_INFINITY, f64::max))),
         ("norm", real(mean.iter().copied().fold(0.0, f64::hypot))),
     ];
-    Statistic(fields.into_iter().collect())
+    let noise = vector.noise_stddev.map(|stddev| ("noise_stddev", real(stddev)));
+    Statistic(fields.into_iter().chain(noise).collect())
 }

@@ -10,6 +10,7 @@ use heli_group::Point;
 use heli_group::Scalar;
 use heli_sdk_core::{Device, Keys};
 use heli_task::{Name, Task};
+use heli_vector::lattice::Seed;
 use rand::thread_rng;
 use tonic::transport::Channel;
 
@@ -17,7 +18,9 @@ use tonic::transport::Channel;
 pub struct MaliciousClient {
     /// The slot and the keys that it got when it joined.
     pub keys: Keys,
-    aggregator: AggregatorServiceClient<Channel>,
+    /// The seed of each decryptor for vectors, and last the aggregator's.
+    pub seeds: Vec<Seed>,
+    pub(crate) aggregator: Channel,
 }
 
 impl MaliciousClient {
@@ -56,8 +59,9 @@ impl MaliciousClient {
                 .add_relayed(call(channel.clone(), joining.join_request(&for_aggregator)).await?)?
         };
         device.finish_registration(&joining, enrolment)?;
-        let aggregator = AggregatorServiceClient::new(channel);
-        Ok(Self { keys: device.keys().context("registration left no keys")?.clone(), aggregator })
+        let keys = device.keys().context("registration left no keys")?.clone();
+        let seeds = device.vector_seeds().context("registration left no seeds")?;
+        Ok(Self { keys, seeds: seeds.all().cloned().collect(), aggregator: channel })
     }
 
     /// An honest ciphertext and proof, as often as it is asked for one. The circuit's inputs past
@@ -104,8 +108,8 @@ impl MaliciousClient {
 
     /// Sends any bytes at all, in one call.
     pub async fn send(&self, reports: Vec<Vec<u8>>) -> Result<Vec<Result<(), Refusal>>, Refusal> {
-        let response =
-            self.aggregator.clone().submit_reports(SubmitReportsRequest { reports }).await?;
+        let mut aggregator = AggregatorServiceClient::new(self.aggregator.clone());
+        let response = aggregator.submit_reports(SubmitReportsRequest { reports }).await?;
         Ok(response
             .into_inner()
             .verdicts

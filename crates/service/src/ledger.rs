@@ -66,6 +66,7 @@ impl Opening<'_> {
             Self::Round(task, round) => Event::Released(Released {
                 round: round_key(task.digest(), round),
                 is_exact: task.definition().policy().epsilon.is_none(),
+                counted_task: task.definition().policy().rounds.map(|_| task.digest().0.into()),
             }),
             Self::Windows(task, [first_window, last_window]) => {
                 Event::Queried(Queried { task: task.digest().0.into(), first_window, last_window })

@@ -41,6 +41,7 @@ mod signatures;
 mod store;
 pub mod streams;
 mod vault;
+mod vector_seeds;
 mod websites;
 mod weights;
 

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use heli_crypto::{Canonical, Noise, SlotSet};
+use heli_crypto::{Noise, SlotSet};
 use heli_task::{Distribution, MetricsPlan, Name, OutputNoise, TaskOf};
 use prio::dp::Rational;
 use prio::dp::distributions::{DiscreteGaussian, DiscreteLaplace};
@@ -44,12 +44,8 @@ impl Secrets {
         round: &Name,
         set: &SlotSet,
     ) -> Zeroizing<Vec<i64>> {
-        let release = Canonical::new("noise")
-            .bytes(task.task().digest())
-            .bytes(round.as_str())
-            .bytes(set.digest());
         // A named generator, whose output no release of the library may change.
-        let mut rng = ChaCha12Rng::from_seed(*self.noise_seed(release.digest()));
+        let mut rng = ChaCha12Rng::from_seed(*self.noise_seed(task.task(), round, set));
         Zeroizing::new(task.noise().iter().map(|noise| sample(noise, &mut rng)).collect())
     }
 }

@@ -80,9 +80,8 @@ impl Roster {
 pub(crate) async fn revoke(
     node: &Node,
     population: &Population,
-    subject: &str,
+    identity: Identity,
 ) -> Result<bool, Error> {
-    let identity = population.secrets.identity(subject);
     let mut transaction = node.journal.begin().await?;
     store::lock(&mut transaction, population.row).await?;
     let had_joined = store::revoke(&mut transaction, population.row, &identity).await?;

@@ -1,5 +1,6 @@
 use heli_api::ReportKey;
-use heli_crypto::{Canonical, Digest, ShareSecret, Slot};
+use heli_crypto::{Canonical, Digest, ShareSecret, Slot, SlotSet};
+use heli_task::{Name, Task};
 use hkdf::Hkdf;
 use sha2::Sha256;
 use zeroize::Zeroizing;
@@ -60,8 +61,14 @@ impl Secrets {
         *derive(&self.kdf, "identity salt", &slot.to_le_bytes())
     }
 
-    pub(crate) fn noise_seed(&self, release: Digest) -> Zeroizing<[u8; 32]> {
-        derive(&self.kdf, "noise", &release.0)
+    pub(crate) fn noise_seed(
+        &self,
+        task: &Task,
+        round: &Name,
+        set: &SlotSet,
+    ) -> Zeroizing<[u8; 32]> {
+        let release = Canonical::new("noise").bytes(task.digest()).bytes(round.as_str());
+        derive(&self.kdf, "noise", &release.bytes(set.digest()).digest().0)
     }
 
     pub(crate) fn polynomial_seed(&self, task: Digest) -> Zeroizing<[u8; 32]> {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use heli_api::Role;
 use heli_crypto::{Block, Key, SlotSet, Weight, Weights};
-use heli_task::Task;
-use heli_vector::lattice::{self, Secret, Seed};
+use heli_task::{LatticePlan, Name, Task, TaskOf};
+use heli_vector::lattice::{Release, Secret, Seed};
 use roaring::RoaringBitmap;
 use sqlx::PgConnection;
 
@@ -53,13 +53,14 @@ impl Shares {
         Ok(Self { weights, later_epochs })
     }
 
-    /// The sum of this server's shares of the participants' secrets, in a vector round.
-    pub fn vector_sum(
+    /// This server's release of a vector's round: its shares of the participants' secrets, and any noise.
+    pub fn vector_release(
         &self,
         population: &Population,
-        round: &lattice::Round,
+        task: TaskOf<LatticePlan>,
+        name: &Name,
         set: &SlotSet,
-    ) -> Secret {
+    ) -> Release {
         let secrets = &population.secrets;
         let later = Vec::from_iter(
             self.later_epochs.iter().map(|(epoch, slots)| (secrets.shares_of_epoch(*epoch), slots)),
@@ -68,7 +69,9 @@ impl Shares {
             let shares = later.iter().find(|(_, slots)| slots.contains(slot));
             Seed::of_share(&shares.map_or(&secrets.shares, |(shares, _)| shares).share(slot))
         };
-        Secret::derive(round, set.slots().iter().map(seed))
+        let round = task.round(name);
+        let sum = Secret::derive(round.id(), set.slots().iter().map(seed));
+        round.release(sum, &secrets.noise_seed(task.task(), name, set))
     }
 
     /// `block_sums` are of the shares from before any recovery, and only save time.

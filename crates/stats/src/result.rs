@@ -2,6 +2,7 @@
 
 use heli_metrics::model::{CLEARLY, MARGIN_IN_STDDEVS};
 use heli_task::{Delta, Epsilon, Name, Time};
+use heli_vector::Totals;
 use indexmap::IndexMap;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -35,6 +36,9 @@ pub struct RoundResult {
     /// The delta that goes with `epsilon`, if the noise is Gaussian.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<Delta>,
+    /// For a vector, how many rounds `epsilon` and `delta` cover together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epsilon_rounds: Option<u32>,
     /// Which rounds it adds up, if it is a roll-up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolled_up: Option<RolledUp>,
@@ -66,6 +70,9 @@ pub struct RolledUp {
     pub notes: Vec<String>,
 }
 
+/// How many standard deviations from its mean hold 95% of a normal distribution.
+const NORMAL_95: f64 = 1.959964;
+
 /// A round's result for a vector task.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct VectorResult {
@@ -74,6 +81,32 @@ pub struct VectorResult {
     /// The sum of each element, if the values are whole numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sum: Option<Vec<u64>>,
+    /// The standard deviation of the servers' noise in each element of the mean, unless it is exact.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noise_stddev: Option<f64>,
+    /// The same for the round's total weight, by which the mean was divided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight_noise_stddev: Option<f64>,
+}
+
+impl VectorResult {
+    /// Each element of the mean, with its noise.
+    pub fn mean_figures(&self) -> impl Iterator<Item = Figure> {
+        self.mean.iter().map(|mean| {
+            let noise = self.noise_stddev.map(|stddev| Uncertainty {
+                stddev,
+                interval: [-1.0, 1.0].map(|side| mean + side * NORMAL_95 * stddev),
+                raw: None,
+            });
+            Figure::Known { amount: Amount::Real(*mean), noise }
+        })
+    }
+}
+
+impl From<Totals> for VectorResult {
+    fn from(Totals { mean, sum, noise_stddev, weight_stddev, .. }: Totals) -> Self {
+        Self { mean, sum, noise_stddev, weight_noise_stddev: weight_stddev }
+    }
 }
 
 /// A round that will never have a result.

@@ -9,11 +9,11 @@ use std::iter;
 use std::sync::Arc;
 
 use heli_metrics::model::Translation;
-use heli_task::{CohortPlan, Definition, Kind, LatticePlan, Name, Outcome, Time};
-use heli_vector::Encoding;
+use heli_task::{Definition, Kind, Name, Outcome, Time};
+use heli_vector::Totals;
 
-use crate::result::{RolledUp, RoundResult, VectorResult};
-use crate::round::{WrongTotals, checked_sum, heading, vector_totals};
+use crate::result::{RolledUp, RoundResult};
+use crate::round::{WrongTotals, checked_sum, heading, set_vector, vector_totals};
 use crate::statistics::{Answer, RoundSum, answers};
 
 const COUNTS_REPORTS: &str = "A roll-up counts reports, and not distinct devices. \
@@ -57,8 +57,8 @@ pub fn roll_up(name: Name, rounds: &[Published]) -> Result<RoundResult, WrongTot
             result.weight = newest.task.max_weight().map(|_| weight);
             notes.extend(set_metrics(&mut result, rounds)?);
         }
-        Kind::Lattice(LatticePlan { encoding, .. }) | Kind::Cohort(CohortPlan { encoding, .. }) => {
-            set_vector(&mut result, encoding, rounds)?;
+        Kind::Lattice(_) | Kind::Cohort(_) => {
+            set_vector(&mut result, &newest.task, mean_of_vectors(&newest.task, rounds)?);
         }
         Kind::Stream(_) => return Err(WrongTotals),
     }
@@ -180,15 +180,11 @@ fn add(sum: &mut RoundSum, round: &RoundSum) -> Result<(), WrongTotals> {
     Ok(())
 }
 
-/// Gives the result the mean of all rounds' vectors, in which each round counts by its weight.
-fn set_vector(
-    result: &mut RoundResult,
-    encoding: &Encoding,
-    rounds: &[Published],
-) -> Result<(), WrongTotals> {
-    let mut all = vector_totals(encoding, &rounds[0].outcome)?;
+/// The mean of all rounds' vectors, in which each round counts by its weight.
+fn mean_of_vectors(task: &Definition, rounds: &[Published]) -> Result<Totals, WrongTotals> {
+    let mut all = vector_totals(task, &rounds[0].outcome)?;
     for round in &rounds[1..] {
-        let round = vector_totals(encoding, &round.outcome)?;
+        let round = vector_totals(task, &round.outcome)?;
         all.weight = all.weight.checked_add(round.weight).ok_or(WrongTotals)?;
         let share = round.weight as f64 / all.weight as f64;
         for (mean, of_round) in iter::zip(&mut all.mean, round.mean) {
@@ -198,8 +194,12 @@ fn set_vector(
         {
             *sum = sum.checked_add(more).ok_or(WrongTotals)?;
         }
+        // Each round has noise of its own, so the variances add.
+        let both = all.noise_stddev.zip(round.noise_stddev);
+        all.noise_stddev =
+            both.map(|(before, own)| f64::hypot((1.0 - share) * before, share * own));
+        let both = all.weight_stddev.zip(round.weight_stddev);
+        all.weight_stddev = both.map(|(before, own)| f64::hypot(before, own));
     }
-    result.weight = encoding.max_weight().map(|_| all.weight);
-    result.vector = Some(VectorResult { mean: all.mean, sum: all.sum });
-    Ok(())
+    Ok(all)
 }

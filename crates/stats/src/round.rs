@@ -2,12 +2,12 @@
 
 use heli_crypto::{CollectorSecret, MAX_TOTAL};
 use heli_metrics::MetricsPlan;
-use heli_task::{CohortPlan, Definition, Kind, LatticePlan, MAX_DECRYPTORS, Outcome, Time};
-use heli_vector::{Encoding, Totals};
+use heli_task::{Definition, Kind, MAX_DECRYPTORS, Outcome, Time};
+use heli_vector::Totals;
 use indexmap::IndexMap;
 use thiserror::Error;
 
-use crate::result::{RoundResult, VectorResult};
+use crate::result::RoundResult;
 use crate::statistics::{RoundSum, statistics};
 
 /// The error for an outcome that no round of the task can have had.
@@ -23,10 +23,8 @@ pub fn round_result(task: &Definition, outcome: &Outcome) -> Result<RoundResult,
             result.metrics = statistics(checked_sum(plan, outcome)?);
             result.weight = task.max_weight().map(|_| outcome.weight);
         }
-        Kind::Lattice(LatticePlan { encoding, .. }) | Kind::Cohort(CohortPlan { encoding, .. }) => {
-            let Totals { weight, mean, sum } = vector_totals(encoding, outcome)?;
-            result.vector = Some(VectorResult { mean, sum });
-            result.weight = encoding.max_weight().map(|_| weight);
+        Kind::Lattice(_) | Kind::Cohort(_) => {
+            set_vector(&mut result, task, vector_totals(task, outcome)?);
         }
         // A stream has queries, and no rounds.
         Kind::Stream(_) => return Err(WrongTotals),
@@ -60,6 +58,7 @@ pub(crate) fn heading(task: &Definition, outcome: &Outcome) -> Result<RoundResul
         weight: None,
         epsilon: task.policy().epsilon,
         delta: task.policy().delta,
+        epsilon_rounds: task.policy().rounds.map(u32::from),
         rolled_up: None,
         metrics: IndexMap::new(),
         vector: None,
@@ -84,7 +83,16 @@ pub(crate) fn checked_sum<'a>(
     Ok(RoundSum { plan: plan.model(), totals, weight: *weight, samples })
 }
 
-pub(crate) fn vector_totals(encoding: &Encoding, outcome: &Outcome) -> Result<Totals, WrongTotals> {
+pub(crate) fn vector_totals(task: &Definition, outcome: &Outcome) -> Result<Totals, WrongTotals> {
+    let encoding = task.kind().common().vector_encoding().ok_or(WrongTotals)?;
     let words = Vec::from_iter(outcome.totals.iter().map(|total| total.cast_unsigned()));
-    encoding.decode(&words, outcome.participants).map_err(|_| WrongTotals)
+    let key_holders = outcome.decryptors.saturating_add(1);
+    encoding.decode(&words, outcome.participants, key_holders).map_err(|_| WrongTotals)
+}
+
+/// Gives the result a vector's mean, and its total weight if `task` has weights.
+pub(crate) fn set_vector(result: &mut RoundResult, task: &Definition, totals: Totals) {
+    let max_weight = task.kind().common().vector_encoding().and_then(|own| own.max_weight());
+    result.weight = max_weight.map(|_| totals.weight);
+    result.vector = Some(totals.into());
 }

@@ -36,10 +36,11 @@ impl RoundResult {
             statistic.entries().into_iter().map(|entry| (metric.as_str(), entry))
         });
         let vector = self.vector.iter().flat_map(|vector| {
-            let mean = vector.mean.iter().map(|mean| ("mean", Amount::Real(*mean)));
-            let sum = vector.sum.iter().flatten().map(|sum| ("sum", Amount::Whole((*sum).into())));
-            mean.enumerate().chain(sum.enumerate()).map(|(index, (field, amount))| {
-                let figure = Figure::Known { amount, noise: None };
+            let mean = vector.mean_figures().map(|figure| ("mean", figure));
+            let exact =
+                |sum: &u64| Figure::Known { amount: Amount::Whole((*sum).into()), noise: None };
+            let sum = vector.sum.iter().flatten().map(move |sum| ("sum", exact(sum)));
+            mean.enumerate().chain(sum.enumerate()).map(|(index, (field, figure))| {
                 (
                     "vector",
                     Entry { groups: Vec::new(), field, label: Some(index.to_string()), figure },

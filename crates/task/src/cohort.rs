@@ -2,7 +2,7 @@
 
 use heli_core::{Column, Edition, Policy, Span};
 use heli_crypto::Canonical;
-use heli_vector::Encoding;
+use heli_vector::{Encoding, LevelEncoding};
 
 use crate::error::{TaskError, VectorProblem};
 use crate::file::{Modulus, Scheme, TaskFile, VectorTable};
@@ -23,7 +23,7 @@ const MAX_JOYE_LIBERT_LENGTH: usize = 1 << 17;
 #[derive(Clone, Debug)]
 pub struct CohortPlan {
     /// How a client's values become words.
-    pub encoding: Encoding,
+    pub encoding: LevelEncoding,
     /// How the words are hidden.
     pub scheme: CohortScheme,
     /// How many of a cohort's members may side with the aggregator.
@@ -54,14 +54,19 @@ pub enum CohortScheme {
 
 impl CohortPlan {
     pub(crate) fn new(table: &VectorTable, file: &TaskFile) -> Result<Self, TaskError> {
-        let encoding = table.encoding(file)?;
+        let Encoding::Levels(encoding) = table.encoding(file)? else {
+            return Err(TaskError::Vector(VectorProblem::OnlyFor {
+                key: "norm",
+                schemes: "lattice",
+            }));
+        };
         let plan = Self::of_table(encoding, table, file).map_err(TaskError::Vector)?;
         VectorTable::check_max_clients(file)?;
         Ok(plan)
     }
 
     fn of_table(
-        encoding: Encoding,
+        encoding: LevelEncoding,
         table: &VectorTable,
         file: &TaskFile,
     ) -> Result<Self, VectorProblem> {
@@ -135,7 +140,6 @@ impl Described for CohortPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "vector",
         takes: "a cohort's vectors",
-        has_proofs: false,
         counts_whole_roster: false,
         allows_further_decryptors: true,
     };
@@ -146,12 +150,16 @@ impl KindPlan for CohortPlan {
         Self::FACTS
     }
 
+    fn has_proofs(&self) -> bool {
+        false
+    }
+
     fn named_columns(&self) -> Vec<Column> {
         Vec::new()
     }
 
     fn vector_encoding(&self) -> Option<Encoding> {
-        Some(self.encoding)
+        Some(Encoding::Levels(self.encoding))
     }
 
     fn wires(&self) -> Option<usize> {

@@ -187,10 +187,11 @@ impl Definition {
     ///
     /// The app decides that for a manual task, which so counts as one round.
     pub fn rounds_in(&self, budget: &Budget) -> u64 {
-        match self.schedule {
+        let scheduled = match self.schedule {
             Schedule::Every { period, .. } if !self.is_once() => budget.most_rounds(period),
             _ => 1,
-        }
+        };
+        self.policy().rounds.map_or(scheduled, |rounds| scheduled.min(rounds.get().into()))
     }
 
     /// What [those rounds](Self::rounds_in) take of `budget`.
@@ -303,6 +304,7 @@ impl Definition {
         let clamps = heli_metrics::clamps(self.file.clamp, self.edition());
         let out = privacy.encode(out).list(metrics, |out, metric| metric.encode(out, clamps));
         let out = self.kind.common().encode(out);
+        let out = privacy.rounds.iter().fold(out, |out, rounds| out.number(rounds.get().into()));
         match self.edition() {
             Edition::V1 => out,
             Edition::V2 => out

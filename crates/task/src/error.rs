@@ -28,7 +28,7 @@ pub enum TaskError {
     #[error("a task needs a `schedule`: a period such as \"1d\", or \"manual\"")]
     NoSchedule,
     #[error(
-        "`late` is for a task with a period and an `epsilon`, and with no `audit` or `collector`"
+        "`late` is for [[metrics]] with a period and an `epsilon`, and with no `audit` or `collector`"
     )]
     CannotBeLate,
     #[error("`late` is at most \"{most}\"")]
@@ -39,6 +39,10 @@ pub enum TaskError {
     TwoMainTables { first: &'static str, second: &'static str },
     #[error("`clamp` is only for a task with [[metrics]]")]
     ClampWithoutMetrics,
+    #[error(
+        "`rounds` is only for a task with a [vector]; for metrics, `epsilon` is for each round"
+    )]
+    RoundsWithoutVector,
     #[error("a stored task of edition 1 has only the keys of the first release")]
     NewKeyInOldTask,
     #[error(
@@ -95,17 +99,18 @@ pub enum OptOut {
     )]
     NeedsNoiseOrExact,
     #[error(
-        "a [vector] or a [stream] cannot have an `epsilon`, so [privacy] needs `exact = true`, \
-         for exact totals that can show a device's values"
+        "a [stream], or a [vector] without a `norm`, cannot have an `epsilon`, so [privacy] needs \
+         `exact = true`, for exact totals that can show a device's values"
     )]
     NeedsExact,
     #[error(
-        "one dishonest client can spoil the totals of a [vector] or a [stream], so the task \
-         needs `trust_clients = true` at the top of its file, above every table"
+        "one dishonest client can spoil the totals of a [stream], or of a [vector] without a `norm`, \
+         so the task needs `trust_clients = true` at the top of its file, above every table"
     )]
     NeedsTrust,
     #[error(
-        "`trust_clients` is only for a [vector] or a [stream]: every report of metrics is proved"
+        "`trust_clients` is only for a [stream], or a [vector] without a `norm`: \
+         every report of this task is proved"
     )]
     NeedsNoTrust,
 }
@@ -115,6 +120,17 @@ pub enum OptOut {
 pub enum VectorProblem {
     #[error(transparent)]
     Encoding(#[from] InvalidEncoding),
+    #[error("it needs a `norm`, such as `norm = 4.0`, or else `bits`")]
+    NoRange,
+    #[error("a `norm` takes the place of `clip` and `bits`, so delete those")]
+    NormWithBits,
+    #[error("an `epsilon` needs a `norm` in place of `clip` and `bits`, under the lattice scheme")]
+    NoiseWithoutNorm,
+    #[error(
+        "its `epsilon` covers a whole run, so [privacy] also needs `delta` and `rounds`, \
+         such as `delta = 1e-6` and `rounds = 20`"
+    )]
+    NoiseWithoutRounds,
     #[error("`{key}` is only for {schemes}")]
     OnlyFor { key: &'static str, schemes: &'static str },
     #[error("this scheme's cohorts have at most {most} members; lower min_participants")]

@@ -36,7 +36,7 @@ impl Kind {
         let kind = match file.main_table()? {
             MainTable::Metrics => {
                 // A missing `epsilon` is named before anything that the compiler finds.
-                file.check_opt_outs(MetricsPlan::FACTS)?;
+                file.check_opt_outs(true)?;
                 Self::Metrics(Arc::new(MetricsPlan::new(file.metrics_spec())?))
             }
             MainTable::Vector(table) => match table.scheme {
@@ -45,7 +45,7 @@ impl Kind {
             },
             MainTable::Stream(table) => Self::Stream(Arc::new(StreamPlan::new(table, file)?)),
         };
-        file.check_opt_outs(kind.facts())?;
+        file.check_opt_outs(kind.common().has_proofs())?;
         Ok(kind)
     }
 

@@ -3,7 +3,7 @@
 use heli_core::{Column, Edition};
 use heli_crypto::Canonical;
 use heli_vector::Encoding;
-use heli_vector::lattice::Parameters;
+use heli_vector::lattice::{Parameters, ReleaseCheck};
 
 use crate::error::TaskError;
 use crate::file::{TaskFile, VectorTable};
@@ -22,8 +22,18 @@ pub struct LatticePlan {
 impl LatticePlan {
     pub(crate) fn new(table: &VectorTable, file: &TaskFile) -> Result<Self, TaskError> {
         let encoding = table.encoding(file)?;
-        let parameters = Parameters::new(&encoding, file.max_clients)?;
         VectorTable::check_max_clients(file)?;
+        let max_clients = file.max_clients;
+        let parameters = match encoding {
+            Encoding::Levels(levels) => {
+                let check = match file.edition {
+                    Edition::V1 => ReleaseCheck::Unpadded,
+                    Edition::V2 => ReleaseCheck::Padded,
+                };
+                Parameters::for_levels(levels, max_clients, check)?
+            }
+            Encoding::Norm(norm) => Parameters::for_norm(norm, max_clients)?,
+        };
         Ok(Self { encoding, parameters })
     }
 }
@@ -32,7 +42,6 @@ impl Described for LatticePlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "vector",
         takes: "a vector",
-        has_proofs: false,
         counts_whole_roster: true,
         allows_further_decryptors: true,
     };
@@ -41,6 +50,10 @@ impl Described for LatticePlan {
 impl KindPlan for LatticePlan {
     fn facts(&self) -> &'static KindFacts {
         Self::FACTS
+    }
+
+    fn has_proofs(&self) -> bool {
+        matches!(self.encoding, Encoding::Norm(_))
     }
 
     fn named_columns(&self) -> Vec<Column> {

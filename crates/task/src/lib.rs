@@ -38,7 +38,7 @@ pub use heli_core::{
 pub use heli_metrics::{
     Change, Distribution, MAX_WIRES, MetricsError, MetricsPlan, OutputNoise, Proof, RecordTree,
 };
-pub use heli_vector::Encoding;
+pub use heli_vector::{Encoding, LevelEncoding, NormEncoding};
 pub use kind::{Kind, WrongKind};
 pub use lattice::LatticePlan;
 pub use outcome::Outcome;

@@ -12,7 +12,6 @@ impl Described for MetricsPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "metrics",
         takes: "named values",
-        has_proofs: true,
         counts_whole_roster: true,
         allows_further_decryptors: true,
     };
@@ -21,6 +20,10 @@ impl Described for MetricsPlan {
 impl KindPlan for MetricsPlan {
     fn facts(&self) -> &'static KindFacts {
         Self::FACTS
+    }
+
+    fn has_proofs(&self) -> bool {
+        true
     }
 
     fn named_columns(&self) -> Vec<Column> {

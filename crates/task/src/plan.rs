@@ -15,8 +15,6 @@ pub struct KindFacts {
     pub label: &'static str,
     /// What its clients send, to complete "the task takes".
     pub takes: &'static str,
-    /// Whether every report is proved, so that no client can spoil a total.
-    pub has_proofs: bool,
     /// Whether a round needs a share of the population's whole roster, or only of a part.
     pub counts_whole_roster: bool,
     /// Whether it works in a population that has more than one decryptor.
@@ -33,6 +31,9 @@ pub trait Described {
 pub trait KindPlan: Any {
     /// The same as [`Described::FACTS`].
     fn facts(&self) -> &'static KindFacts;
+
+    /// Whether every report is proved, so that no client can spoil a total.
+    fn has_proofs(&self) -> bool;
 
     /// The named values that a client gives.
     fn named_columns(&self) -> Vec<Column>;

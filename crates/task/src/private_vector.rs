@@ -26,7 +26,7 @@ impl Vector {
 
     /// Counts it so many times in the mean, for a task with `max_weight`.
     ///
-    /// Treat the weight as public: the exact total weights of a few rounds can show it.
+    /// Without an `epsilon`, treat the weight as public: the total weights of a few rounds can show it.
     #[must_use]
     pub fn weighted(mut self, weight: u32) -> Self {
         self.weight = weight;

@@ -1,5 +1,6 @@
 //! What is small crosses to Python as JSON, and vectors as bytes.
 
+use std::mem;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -266,13 +267,14 @@ fn invalid(error: anyhow::Error) -> PyErr {
 }
 
 fn parts(py: Python<'_>, mut result: RoundResult) -> Parts<'_> {
-    let vector = result.vector.take();
+    // The long lists go as bytes, and the rest of a vector stays in the JSON.
+    let vector = result.vector.as_mut().map(|own| (mem::take(&mut own.mean), own.sum.take()));
     let words = |words: Vec<[u8; 8]>| PyByteArray::new(py, words.as_flattened());
     let mean = vector
         .as_ref()
-        .map(|vector| words(vector.mean.iter().map(|mean| mean.to_le_bytes()).collect()));
+        .map(|(mean, _)| words(mean.iter().map(|mean| mean.to_le_bytes()).collect()));
     let sum = vector
-        .and_then(|vector| vector.sum)
+        .and_then(|(_, sum)| sum)
         .map(|sum| words(sum.into_iter().map(u64::to_le_bytes).collect()));
     let rows = Vec::from_iter(result.rows(str::to_owned));
     let [result, rows] = [serde_json::to_string(&result), serde_json::to_string(&rows)]

@@ -2,20 +2,27 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use heli_api::limits::MAX_ANSWER_BYTES;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
 use heli_api::proto::{CertificateState, ReleaseRequest, ReleaseResponse};
 use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
+use heli_crypto::Digest;
 use heli_service::{
     Background, Error, Node, Population, certificate_state, watch_client_certificate,
 };
+use moka::sync::Cache;
 use prometheus::{IntCounter, IntCounterVec};
 use prost::Message;
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Identity};
+
+/// How long connections are shared. After that, a new token, address or certificate takes effect.
+const CONNECTION_TIME: Duration = Duration::from_secs(5);
+const CONNECTED_POPULATIONS: u64 = 1024;
 
 pub(crate) type Authorized = InterceptedService<Channel, Bearer>;
 pub(crate) type Client = DecryptorServiceClient<Authorized>;
@@ -25,6 +32,7 @@ pub(crate) struct Decryptors {
     node: Arc<Node>,
     /// The files of the client certificate and its key.
     identity: Option<(PathBuf, PathBuf)>,
+    shared: Cache<Digest, Vec<(Role, Authorized)>>,
     requests: IntCounterVec,
     request_bytes: IntCounter,
 }
@@ -60,7 +68,9 @@ impl Decryptors {
             watch_client_certificate(cert, key, &node, background)
                 .context("cannot use the client certificate")?;
         }
-        Ok(Self { node, identity, requests, request_bytes })
+        let shared = Cache::builder().max_capacity(CONNECTED_POPULATIONS);
+        let shared = shared.time_to_live(CONNECTION_TIME).build();
+        Ok(Self { node, identity, shared, requests, request_bytes })
     }
 
     pub(crate) fn connect(&self, population: &Population) -> Result<Vec<(Role, Client)>, Error> {
@@ -71,6 +81,19 @@ impl Decryptors {
                 (role, Client::new(channel).max_decoding_message_size(MAX_ANSWER_BYTES))
             })
             .collect())
+    }
+
+    /// Connections that the calls of a few seconds share, for calls that come with every device.
+    pub(crate) fn shared_channels(
+        &self,
+        population: &Population,
+    ) -> Result<Vec<(Role, Authorized)>, Error> {
+        if let Some(channels) = self.shared.get(&population.id) {
+            return Ok(channels);
+        }
+        let channels = self.channels(population)?;
+        self.shared.insert(population.id, channels.clone());
+        Ok(channels)
     }
 
     /// New connections each time: calls are rare, and so always use today's certificate.
@@ -128,5 +151,16 @@ pub(crate) fn from(role: Role) -> impl Fn(Status) -> Refusal {
     move |status| {
         let refusal = Refusal::from(status);
         Refusal { message: format!("from the {role}: {}", refusal.message), ..refusal }
+    }
+}
+
+/// For `map_err`, when a call to a decryptor on behalf of devices fails. That is never a device's
+/// fault, so the cause goes to the log, and the device is told to try again.
+pub(crate) fn failure(population: &Population, role: Role) -> impl Fn(Status) -> Refusal {
+    move |status| {
+        let error = Refusal::from(status).to_string();
+        tracing::warn!(population = population.name, %role, error, "cannot use a decryptor");
+        Refusal::new(Reason::Unavailable, format!("the aggregator cannot use the {role} just now"))
+            .retry_after(Duration::from_secs(5))
     }
 }

@@ -70,6 +70,7 @@ fn describe(task: &StoredTask, row: StatusRow) -> Round {
         repeats: refused.remove(REPEAT).unwrap_or(0),
         refused,
         search_percent: row.search_percent.map(i32::cast_unsigned),
+        excluded_slots: row.excluded_slots.into_iter().map(|slot| slot as u32).collect(),
         ..Round::default()
     }
 }

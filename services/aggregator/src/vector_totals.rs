@@ -17,7 +17,7 @@ use crate::store::results;
 use crate::store::transitions::{Publication, Transition, transition};
 use crate::tasks::Tasks;
 
-/// A total takes at most 9 bytes, so a page stays under gRPC's usual limit.
+/// A total takes at most 10 bytes, so a page stays under gRPC's usual limit.
 const TOTALS_PER_PAGE: usize = 1 << 18;
 
 /// The opened sum of a round's vectors.

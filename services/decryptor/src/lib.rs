@@ -34,7 +34,8 @@ use heli_api::proto::relay_service_server::RelayServiceServer;
 use heli_api::proto::sign_up_service_server::SignUpServiceServer;
 use heli_api::proto::{
     CheckReceiptRequest, CheckReceiptResponse, CountersignRequest, CountersignResponse,
-    RegisterRequest, RegisterResponse, ReleaseRequest, ReleaseResponse,
+    LinkUploadRequest, LinkUploadResponse, RegisterRequest, RegisterResponse, ReleaseRequest,
+    ReleaseResponse,
 };
 use heli_service::journal::Loss;
 use heli_service::streams::StreamHandler;
@@ -137,6 +138,16 @@ impl DecryptorService for DecryptorHandler {
         let population =
             population_of(&self.node, &request, &request.get_ref().population_id).await?;
         Ok(Response::new(self.releaser.release(population, request.into_inner()).await?))
+    }
+
+    async fn link_upload(
+        &self,
+        request: Request<LinkUploadRequest>,
+    ) -> Result<Response<LinkUploadResponse>, Status> {
+        let population =
+            population_of(&self.node, &request, &request.get_ref().population_id).await?;
+        let answer = kinds::lattice::link_upload(&self.node, &population, request.into_inner());
+        Ok(Response::new(answer.await?))
     }
 
     async fn check_receipt(

@@ -74,8 +74,8 @@ fn vector_round(share: &Key) -> Value {
     let rng = &mut ChaCha8Rng::seed_from_u64(2);
     let header = Header { task: task.digest(), slot: SLOT, round: name("r1") };
     let round = task.of_kind::<heli_task::LatticePlan>().unwrap().round(&header.round);
-    let secret = Secret::derive(&round, [Seed::of_share(share)]);
-    let encoding = task.definition().kind().common().vector_encoding().unwrap();
+    let secret = Secret::derive(round.id(), [Seed::of_share(share)]);
+    let encoding = heli_vector::LevelEncoding::new(3, 12, Some(1.5), Some(7)).unwrap();
     let words = encoding.encode(heli_vector::Floats::Double(&[0.1, -2.0, 0.0]), 3, rng).unwrap();
     let (_, upload) = header.seal_upload(
         &server(1).0.report_key(SLOT, 0),
@@ -85,7 +85,7 @@ fn vector_round(share: &Key) -> Value {
     json!([
         task.digest().to_string(),
         hex::encode(upload),
-        hex::encode(heli_api::report_hash(&secret.encode()))
+        hex::encode(heli_api::report_hash(&round.release(secret, &[0; 32]).encode()))
     ])
 }
 

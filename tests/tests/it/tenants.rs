@@ -61,6 +61,7 @@ async fn operating(admin: &Admin, role: Role) -> Vec<Reason> {
                 .revoke_client(RevokeClientRequest {
                     population: population(),
                     subject: "ann".into(),
+                    slot: None,
                 })
                 .await,
         ),

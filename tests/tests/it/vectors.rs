@@ -8,14 +8,14 @@ use heli_api::proto::{ReleaseResponse, RoundState, UploadVectorRequest};
 use heli_api::{Header, Refusal};
 use heli_local::MaliciousClient;
 use heli_sdk::{Client, Error, Submission, Vector};
-use heli_vector::lattice::{Secret, Seed};
+use heli_vector::lattice::Secret;
 use prost::Message;
 use rand::thread_rng;
 
 use crate::harness::{TASK, World, eventually, name, reason, refusal, score};
 
-/// Three chunks, of which the last is short.
-const LENGTH: usize = 33_000;
+/// With its padding it has three chunks, of which the last is short.
+const LENGTH: usize = 25_000;
 
 fn task(length: usize, more: &str) -> String {
     format!(
@@ -28,22 +28,18 @@ fn task(length: usize, more: &str) -> String {
 async fn chunks(world: &World, client: &MaliciousClient, round: &str, value: u64) -> Vec<Vec<u8>> {
     let task = world.task();
     let slot = client.keys.slot;
-    let mut seeds = Vec::new();
-    for server in world.servers() {
-        seeds.push(Seed::of_share(&server.population(world).await.secrets.shares.share(slot)));
-    }
     let header = Header { task: task.digest(), slot, round: name(round) };
     let plan = task.definition().plan::<heli_task::LatticePlan>().unwrap();
     let round = task.of_kind::<heli_task::LatticePlan>().unwrap().round(&header.round);
     let words = vec![value; plan.encoding.word_count()];
-    let ciphertext = round.encrypt(&Secret::derive(&round, seeds), &words[..], &mut thread_rng());
+    let ciphertext = round.encrypt(
+        &Secret::derive(round.id(), client.seeds.clone()),
+        &words[..],
+        &mut thread_rng(),
+    );
     let (_, sealed) = header.seal_upload(&client.keys.report_key, ciphertext, &mut thread_rng());
-    sealed
-        .chunks(header.sealed_chunk_len(
-            &task.definition().plan::<heli_task::LatticePlan>().unwrap().parameters,
-        ))
-        .map(Vec::from)
-        .collect()
+    let messages = header.cut_upload(&plan.parameters, sealed.into());
+    messages.into_iter().map(|message| message.sealed_chunk.into()).collect()
 }
 
 async fn send_stream(
@@ -285,12 +281,10 @@ async fn a_spoiled_sum_abandons_its_round_and_no_other() {
         &world.config.population,
     )
     .unwrap();
-    let nothing = Secret::derive(
-        &world.task().of_kind::<heli_task::LatticePlan>().unwrap().round(&request.round),
-        [],
-    );
+    let round = world.task().of_kind::<heli_task::LatticePlan>().unwrap().round(&request.round);
+    let nothing = round.release(Secret::derive(round.id(), []), &[0; 32]);
     let lie: ReleaseResponse =
-        request.answer_with_shares(&nothing, &world.decryptor.signing_key().await);
+        request.answer_for_vector(&nothing, &world.decryptor.signing_key().await);
     sqlx::query(
         "INSERT INTO releases SELECT $1, 'wrong-release', id, $2, 3, $3, 0 FROM populations",
     )

@@ -97,8 +97,8 @@ impl Reason {
             RoundNotStarted | RoundNotEnded | RoundBarred | TaskEnded | NotEnrolled | Excluded
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
             | TooHeavy | NotCommitted | LogForked | NotAudited | LeftOut | StageOver
-            | OverlappingSet | RoundExpired | OverBudget | RoundFailed | NoStream
-            | WindowExpired | NoTerms => Code::FailedPrecondition,
+            | OverlappingSet | RoundExpired | NoRoundsLeft | OverBudget | RoundFailed
+            | NoStream | WindowExpired | NoTerms => Code::FailedPrecondition,
         }
     }
 }

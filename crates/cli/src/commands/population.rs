@@ -66,7 +66,11 @@ pub(crate) enum Command {
     /// Shut an identity out of the population at one server, for good
     Revoke {
         /// The subject of its credentials
-        subject: String,
+        #[arg(required_unless_present = "slot")]
+        subject: Option<String>,
+        /// In place of the subject, a slot that `heli round status` names
+        #[arg(long, value_name = "N", conflicts_with = "subject")]
+        slot: Option<u32>,
         #[command(flatten)]
         server: ServerChoice,
     },
@@ -123,13 +127,13 @@ impl Command {
             Self::List { server } => {
                 list_populations(&admin, server.role(&admin.profile), None).await
             }
-            Self::Revoke { subject, server } => {
+            Self::Revoke { subject, slot, server } => {
                 let role = server.role(&admin.profile);
-                let note = if admin.revoke_client(role, &subject).await? {
-                    ""
-                } else {
-                    " It had not joined there."
+                let had_joined = match slot {
+                    Some(slot) => admin.revoke_slot(role, slot).await?,
+                    None => admin.revoke_client(role, &subject.unwrap_or_default()).await?,
                 };
+                let note = if had_joined { "" } else { " It had not joined there." };
                 print(format_args!("The identity is revoked at the {role}.{note}"))
             }
             Self::ClientConfig { tasks, columns, allow_remote_trial } => {

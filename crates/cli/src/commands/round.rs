@@ -169,6 +169,13 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
     if round.needed > 0 {
         print(format_args!("It needs {} more before it can close.", count(round.needed)))?;
     }
+    if !round.excluded_slots.is_empty() {
+        print(format_args!(
+            "These slots are left out, because their proofs failed: {}. \
+             `heli population revoke --slot N` shuts one out for good.",
+            Vec::from_iter(round.excluded_slots.iter().map(u32::to_string)).join(", ")
+        ))?;
+    }
     if !round.last_error.is_empty() {
         print(format_args!("Last error: {}", round.last_error))?;
     }

@@ -157,7 +157,9 @@ fn notes(results: &[RoundResult]) -> String {
 fn noise_note(result: &RoundResult) -> String {
     let Some(epsilon) = result.epsilon else { return String::new() };
     let delta = result.delta.map_or(String::new(), |delta| format!(" and delta = {delta}"));
-    format!(", with noise for epsilon = {epsilon}{delta}")
+    let over = |rounds| format!(" over {}", counted(u64::from(rounds), "round"));
+    let rounds = result.epsilon_rounds.map_or(String::new(), over);
+    format!(", with noise for epsilon = {epsilon}{delta}{rounds}")
 }
 
 /// In eighths of a cell, rounded up, so that only zero is empty.

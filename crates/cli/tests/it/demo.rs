@@ -106,3 +106,28 @@ fn it_leaves_nothing_running_however_it_ends() {
         assert_eq!(folders().count(), usize::from(ending == Signal::SIGKILL));
     }
 }
+
+#[test]
+fn a_vector_with_a_norm_is_summed_without_its_cheaters() {
+    let desk = Desk::new();
+    let task = "name = 'model'\nschedule = 'manual'\nmax_clients = 10\nvector = { length = 2, norm = 5 }\n\
+                privacy = { min_participants = 2, max_dropout = 0.9, exact = true }";
+    desk.write("model.toml", task);
+    let mut npy = b"\x93NUMPY\x01\x00\x76\x00".to_vec();
+    npy.extend(
+        format!("{:<117}\n", "{'descr': '<f8', 'fortran_order': False, 'shape': (2, 2), }").bytes(),
+    );
+    npy.extend([1.0, 2.0, 30.0, 40.0].into_iter().flat_map(f64::to_le_bytes));
+    std::fs::write(desk.path().join("rows.npy"), npy).unwrap();
+
+    let result = desk.json("demo --task model.toml --input rows.npy --cheaters 4 --json");
+    assert_eq!([&result["participants"], &result["dropouts"]], [2, 4]);
+    let mean = [0, 1].map(|index| result["vector"]["mean"][index].as_f64().unwrap());
+    assert!((mean[0] - 2.0).hypot(mean[1] - 3.0) < 1e-5, "{mean:?}");
+
+    let noisy =
+        task.replace("max_dropout = 0.9, exact = true", "epsilon = 1, delta = 1e-6, rounds = 4");
+    desk.write("noisy.toml", &noisy);
+    let preview = desk.succeeds("task check noisy.toml --clients 10");
+    assert!(preview.contains("noise_stddev of 12.8") && preview.contains("3.62"), "{preview}");
+}

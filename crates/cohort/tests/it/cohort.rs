@@ -58,7 +58,7 @@ impl Cohort {
             decryptor: holder(Role::Decryptor),
             further_decryptors: Vec::new(),
         };
-        let encoding = definition.kind().common().vector_encoding().unwrap();
+        let encoding = definition.plan::<heli_task::CohortPlan>().unwrap().encoding;
         let mut rng = ChaCha20Rng::seed_from_u64(seed);
         // Every third word is the largest, so that totals reach their limit.
         let mut word = |index| {

@@ -25,8 +25,15 @@ pub fn share_of_budget(task: &Definition, budget: &Budget) -> String {
     };
     let fits = |count: &u64| budget.allows(Cost::of(task.policy()).times(*count));
     let rounds = (1..=MOST_ROUNDS).take_while(fits).count() as u64;
+    let is_manual = task.schedule().period().is_none();
+    let shortfall = match task.policy().rounds {
+        Some(run) if is_manual && !fits(&run.get().into()) => {
+            format!(" So its {run} rounds take a device more than one period.")
+        }
+        _ => String::new(),
+    };
     format!(
-        "A device's budget is {budget}, for all tasks together.\n{taken}. The budget holds {}{} like this task's.",
+        "A device's budget is {budget}, for all tasks together.\n{taken}. The budget holds {}{} like this task's.{shortfall}",
         if rounds == MOST_ROUNDS { "at least " } else { "" },
         counted(rounds, "round")
     )

@@ -29,7 +29,7 @@ pub fn participants(task: &Definition, given: Option<NonZeroU32>) -> anyhow::Res
 pub fn describe(task: &Definition, clients: u32, decryptors: u32) -> anyhow::Result<Vec<Block>> {
     Ok(match task.kind() {
         Kind::Metrics(plan) => metrics::describe(task, plan, clients, decryptors),
-        Kind::Lattice(plan) => vec![vector::lattice(task, plan)?.into()],
+        Kind::Lattice(plan) => vec![vector::lattice(task, plan, clients, decryptors)?.into()],
         Kind::Cohort(plan) => vec![vector::cohort(task, plan, clients as usize).into()],
         Kind::Stream(plan) => stream::describe(task, plan),
     })

@@ -2,36 +2,97 @@
 
 use heli_api::Header;
 use heli_crypto::Digest;
-use heli_task::{CohortPlan, CohortScheme, Definition, Encoding, LatticePlan, count, counted};
+use heli_task::{
+    CohortPlan, CohortScheme, Definition, Encoding, LatticePlan, LevelEncoding, NormEncoding,
+    count, counted,
+};
 
 use crate::figures::rounded;
 
-pub(super) fn lattice(task: &Definition, plan: &LatticePlan) -> anyhow::Result<String> {
+pub(super) fn lattice(
+    task: &Definition,
+    plan: &LatticePlan,
+    clients: u32,
+    decryptors: u32,
+) -> anyhow::Result<String> {
     let header = Header { task: Digest([0; 32]), slot: 0, round: "2000-01-01".parse()? };
-    let upload = count(header.upload_len(&plan.parameters) as u64);
-    Ok(describe(task, &plan.encoding, &format!("Its upload is {upload} B.")))
+    let upload = format!("Its upload is {} B.", count(header.upload_len(&plan.parameters) as u64));
+    Ok(match &plan.encoding {
+        Encoding::Levels(encoding) => describe_levels(task, encoding, &upload),
+        Encoding::Norm(encoding) => format!(
+            "A client gives {}, which it scales down to an L2 norm of at most {}.{}\n{upload}\n\
+             It proves that bound, and a client whose proof fails is left out.\n\n{}",
+            counted(encoding.length() as u64, "value"),
+            encoding.norm(),
+            describe_weight(encoding.max_weight()),
+            describe_noise(task, encoding, clients, decryptors).unwrap_or_else(|| exact_sum(task)),
+        ),
+    })
 }
 
 pub(super) fn cohort(task: &Definition, plan: &CohortPlan, clients: usize) -> String {
-    describe(task, &plan.encoding, &describe_cohort(plan, clients.min(plan.max_members)))
+    describe_levels(task, &plan.encoding, &describe_cohort(plan, clients.min(plan.max_members)))
 }
 
-/// What both kinds have in common, around the sentences on the `scheme`.
-fn describe(task: &Definition, encoding: &Encoding, scheme: &str) -> String {
+/// A task with `bits`, around the sentences on its `scheme`.
+fn describe_levels(task: &Definition, encoding: &LevelEncoding, scheme: &str) -> String {
     format!(
-        "A client gives {}, each {}{}.{}\n{scheme}\n\n\
-         A round reveals who took part, and the sum over at least {}, with no noise.\n\
+        "A client gives {}, each {}{}.{}\n{scheme}\n\n{}\n\
          Nothing proves that an upload is valid, so one dishonest client can spoil a round.",
         counted(encoding.length() as u64, "value"),
         encoding.allowed(),
         encoding
             .step()
             .map_or(String::new(), |step| format!(" and rounded in steps of {}", rounded(step))),
-        encoding
-            .max_weight()
-            .map_or(String::new(), |max| format!("\nIt also gives a weight from 1 to {max}.")),
-        counted(task.policy().min_participants.into(), "client"),
+        describe_weight(encoding.max_weight()),
+        exact_sum(task),
     )
+}
+
+fn describe_weight(max_weight: Option<u32>) -> String {
+    max_weight.map_or(String::new(), |max| format!("\nIt also gives a weight from 1 to {max}."))
+}
+
+fn exact_sum(task: &Definition) -> String {
+    format!(
+        "A round reveals who took part, and the sum over at least {}, with no noise.",
+        counted(task.policy().min_participants.into(), "client")
+    )
+}
+
+/// The noise in the mean of so many clients, beside the size of one client's vector.
+fn describe_noise(
+    task: &Definition,
+    encoding: &NormEncoding,
+    clients: u32,
+    decryptors: u32,
+) -> Option<String> {
+    let policy = task.policy();
+    let multiplier = encoding.noise_multiplier()?;
+    let servers = f64::from(decryptors) + 1.0;
+    let stddev = multiplier * encoding.norm() * servers.sqrt() / f64::from(clients);
+    let typical = encoding.norm() / (encoding.length() as f64).sqrt();
+    let weights = match encoding.max_weight() {
+        Some(_) => {
+            "\nThat is for clients of the highest weight. With half that weight, the noise is twice as large."
+        }
+        None => "",
+    };
+    Some(format!(
+        "A round reveals who took part, and their mean with noise. \
+         The task has {}, which together keep to epsilon = {} and delta = {}.\n\
+         Each server adds noise of {} times the norm to each value of the sum.\n\
+         With {}, each value of the mean has a noise_stddev of {}. \
+         A value of a vector at the norm is about {}, so the noise is {} times the size of an update.{weights}",
+        counted(policy.rounds?.get().into(), "round"),
+        policy.epsilon?,
+        policy.delta?,
+        rounded(multiplier),
+        counted(clients.into(), "client"),
+        rounded(stddev),
+        rounded(typical),
+        rounded(stddev / typical),
+    ))
 }
 
 fn describe_cohort(plan: &CohortPlan, members: usize) -> String {

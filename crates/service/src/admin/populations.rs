@@ -2,13 +2,14 @@
 
 use heli_api::proto::population_service_server::PopulationService;
 use heli_api::proto::*;
-use heli_api::{optional_name, remark};
+use heli_api::{Refusal, optional_name, remark};
 use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::AdminHandler;
 use crate::population::unknown;
 use crate::store::populations::{self, Listed};
+use crate::store::slots;
 use crate::{Error, Grant, PopulationChange, roster};
 
 /// No name is longer.
@@ -58,9 +59,18 @@ impl PopulationService for AdminHandler {
         &self,
         request: Request<RevokeClientRequest>,
     ) -> Result<Response<RevokeClientResponse>, Status> {
-        let RevokeClientRequest { population, subject } = request.get_ref();
+        let RevokeClientRequest { population, subject, slot } = request.get_ref();
         let population = self.population(population).await?;
-        let had_joined = roster::revoke(&self.node, &population, subject).await?;
+        let identity = match slot {
+            Some(slot) => {
+                let bound = slots::identity(&self.node.pool(), population.row, *slot).await;
+                let unbound =
+                    || Refusal::invalid(format!("no device on the roster has slot {slot}"));
+                bound.map_err(Error::from)?.ok_or_else(unbound)?
+            }
+            None => population.secrets.identity(subject),
+        };
+        let had_joined = roster::revoke(&self.node, &population, identity).await?;
         tracing::info!(population = population.name, "a client was revoked");
         Ok(Response::new(RevokeClientResponse { had_joined }))
     }

@@ -61,6 +61,9 @@ pub struct Released {
     /// Whether its totals have no noise.
     #[prost(bool, tag = "2")]
     pub is_exact: bool,
+    /// The task's digest, if the task has only so many rounds.
+    #[prost(bytes, optional, tag = "3")]
+    pub counted_task: Option<Vec<u8>>,
 }
 
 /// Names one round of one task in a mark, and in the table of barred rounds.

@@ -116,7 +116,11 @@ mod tests {
             add(
                 &mut mark,
                 u64::MAX,
-                Event::Released(Released { round: vec![7; 16], is_exact: true }),
+                Event::Released(Released {
+                    round: vec![7; 16],
+                    is_exact: true,
+                    counted_task: None,
+                }),
             );
         }
         let [revocation, oldest, next] = mark.entries.first_chunk().unwrap();

@@ -180,7 +180,9 @@ async fn repair(
             barred::bar_until(db, population, now).await
         }
         Event::SlotsBound(_) => change_epoch(db, population).await,
-        Event::Released(released) => barred::bar_round(db, &released.round).await,
+        Event::Released(released) => {
+            barred::bar_round(db, &released.round, released.counted_task.as_deref()).await
+        }
         Event::Queried(queried) => {
             barred::bar_windows(db, &queried.task, [queried.first_window, queried.last_window])
                 .await

@@ -63,10 +63,15 @@ pub(crate) async fn bar_until(
     Ok(())
 }
 
-/// Bars the round that has this `round_key`.
-pub(crate) async fn bar_round(db: &mut PgConnection, round_key: &[u8]) -> sqlx::Result<()> {
-    sqlx::query("INSERT INTO barred_rounds (round) VALUES ($1) ON CONFLICT DO NOTHING")
+/// Bars the round that has this `round_key`. With its `task`'s digest, it counts among that task's rounds.
+pub(crate) async fn bar_round(
+    db: &mut PgConnection,
+    round_key: &[u8],
+    task: Option<&[u8]>,
+) -> sqlx::Result<()> {
+    sqlx::query("INSERT INTO barred_rounds (round, task) VALUES ($1, $2) ON CONFLICT DO NOTHING")
         .bind(round_key)
+        .bind(task)
         .execute(db)
         .await?;
     Ok(())

@@ -10,6 +10,7 @@ use roaring::RoaringBitmap;
 use sqlx::{FromRow, PgConnection, PgPool};
 
 use super::StoredWeight;
+use super::roster::Identity;
 
 /// The device that holds a slot.
 #[derive(FromRow)]
@@ -53,6 +54,33 @@ pub(crate) async fn key_epochs(
     .fetch_all(pool)
     .await?;
     Ok(rows.into_iter().map(|(slot, epoch)| (slot as Slot, epoch as u64)).collect())
+}
+
+/// The epoch of a slot's share, if the slot is bound.
+pub(crate) async fn share_epoch(
+    pool: &PgPool,
+    population: i32,
+    slot: Slot,
+) -> sqlx::Result<Option<u64>> {
+    let epoch = sqlx::query_scalar("SELECT epoch FROM slots WHERE population = $1 AND slot = $2")
+        .bind(population)
+        .bind(i64::from(slot))
+        .fetch_optional(pool)
+        .await?;
+    Ok(epoch.map(i64::cast_unsigned))
+}
+
+/// The identity that a slot is bound to, if it is.
+pub(crate) async fn identity(
+    pool: &PgPool,
+    population: i32,
+    slot: Slot,
+) -> sqlx::Result<Option<Identity>> {
+    sqlx::query_scalar("SELECT identity FROM slots WHERE population = $1 AND slot = $2")
+        .bind(population)
+        .bind(i64::from(slot))
+        .fetch_optional(pool)
+        .await
 }
 
 /// The slots that were bound after each recovery, by the epoch of their shares.

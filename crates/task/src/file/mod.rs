@@ -20,7 +20,6 @@ pub use self::stream::Consent;
 pub(crate) use self::stream::StreamTable;
 pub(crate) use self::vector::{Scheme, VectorTable};
 use crate::error::{OptOut, TaskError};
-use crate::plan::KindFacts;
 
 const MAX_CLIENTS: u64 = 1_000_000_000;
 const MAX_RULES: usize = 256;
@@ -40,7 +39,7 @@ pub(crate) struct TaskFile {
     /// Its author's number for it. A task follows the one of its name that has the number before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<NonZeroU16>,
-    /// The author's word that no client will send junk, which a vector or a stream cannot detect.
+    /// The author's word that no client will send junk, which a task without proofs cannot detect.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) trust_clients: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,8 +121,9 @@ impl TaskFile {
         let period = self.schedule.unwrap_or(Period::MANUAL);
         let mut schedule = Schedule::new(period, self.grace, self.not_before)?;
         // Without noise, a round's few late reports would be a small exact total. A transcript and a
-        // collector's ciphertext are each of one release.
+        // collector's ciphertext are each of one release, and so is each of a vector's `rounds`.
         let can_be_late = self.privacy.epsilon.is_some()
+            && self.vector.is_none()
             && !self.audit
             && self.collector.is_none()
             && !self.edition.is_v1();
@@ -153,11 +153,15 @@ impl TaskFile {
         if self.clamp.is_some() && !takes_metrics {
             return Err(TaskError::ClampWithoutMetrics);
         }
+        if self.privacy.rounds.is_some() && self.vector.is_none() {
+            return Err(TaskError::RoundsWithoutVector);
+        }
         let needs_edition_2 = self.clamp.is_some()
             || self.proof == Some(Proof::Compact)
             || self.once
             || self.version.is_some()
             || self.privacy.delta.is_some()
+            || self.vector.as_ref().is_some_and(VectorTable::has_norm)
             || self.metrics.iter().any(Metric::needs_edition_2);
         if needs_edition_2 && self.edition.is_v1() {
             return Err(TaskError::NewKeyInOldTask);
@@ -184,11 +188,10 @@ impl TaskFile {
     }
 
     /// Refuses a new task that gives up noise or proofs without saying so.
-    pub(crate) fn check_opt_outs(&self, kind: &KindFacts) -> Result<(), TaskError> {
+    pub(crate) fn check_opt_outs(&self, has_proofs: bool) -> Result<(), TaskError> {
         if self.edition.is_v1() {
             return Ok(());
         }
-        let has_proofs = kind.has_proofs;
         let mut missing = Vec::new();
         if self.privacy.epsilon.is_none() && !self.privacy.exact {
             missing.push(if has_proofs { OptOut::NeedsNoiseOrExact } else { OptOut::NeedsExact });

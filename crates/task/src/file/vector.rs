@@ -1,7 +1,7 @@
 //! A task's `[vector]`, as its author wrote it, and the checks that all its schemes share.
 
-use heli_core::Span;
-use heli_vector::Encoding;
+use heli_core::{Policy, Span};
+use heli_vector::{Encoding, LevelEncoding, NormEncoding};
 use serde::{Deserialize, Serialize};
 
 use super::{Modulus, OptionalKey, TaskFile};
@@ -16,8 +16,11 @@ const MAX_CLIENTS: u64 = 1_000_000;
 pub(crate) struct VectorTable {
     length: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
+    norm: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     clip: Option<f64>,
-    bits: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bits: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_weight: Option<u32>,
     #[serde(default)]
@@ -49,8 +52,33 @@ impl VectorTable {
             return Err(TaskError::CannotHave { table: "vector", what });
         }
         self.check_keys_of_scheme().map_err(TaskError::Vector)?;
-        Encoding::new(self.length, self.bits, self.clip, self.max_weight)
-            .map_err(|problem| TaskError::Vector(problem.into()))
+        let encoding = match self.norm {
+            Some(norm) => self.norm_encoding(norm, &file.privacy).map(Encoding::Norm),
+            None => self.level_encoding(&file.privacy).map(Encoding::Levels),
+        };
+        encoding.map_err(TaskError::Vector)
+    }
+
+    pub(crate) fn has_norm(&self) -> bool {
+        self.norm.is_some()
+    }
+
+    fn norm_encoding(&self, norm: f64, privacy: &Policy) -> Result<NormEncoding, VectorProblem> {
+        if self.clip.is_some() || self.bits.is_some() {
+            return Err(VectorProblem::NormWithBits);
+        }
+        if privacy.epsilon.is_some() && privacy.rounds.is_none() {
+            return Err(VectorProblem::NoiseWithoutRounds);
+        }
+        Ok(NormEncoding::new(self.length, norm, self.max_weight, privacy.rho())?)
+    }
+
+    fn level_encoding(&self, privacy: &Policy) -> Result<LevelEncoding, VectorProblem> {
+        if privacy.epsilon.is_some() {
+            return Err(VectorProblem::NoiseWithoutNorm);
+        }
+        let bits = self.bits.ok_or(VectorProblem::NoRange)?;
+        Ok(LevelEncoding::new(self.length, bits, self.clip, self.max_weight)?)
     }
 
     /// Refuses a key that belongs to another scheme.
@@ -84,10 +112,9 @@ impl VectorTable {
 /// Why a task with a `[vector]` cannot have `key`, to complete "cannot have".
 fn objection(key: OptionalKey) -> Option<&'static str> {
     match key {
-        OptionalKey::Period | OptionalKey::NotBefore => None,
+        OptionalKey::Period | OptionalKey::NotBefore | OptionalKey::Epsilon => None,
         OptionalKey::MaxWeight => Some("weights from credentials; put max_weight under [vector]"),
-        OptionalKey::Epsilon => Some("an epsilon, because the servers add no noise to it"),
-        OptionalKey::Audit => Some("`audit`, because nothing of it is proved"),
+        OptionalKey::Audit => Some("`audit`, because no single upload is kept"),
         OptionalKey::Once => Some("`once`"),
         OptionalKey::Version => Some("a `version`; give the new task another name"),
         OptionalKey::Collector => Some("a `collector`"),

@@ -125,7 +125,6 @@ impl Described for StreamPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "stream",
         takes: "a stream of readings",
-        has_proofs: false,
         counts_whole_roster: true,
         allows_further_decryptors: false,
     };
@@ -134,6 +133,10 @@ impl Described for StreamPlan {
 impl KindPlan for StreamPlan {
     fn facts(&self) -> &'static KindFacts {
         Self::FACTS
+    }
+
+    fn has_proofs(&self) -> bool {
+        false
     }
 
     fn named_columns(&self) -> Vec<Column> {

@@ -1,5 +1,5 @@
 use heli_crypto::Digest;
-use heli_task::{Definition, Modulus, Task};
+use heli_task::{Budget, Definition, Floor, Modulus, Task};
 
 fn file(top: &str, vector: &str) -> String {
     format!(
@@ -21,7 +21,9 @@ fn what_a_vector_task_cannot_have_is_named() {
         (top("max_weight = 5"), "put max_weight under [vector]"),
         (top("rules = ['a < 1']"), "cannot have `rules`"),
         (top("metrics = [{ name = 'a', type = 'count' }]"), "cannot have [[metrics]]"),
-        (top("").replace("exact = true", "epsilon = 1"), "cannot have an epsilon"),
+        (top("").replace("exact = true", "epsilon = 1"), "an `epsilon` needs a `norm`"),
+        (changed("bits = 16", ""), "it needs a `norm`"),
+        (changed("clip = 1", "norm = 1"), "a `norm` takes the place of"),
         (top("").replace("exact = true", ""), "needs `exact = true`"),
         (top("").replace("trust_clients = true", ""), "needs `trust_clients = true`"),
         (changed("10", "0"), "length must be from 1"),
@@ -97,4 +99,76 @@ fn a_threshold_is_the_least_that_the_policy_the_colluders_and_the_scheme_allow()
             expected
         );
     }
+}
+
+const NOISY: &str = "name = 'v'\nschedule = 'manual'\nmax_clients = 1000\n\
+    privacy = { min_participants = 100, epsilon = 1, delta = 1e-6, rounds = 20 }\n\
+    vector = { length = 5000, norm = 4.0 }";
+
+fn noisy_with(from: &str, to: &str) -> Result<Definition, heli_task::TaskError> {
+    assert!(NOISY.contains(from));
+    Definition::from_toml(&NOISY.replace(from, to))
+}
+
+#[test]
+fn what_is_wrong_with_a_norm_or_its_noise_is_named() {
+    let noise = "epsilon = 1, delta = 1e-6, rounds = 20";
+    for (from, to, problem) in [
+        ("4.0", "0", "norm must be"),
+        ("4.0", "nan", "norm must be"),
+        ("4.0", "4.0, max_weight = 65537", "max_weight is at most 65536"),
+        ("4.0", "4.0, scheme = 'masks'", "`norm` is only for lattice"),
+        ("5000", "4194305", "length is at most 4194304"),
+        (", rounds = 20", "", "also needs `delta` and `rounds`"),
+        (", delta = 1e-6", "", "`rounds` goes with an `epsilon` and a `delta`"),
+        ("rounds = 20", "rounds = 0", "`rounds` must be from 1 to 10000"),
+        ("epsilon = 1,", "epsilon = 0.000001,", "raise epsilon, or lower rounds"),
+        (noise, "max_dropout = 0.5", "either `epsilon`"),
+        ("name", "trust_clients = true\nname", "every report of this task is proved"),
+        ("'manual'", "'1d'\nlate = '1d'", "`late` is for [[metrics]]"),
+        (
+            "vector = { length = 5000, norm = 4.0 }",
+            "metrics = [{ name = 'a', type = 'count' }]",
+            "`rounds` is only for",
+        ),
+    ] {
+        let error = noisy_with(from, to).unwrap_err().to_string();
+        assert!(error.contains(problem), "{to}: {error}");
+    }
+    assert!(Definition::from_stored(NOISY).unwrap_err().to_string().contains("edition 1"));
+}
+
+#[test]
+fn every_key_of_a_norm_and_its_noise_is_in_the_digest() {
+    let changes = [
+        ("v", "v"),
+        ("4.0", "4.5"),
+        ("4.0", "4.0, max_weight = 1"),
+        ("rounds = 20", "rounds = 21"),
+        ("1e-6", "1e-7"),
+        ("epsilon = 1,", "epsilon = 0.5,"),
+    ];
+    let digest = |task| Task::new(&Digest([0; 32]), task).digest();
+    let digests = changes.map(|(from, to)| {
+        let task = noisy_with(from, to).unwrap();
+        assert_eq!(digest(Definition::from_stored(&task.to_toml()).unwrap()), digest(task.clone()));
+        digest(task)
+    });
+    assert_eq!(std::collections::BTreeSet::from(digests).len(), changes.len());
+}
+
+#[test]
+fn the_floor_and_the_budget_bind_a_whole_run() {
+    let admit = |from, to| Floor::DEFAULT.admit(&noisy_with(from, to).unwrap());
+    assert_eq!(admit("v", "v"), Ok(()));
+    assert!(admit("epsilon = 1,", "epsilon = 1.5,").is_err() && admit("1e-6", "1e-4").is_err());
+    assert!(
+        admit("epsilon = 1, delta = 1e-6, rounds = 20", "max_dropout = 0.5, exact = true").is_err()
+    );
+
+    // An hourly task would have 168 rounds in a week, but it stops after its 20.
+    let hourly = noisy_with("'manual'", "'1h'").unwrap();
+    let epsilon = Budget::DEFAULT.epsilon_of(hourly.cost_in(&Budget::DEFAULT));
+    assert!((0.9999..=1.0).contains(&epsilon), "{epsilon}");
+    assert_eq!(hourly.schedule().late(), 0);
 }

@@ -6,6 +6,8 @@ use super::ring::Coefficients;
 use crate::keystream::Keystream;
 
 pub(super) const SIGMA: f64 = 6.4;
+/// No sample is further from zero.
+pub(super) const MAX_ERROR: u64 = TAILS.len() as u64;
 
 /// Entry `k` is `2^63 * P(|e| > k)`, to the nearest integer, for as long as that is not zero.
 #[rustfmt::skip]

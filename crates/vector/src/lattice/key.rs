@@ -2,12 +2,11 @@
 
 use std::{fmt, iter};
 
-use heli_crypto::{Canonical, Key};
+use heli_crypto::{Canonical, Digest, Key};
 use zeroize::Zeroizing;
 
-use super::packing::{add_packed, pack, packed_len};
-use super::ring::{self, DEGREE, Q};
-use super::{Round, WrongLength};
+use super::packing::{pack, packed_len, unpack};
+use super::ring::{self, DEGREE};
 
 /// What one key holder and one client have in common, for vectors alone.
 #[derive(Clone)]
@@ -30,13 +29,15 @@ impl fmt::Debug for Seed {
 pub struct Secret(pub(super) Zeroizing<Vec<u64>>);
 
 impl Secret {
-    /// The sum of the shares that these seeds give in `round`.
-    pub fn derive(round: &Round, seeds: impl IntoIterator<Item = Seed>) -> Self {
+    pub(super) const ENCODED_LEN: usize = packed_len(DEGREE);
+
+    /// The sum of the shares that these seeds give in the round with this id.
+    pub fn derive(round: Digest, seeds: impl IntoIterator<Item = Seed>) -> Self {
         let mut sum = Self::zero();
         let mut share = Zeroizing::new([0; DEGREE]);
         for seed in seeds {
             ring::uniform(
-                &hash(Canonical::new("vector share").bytes(&seed.0).bytes(round.id)),
+                &hash(Canonical::new("vector share").bytes(&seed.0).bytes(round)),
                 &mut share,
             );
             sum.add_words(&*share);
@@ -44,31 +45,24 @@ impl Secret {
         sum
     }
 
-    /// Adds another secret to this one.
-    pub fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         self.add_words(&other.0);
     }
 
-    /// The secret as bytes, for a release. Only a sum over a round's participants may ever leave
-    /// its holder.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut packed = Vec::with_capacity(packed_len(DEGREE));
+    /// Only a sum over a round's participants may ever leave its holder.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(Self::ENCODED_LEN);
         pack(&self.0, &mut packed);
         packed
     }
 
-    /// Reads what [`Self::encode`] wrote.
-    pub fn decode(packed: &[u8]) -> Result<Self, WrongLength> {
-        if packed.len() != packed_len(DEGREE) {
-            return Err(WrongLength(packed_len(DEGREE)));
-        }
+    pub(super) fn decode(packed: &[u8]) -> Self {
         let mut secret = Self::zero();
-        add_packed(&mut secret.0, packed);
-        secret.0.iter_mut().for_each(|word| *word %= Q);
-        Ok(secret)
+        unpack(&mut secret.0, packed);
+        secret
     }
 
-    fn zero() -> Self {
+    pub(super) fn zero() -> Self {
         Self(Zeroizing::new(vec![0; DEGREE]))
     }
 
@@ -77,6 +71,6 @@ impl Secret {
     }
 }
 
-fn hash(secret: Canonical) -> Zeroizing<[u8; 32]> {
+pub(super) fn hash(secret: Canonical) -> Zeroizing<[u8; 32]> {
     Zeroizing::new(Zeroizing::new(secret).digest().0)
 }

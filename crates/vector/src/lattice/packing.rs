@@ -2,11 +2,18 @@
 
 use std::{array, iter};
 
-use super::ring::{BITS, MASK};
+use thiserror::Error;
+
+use super::ring::{BITS, MASK, Q};
 
 pub(super) const GROUP: usize = 8;
 
-pub(super) fn packed_len(words: usize) -> usize {
+/// The error for bytes of the wrong length. It has the right one.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[error("it is not {0} bytes long")]
+pub struct WrongLength(pub usize);
+
+pub(super) const fn packed_len(words: usize) -> usize {
     words.div_ceil(GROUP) * BITS
 }
 
@@ -30,6 +37,13 @@ pub(super) fn add_packed(sums: &mut [u64], packed: &[u8]) {
             *sum = sum.wrapping_add(window >> (BITS * i - 8 * byte) & MASK);
         }
     }
+}
+
+/// Overwrites `words` with the packed ones, modulo `q`, and with zeros past their end.
+pub(super) fn unpack(words: &mut [u64], packed: &[u8]) {
+    words.fill(0);
+    add_packed(words, packed);
+    words.iter_mut().for_each(|word| *word %= Q);
 }
 
 #[cfg(test)]

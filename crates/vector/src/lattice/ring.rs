@@ -60,6 +60,44 @@ impl Factor {
     }
 }
 
+/// A sum of products `conj(a) * w`, where `conj(a)(X)` is `a(1/X)`.
+///
+/// Multiplying by `conj(a)` is the transpose of multiplying by `a`: `<w, a*s> = <conj(a)*w, s>`.
+pub(super) struct TransposedSum(Box<Coefficients>);
+
+impl TransposedSum {
+    pub(super) fn zero() -> Self {
+        Self(Box::new([0; DEGREE]))
+    }
+
+    /// Takes `a` by its values at the roots, and uses `w` up.
+    pub(super) fn add_product(&mut self, a: &Coefficients, w: &mut Coefficients) {
+        // The roots are in an order in which each one's inverse is as far from the other end.
+        let mut conjugate = *a;
+        conjugate.reverse();
+        NTT.fwd(w);
+        NTT.mul_accumulate(&mut *self.0, &conjugate, w);
+    }
+
+    pub(super) fn into_coefficients(mut self) -> Box<Coefficients> {
+        NTT.normalize(&mut *self.0);
+        NTT.inv(&mut *self.0);
+        self.0
+    }
+}
+
+/// `<a, b>` modulo `q`, in a time that depends on neither. Both have [`DEGREE`] words below `q`.
+pub(super) fn inner_product(a: &[u64], b: &[u64]) -> u64 {
+    let mut products = Zeroizing::new([0; DEGREE]);
+    NTT.mul_accumulate(&mut *products, a, b);
+    products.iter().copied().fold(0, add)
+}
+
+/// `a - b` modulo `q`, from `-q/2` to `q/2`.
+pub(super) fn difference(a: u64, b: u64) -> i64 {
+    add(lift(a as i64 - b as i64), Q / 2) as i64 - (Q / 2) as i64
+}
+
 /// Brings a value from `-q..q` into `0..q`, with no branch.
 pub(super) fn lift(value: i64) -> u64 {
     value.wrapping_add(value >> 63 & Q as i64) as u64

@@ -1,10 +1,8 @@
 //! The sum of ciphertexts, chunk by chunk.
 
-use thiserror::Error;
-
-use super::packing::{GROUP, add_packed, pack};
+use super::packing::{GROUP, WrongLength, add_packed, pack};
+use super::parameters::Parameters;
 use super::ring::{BITS, Q};
-use super::{CHUNK_WORDS, Parameters};
 
 /// This many words of 55 bits fit in 64.
 const ADDED_BEFORE_REDUCING: u32 = 1 << (64 - BITS);
@@ -15,15 +13,10 @@ pub struct ChunkSum {
     terms: u32,
 }
 
-/// The error for bytes of the wrong length. It has the right one.
-#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[error("it is not {0} bytes long")]
-pub struct WrongLength(pub usize);
-
 impl ChunkSum {
     /// The sum of no ciphertexts, for one chunk.
     pub fn zero(parameters: &Parameters, chunk: usize) -> Self {
-        let words = parameters.words.saturating_sub(chunk * CHUNK_WORDS).min(CHUNK_WORDS);
+        let words = parameters.words_in(chunk);
         Self { words: vec![0; words.next_multiple_of(GROUP)], terms: 0 }
     }
 

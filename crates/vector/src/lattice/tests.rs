@@ -1,20 +1,27 @@
 //! What an honest sum cannot show: that a ciphertext has the form that hides its message.
 
 use std::collections::HashSet;
+use std::iter;
 
+use heli_crypto::Digest;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+use super::gaussian::SIGMA;
+use super::packing::{GROUP, pack, unpack};
+use super::parameters::TAIL;
+use super::ring::{self, DEGREE, Factor, Q};
 use super::*;
+use crate::{LevelEncoding, NormEncoding, Spoiled};
 
 fn round(task: u8, name: &[u8], length: usize) -> Round {
-    Parameters::new(&Encoding::new(length, 8, None, None).unwrap(), 10)
-        .unwrap()
-        .round(Digest([task; 32]), name)
+    let encoding = LevelEncoding::new(length, 8, None, None).unwrap();
+    let parameters = Parameters::for_levels(encoding, 10, ReleaseCheck::Unpadded).unwrap();
+    parameters.round(Digest([task; 32]), name)
 }
 
 fn secret(round: &Round, seed: u8) -> Secret {
-    Secret::derive(round, [Seed([seed; 32].into())])
+    Secret::derive(round.id(), [Seed([seed; 32].into())])
 }
 
 fn ciphertext(round: &Round, words: &[u64], randomness: u64) -> Vec<u64> {
@@ -71,9 +78,10 @@ fn padding_carries_nothing_of_the_mask() {
 
 #[test]
 fn a_sum_opens_with_its_errors_at_their_bound() {
-    let encoding = Encoding::new(1, 32, None, None).unwrap();
-    let Overflow(clients) = Parameters::new(&encoding, u64::MAX).unwrap_err();
-    let round = Parameters::new(&encoding, clients).unwrap().round(Digest([0; 32]), b"r");
+    let encoding = LevelEncoding::new(1, 32, None, None).unwrap();
+    let parameters = |clients| Parameters::for_levels(encoding, clients, ReleaseCheck::Unpadded);
+    let Err(Overflow::Values(clients)) = parameters(u64::MAX) else { panic!("it has a limit") };
+    let round = parameters(clients).unwrap().round(Digest([0; 32]), b"r");
     let t = round.parameters.t as i64;
     let most = clients * encoding.max_word();
     let errors = (TAIL * SIGMA * (clients as f64).sqrt()) as i64;
@@ -82,6 +90,73 @@ fn a_sum_opens_with_its_errors_at_their_bound() {
         let mut sum = ChunkSum::zero(&round.parameters, 0);
         pack(&[ring::lift(errors * t + total as i64); GROUP], &mut packed);
         sum.add(&packed).unwrap();
-        assert_eq!(round.open(vec![sum], &Secret::derive(&round, []), clients), Ok(vec![total]));
+        assert_eq!(round.open(vec![sum], &[], clients), Ok(vec![total]));
     }
+}
+
+/// The change of key that takes 1 from the first word of `block`, and leaves the block's others alone.
+fn inverse_of_base(round: &Round, block: usize) -> Secret {
+    let times = |a: u64, b: u64| (u128::from(a) * u128::from(b) % u128::from(Q)) as u64;
+    let invert = |value: u64| {
+        let step = |power, bit: u32| {
+            times(times(power, power), if (Q - 2) >> bit & 1 == 1 { value } else { 1 })
+        };
+        (0..55).rev().fold(1, step)
+    };
+    let mut values = [0; DEGREE];
+    round.base(block, &mut values);
+    let mut inverse = values.map(invert);
+    let mut one = [0; DEGREE];
+    one[0] = 1;
+    Factor::new(&one).multiply(&mut inverse);
+    Secret(inverse.to_vec().into())
+}
+
+/// What a sum of three vectors of 100s opens to, when a decryptor aims a change of key at one block.
+fn open_with_aimed_release(parameters: Parameters, block: usize) -> Result<Vec<u64>, Spoiled> {
+    let round = parameters.round(Digest([0; 32]), b"r");
+    let fill =
+        |start, plain: &mut [u64]| plain.fill(if start < parameters.padding { 0 } else { 300 });
+    let chunks = round.hide(&secret(&round, 1), fill).enumerate().map(|(index, chunk)| {
+        let mut sum = ChunkSum::zero(&parameters, index);
+        sum.add(&chunk).unwrap();
+        sum
+    });
+    let mut shares = secret(&round, 1);
+    shares.add(&inverse_of_base(&round, block));
+    round.open(chunks.collect(), &[round.release(shares, &[0; 32])], 3)
+}
+
+#[test]
+fn a_release_that_is_aimed_at_a_short_vector_shifts_it_only_without_the_padding() {
+    let levels = LevelEncoding::new(3, 8, None, None).unwrap();
+    let unpadded = Parameters::for_levels(levels, 10, ReleaseCheck::Unpadded).unwrap();
+    assert_eq!(open_with_aimed_release(unpadded, 0), Ok(vec![299, 300, 300]));
+
+    let norm = NormEncoding::new(3, 1.0, None, None).unwrap();
+    for padded in [
+        Parameters::for_levels(levels, 10, ReleaseCheck::Padded),
+        Parameters::for_norm(norm, 10),
+        Parameters::for_norm(norm, 1_000_000),
+    ] {
+        let padded = padded.unwrap();
+        for block in 0..=padded.padding / DEGREE {
+            assert_eq!(open_with_aimed_release(padded, block), Err(Spoiled));
+        }
+    }
+}
+
+#[test]
+fn a_noisy_release_shows_neither_its_noise_nor_the_sum_of_shares() {
+    let encoding = NormEncoding::new(DEGREE, 1.0, None, Some(0.5)).unwrap();
+    let round = Parameters::for_norm(encoding, 10).unwrap().round(Digest([0; 32]), b"r");
+    let release = |seed| round.release(secret(&round, 1), &[seed; 32]).encode();
+    assert_eq!(release(0), release(0));
+    let first = release(0);
+    let (shares, noise) = first.split_at(Secret::ENCODED_LEN);
+    assert!(shares != secret(&round, 1).encode() && !release(1).starts_with(shares));
+    let mut words = [0; DEGREE];
+    unpack(&mut words, noise);
+    let far_from_zero = words.iter().filter(|word| (Q / 4..3 * (Q / 4)).contains(word));
+    assert!(far_from_zero.count().abs_diff(DEGREE / 2) < 150);
 }

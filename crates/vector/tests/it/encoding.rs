@@ -1,8 +1,8 @@
-use heli_vector::{Encoding, Floats, InvalidVector, Spoiled};
+use heli_vector::{Floats, InvalidVector, LevelEncoding, Spoiled};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-fn mean(encoding: &Encoding, clients: &[(Vec<f64>, u32)]) -> Vec<f64> {
+fn mean(encoding: &LevelEncoding, clients: &[(Vec<f64>, u32)]) -> Vec<f64> {
     let mut totals = vec![0; encoding.word_count()];
     let rng = &mut ChaCha8Rng::seed_from_u64(0);
     for (values, weight) in clients {
@@ -18,7 +18,7 @@ fn a_weighted_mean_is_within_a_step_of_the_clipped_values() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
     for bits in 2..=32 {
         let clip = 10f64.powi(rng.gen_range(-6..6));
-        let encoding = Encoding::new(50, bits, Some(clip), Some(1000)).unwrap();
+        let encoding = LevelEncoding::new(50, bits, Some(clip), Some(1000)).unwrap();
         let client = |_| {
             (
                 Vec::from_iter((0..50).map(|_| clip * rng.gen_range(-1.5..1.5))),
@@ -43,7 +43,7 @@ fn a_weighted_mean_is_within_a_step_of_the_clipped_values() {
 #[test]
 fn rounding_has_no_bias_and_keeps_zero_and_the_ends() {
     let values = vec![0.3, -0.05, 0.999, 0.0, -0.0, 1.0, -1.0, f64::MAX, f64::MIN];
-    let encoding = Encoding::new(values.len(), 2, Some(1.0), None).unwrap();
+    let encoding = LevelEncoding::new(values.len(), 2, Some(1.0), None).unwrap();
     let found = mean(&encoding, &vec![(values.clone(), 1); 40_000]);
     assert!((0..3).all(|index| (found[index] - values[index]).abs() < 0.008), "{found:?}");
     assert_eq!(found[3..], [0.0, 0.0, 1.0, -1.0, 1.0, -1.0]);
@@ -52,9 +52,9 @@ fn rounding_has_no_bias_and_keeps_zero_and_the_ends() {
 
 #[test]
 fn what_does_not_fit_is_an_error() {
-    let floats = Encoding::new(2, 8, Some(1.0), Some(5)).unwrap();
-    let whole = Encoding::new(2, 8, None, None).unwrap();
-    let error = |encoding: Encoding, values: &[f64], weight| {
+    let floats = LevelEncoding::new(2, 8, Some(1.0), Some(5)).unwrap();
+    let whole = LevelEncoding::new(2, 8, None, None).unwrap();
+    let error = |encoding: LevelEncoding, values: &[f64], weight| {
         encoding.encode(Floats::Double(values), weight, &mut rand::thread_rng()).err().unwrap()
     };
     for wrong in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
@@ -76,7 +76,7 @@ fn what_does_not_fit_is_an_error() {
 
 #[test]
 fn totals_that_honest_clients_cannot_reach_are_spoiled() {
-    let encoding = Encoding::new(1, 4, None, Some(5)).unwrap();
+    let encoding = LevelEncoding::new(1, 4, None, Some(5)).unwrap();
     assert_eq!(encoding.weight_of(&[150, 10], 2), Ok(10));
     for totals in [&[151, 10][..], &[0, 11], &[0, 1], &[0], &[], &[0, 2, 0]] {
         assert_eq!(encoding.decode(totals, 2), Err(Spoiled), "{totals:?}");

@@ -2,12 +2,13 @@
 
 mod constant_time;
 mod encoding;
+mod norms;
 mod sums;
 
-use heli_vector::{Encoding, Floats, Words};
+use heli_vector::{Floats, LevelEncoding, Words};
 
 fn words(
-    encoding: &Encoding,
+    encoding: &LevelEncoding,
     values: &[f64],
     weight: u32,
     rng: &mut rand_chacha::ChaCha8Rng,

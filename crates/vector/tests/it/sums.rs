@@ -1,8 +1,10 @@
 //! Whole rounds, against plain sums.
 
 use heli_crypto::{Digest, ShareSecret};
-use heli_vector::lattice::{ChunkSum, Overflow, Parameters, Round, Secret, Seed};
-use heli_vector::{Encoding, Spoiled};
+use heli_vector::lattice::{
+    ChunkSum, Overflow, Parameters, Release, ReleaseCheck, Round, Secret, Seed,
+};
+use heli_vector::{LevelEncoding, Spoiled};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -21,7 +23,7 @@ fn summed(
         (0..parameters.chunk_count()).map(|chunk| ChunkSum::zero(&parameters, chunk)),
     );
     for (slot, words) in (0..).zip(clients) {
-        let secret = Secret::derive(&round, [seed(0, slot), seed(1, slot)]);
+        let secret = Secret::derive(round.id(), [seed(0, slot), seed(1, slot)]);
         for (sum, chunk) in sum.iter_mut().zip(round.encrypt(&secret, &words[..], rng)) {
             sum.add(&chunk).unwrap();
         }
@@ -29,17 +31,20 @@ fn summed(
     (round, sum)
 }
 
-fn released(round: &Round, holders: &[u8], slots: u32) -> Secret {
-    let mut secret = Secret::derive(round, []);
-    for holder in holders {
-        let release = Secret::derive(round, (0..slots).map(|slot| seed(*holder, slot))).encode();
-        secret.add(&Secret::decode(&release).unwrap());
-    }
-    secret
+fn parameters(encoding: &LevelEncoding, max_clients: u64) -> Result<Parameters, Overflow> {
+    Parameters::for_levels(*encoding, max_clients, ReleaseCheck::Padded)
 }
 
-fn most_clients(encoding: &Encoding) -> u64 {
-    let Overflow(most) = Parameters::new(encoding, u64::MAX).unwrap_err();
+fn released(round: &Round, holders: &[u8], slots: u32) -> Vec<Release> {
+    let release = |holder: &u8| {
+        let shares = Secret::derive(round.id(), (0..slots).map(|slot| seed(*holder, slot)));
+        round.release(shares, &[0; 32])
+    };
+    holders.iter().map(release).collect()
+}
+
+fn most_clients(encoding: &LevelEncoding) -> u64 {
+    let Err(Overflow::Values(most)) = parameters(encoding, u64::MAX) else { panic!("no limit") };
     most
 }
 
@@ -50,7 +55,7 @@ fn sums_of_whole_numbers_are_exact() {
         let length = [1, 7, 8, 9, 4095, 4096, 4097, 16_383, 16_384, 16_385, 40_000][case % 11];
         let bits = rng.gen_range(1..=32);
         let max_weight = rng.gen_bool(0.5).then(|| rng.gen_range(1..=1000));
-        let encoding = Encoding::new(length, bits, None, max_weight).unwrap();
+        let encoding = LevelEncoding::new(length, bits, None, max_weight).unwrap();
         let count = rng.gen_range(2..=6);
         let max_clients = if rng.gen_bool(0.5) { count } else { most_clients(&encoding) };
 
@@ -70,7 +75,7 @@ fn sums_of_whole_numbers_are_exact() {
             let values = Vec::from_iter(values.into_iter().map(|value| value as f64));
             clients.push(crate::words(&encoding, &values, weight, rng));
         }
-        let (round, sum) = summed(Parameters::new(&encoding, max_clients).unwrap(), &clients, rng);
+        let (round, sum) = summed(parameters(&encoding, max_clients).unwrap(), &clients, rng);
         let totals = round.open(sum, &released(&round, &[0, 1], count as u32), count).unwrap();
         assert_eq!(encoding.decode(&totals, count).unwrap().sum, Some(expected), "case {case}");
     }
@@ -78,15 +83,12 @@ fn sums_of_whole_numbers_are_exact() {
 
 #[test]
 fn a_full_round_of_the_largest_values_is_exact() {
-    let encoding = Encoding::new(64, 32, None, None).unwrap();
+    let encoding = LevelEncoding::new(64, 32, None, None).unwrap();
     let count = most_clients(&encoding);
     let top = u64::from(u32::MAX);
     let clients = vec![[top, 0].repeat(32); count as usize];
-    let (round, sum) = summed(
-        Parameters::new(&encoding, count).unwrap(),
-        &clients,
-        &mut ChaCha8Rng::seed_from_u64(1),
-    );
+    let (round, sum) =
+        summed(parameters(&encoding, count).unwrap(), &clients, &mut ChaCha8Rng::seed_from_u64(1));
     assert_eq!(
         round.open(sum, &released(&round, &[0, 1], count as u32), count),
         Ok([count * top, 0].repeat(32))
@@ -98,25 +100,22 @@ fn a_task_is_refused_where_the_stated_bound_fails() {
     for (bits, max_weight) in
         [(32, None), (24, Some(1000)), (16, None), (1, None), (32, Some(1 << 20))]
     {
-        let encoding = Encoding::new(1, bits, None, max_weight).unwrap();
+        let encoding = LevelEncoding::new(1, bits, None, max_weight).unwrap();
         let load = |n: u64| {
             (n as f64 * encoding.max_word() as f64 + 1.0) * (11.0 * 6.4 * (n as f64).sqrt() + 1.0)
                 / 2f64.powi(54)
         };
         let most = most_clients(&encoding);
         assert!(load(most) < 1.0 && load(most + 1) > 0.998, "{bits}: {most}");
-        assert!(
-            Parameters::new(&encoding, most).is_ok()
-                && Parameters::new(&encoding, most + 1).is_err()
-        );
+        assert!(parameters(&encoding, most).is_ok() && parameters(&encoding, most + 1).is_err());
     }
 }
 
 #[test]
 fn a_sum_opens_only_under_every_holders_shares_of_its_very_clients() {
-    let parameters = Parameters::new(&Encoding::new(100, 8, None, None).unwrap(), 10).unwrap();
+    let parameters = parameters(&LevelEncoding::new(100, 8, None, None).unwrap(), 10).unwrap();
     let other_round = parameters.round(Digest([0; 32]), b"s");
-    let open = |secret: &dyn Fn(&Round) -> Secret| {
+    let open = |secret: &dyn Fn(&Round) -> Vec<Release>| {
         let (round, sum) =
             summed(parameters, &vec![vec![1; 100]; 3], &mut ChaCha8Rng::seed_from_u64(2));
         round.open(sum, &secret(&round), 3)
@@ -129,9 +128,10 @@ fn a_sum_opens_only_under_every_holders_shares_of_its_very_clients() {
 
 #[test]
 fn words_past_the_modulus_never_wrap_a_sum() {
-    let parameters = Parameters::new(&Encoding::new(8, 8, None, None).unwrap(), 10).unwrap();
+    let parameters = parameters(&LevelEncoding::new(8, 8, None, None).unwrap(), 10).unwrap();
     let mut sum = ChunkSum::zero(&parameters, 0);
-    (0..2000).for_each(|_| sum.add(&[0xff; 55]).unwrap());
+    let ones = vec![0xff; parameters.chunk_len(0)];
+    (0..2000).for_each(|_| sum.add(&ones).unwrap());
     assert!(sum.add(&[0; 54]).is_err());
     assert_eq!(sum.encode()[..4], (2000u32 * 311_294).to_le_bytes());
 }

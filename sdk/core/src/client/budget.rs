@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use heli_api::Role;
 use heli_api::proto::{CheckInRequest, SignedTime};
+use heli_api::{Reason, Refusal, Role};
 
 use super::Client;
 use crate::{Error, Platform, Spent};
@@ -59,4 +59,10 @@ impl<P: Platform> Client<P> {
         })
         .await
     }
+}
+
+/// The error for a saved report that cannot be paid for yet.
+pub(super) fn waits_for_budget() -> Error {
+    let message = "the report waits until the decryptors' time has renewed the device's budget";
+    Error::deferred(Refusal::new(Reason::OverBudget, message))
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use heli_api::proto::UploadVectorRequest;
-use heli_api::{Refusal, UploadId};
+use heli_api::{Reason, Refusal, UploadId};
 use heli_task::Vector;
 use prost::bytes::Bytes;
 
+use super::budget::waits_for_budget;
 use super::{Client, ignore_refusal};
 use crate::device::PendingUpload;
 use crate::{Device, Error, Platform, RoundChoice, UploadStore, VectorSubmission};
@@ -19,7 +19,9 @@ impl<P: Platform> Client<P> {
         round: RoundChoice,
         vector: Vector,
     ) -> Result<VectorSubmission, Error> {
+        self.join_if_open().await?;
         let task = task.to_owned();
+        let now = self.platform.unix_seconds();
         let mut rng = self.platform.rng();
         let encrypt = move |device: &mut Device, store: &dyn UploadStore| {
             // A new upload stays in memory too, so that it need not be read back.
@@ -27,7 +29,8 @@ impl<P: Platform> Client<P> {
             let keep = |id, upload: Vec<u8>| {
                 store.put(id, fresh.insert(upload.into())).map_err(Error::State)
             };
-            let (id, submission) = device.report_vector(&task, round, &vector, keep, &mut rng)?;
+            let (id, submission) =
+                device.report_vector(&task, round, &vector, now, keep, &mut rng)?;
             Ok((id, submission, fresh, Vec::from_iter(device.uploading())))
         };
         let (id, submission, fresh, mut uploads) = self.platform.update(encrypt).await?;
@@ -56,14 +59,19 @@ impl<P: Platform> Client<P> {
         fresh: Option<Bytes>,
         timeout: Duration,
     ) -> Result<(), Error> {
+        self.pay_for(&upload, timeout).await?;
         let sealed = match fresh {
             Some(sealed) => Some(sealed),
             None => self.platform.load_upload(upload.id).await.map_err(Error::State)?,
         };
         let verdict = match sealed {
             Some(sealed) => {
-                let chunks = cut(&sealed, upload.chunk_len);
-                self.retry(timeout, || self.platform.upload(chunks.clone())).await
+                let chunks = upload.header.cut_upload(&upload.parameters, sealed);
+                let send = || self.retry(timeout, || self.platform.upload(chunks.clone()));
+                let verdict = send().await;
+                let is_off_roster =
+                    verdict.as_ref().is_err_and(|refusal| refusal.reason == Reason::NotEnrolled);
+                if is_off_roster && self.return_to_roster().await? { send().await } else { verdict }
             }
             None => Err(Refusal::malformed("this device has lost the round's upload")),
         };
@@ -77,12 +85,19 @@ impl<P: Platform> Client<P> {
         };
         self.platform.update(settle).await
     }
-}
 
-/// Cuts an upload into its messages, which share its memory.
-fn cut(sealed: &Bytes, chunk_len: usize) -> Vec<UploadVectorRequest> {
-    let message = |chunk| UploadVectorRequest { sealed_chunk: sealed.slice_ref(chunk) };
-    sealed.chunks(chunk_len).map(message).collect()
+    /// Pays for an upload out of any budget, by a time that the decryptors have just signed.
+    async fn pay_for(&self, upload: &PendingUpload, timeout: Duration) -> Result<(), Error> {
+        if self.config.population.budget.is_none() {
+            return Ok(());
+        }
+        self.check_in(false, timeout).await?;
+        let report = upload.report.clone();
+        if self.update(move |device, _| Ok(device.pay(&report))).await? {
+            return Ok(());
+        }
+        Err(waits_for_budget())
+    }
 }
 
 fn upload_ids(device: &Device) -> Vec<UploadId> {

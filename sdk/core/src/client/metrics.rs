@@ -7,6 +7,7 @@ use heli_api::proto::{SubmitReportsRequest, Verdict};
 use heli_api::{Reason, Refusal, Role};
 use heli_task::Values;
 
+use super::budget::waits_for_budget;
 use super::{Client, ignore_refusal};
 use crate::{Device, Error, Platform, ReportId, Submission};
 
@@ -49,9 +50,7 @@ impl<P: Platform> Client<P> {
         // This round's report goes first.
         outbox.sort_by_key(|report| report.id != id);
         if outbox.first().is_none_or(|first| first.id != id) {
-            let message =
-                "the report waits until the decryptors' time has renewed the device's budget";
-            return Err(Error::deferred(Refusal::new(Reason::OverBudget, message)));
+            return Err(waits_for_budget());
         }
         outbox.truncate(reports_per_call(&outbox));
         self.send(&outbox).await?;

@@ -30,6 +30,17 @@ impl Device {
         task.definition().is_once() && self.answered_once.iter().any(is_named)
     }
 
+    /// Whether the device has yet to report to a round. It fails if the device cannot do that now.
+    pub(super) fn is_due(&self, task: &Task, id: &ReportId, now: u64) -> Result<bool, Error> {
+        self.registered_keys()?;
+        if self.has_reported(id)? || self.has_answered_once(task) {
+            return Ok(false);
+        }
+        self.log.check_room(id)?;
+        self.check_budget(task, now)?;
+        Ok(true)
+    }
+
     /// Refuses a report to `task` that does not fit in the budget at `now`.
     pub(super) fn check_budget(&self, task: &Task, now: u64) -> Result<(), Error> {
         let cost = Cost::of(task.definition().policy());

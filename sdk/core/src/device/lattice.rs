@@ -1,8 +1,9 @@
 //! Reporting to a task whose `[vector]` is under the lattice scheme.
 
-use heli_api::{Header, UploadId};
-use heli_task::{LatticePlan, ValueError, Vector, vector_parts};
-use heli_vector::lattice::Secret;
+use heli_api::{Header, Reason, Refusal, UploadId};
+use heli_task::{Encoding, LatticePlan, Task, ValueError, Vector, vector_parts};
+use heli_vector::InvalidVector;
+use heli_vector::lattice::{Parameters, Secret, Seeds};
 use rand_core::CryptoRngCore;
 
 use super::{Device, Keys, task_named};
@@ -12,34 +13,69 @@ use crate::{Error, ReportId, RoundChoice, Submission, VectorSubmission};
 impl Device {
     /// Encrypts and seals `vector`, unless the log has an upload for this round already.
     ///
-    /// The log has only an upload's id, so a new one is given to `keep`.
+    /// The log has only an upload's id, so a new one is given to `keep`. `now` is the device's time,
+    /// in seconds since 1970.
     pub fn report_vector(
         &mut self,
         task: &str,
         round: RoundChoice,
         vector: &Vector,
+        now: u64,
         keep: impl FnOnce(UploadId, Vec<u8>) -> Result<(), Error>,
         rng: &mut impl CryptoRngCore,
     ) -> Result<(ReportId, VectorSubmission), Error> {
-        let task = task_named(&self.config, task)?;
+        let config = self.config.clone();
+        let task = task_named(&config, task)?;
         let id = round.of(task)?;
         let plan = task.of_kind::<LatticePlan>().map_err(Error::of_kind)?;
-        let round = plan.round(&id.round);
         let (values, weight) = vector_parts(vector);
-        let words = (plan.encoding.encode(values, weight, rng))
-            .map_err(|error| ValueError::Vector(error.to_string()))?;
-        let clipped = words.clipped;
-        let Keys { slot, report_key, .. } = self.registered_keys()?;
-        if self.has_reported(&id)? {
+        let clipped = plan.encoding.check(values, weight).map_err(unfit)?;
+        if !self.is_due(task, &id, now)? {
             return Ok((id, VectorSubmission { submission: Submission::Repeat, clipped }));
         }
-        self.log.check_room(&id)?;
-        let chunks = round.encrypt(&Secret::derive(&round, self.seeds.clone()), words, rng);
+        self.check_rounds_left(task)?;
+
+        let Keys { slot, report_key, .. } = self.registered_keys()?;
+        let seeds = self.vector_seeds().ok_or(Error::NotRegistered)?;
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
-        let (upload, sealed) = header.seal_upload(report_key, chunks, rng);
+        let round = plan.round(&id.round);
+        let (upload, sealed) = match plan.encoding {
+            Encoding::Levels(encoding) => {
+                let words = encoding.encode(values, weight, rng).map_err(unfit)?;
+                let secret = Secret::derive(round.id(), seeds.all().cloned());
+                header.seal_upload(report_key, round.encrypt(&secret, words, rng), rng)
+            }
+            Encoding::Norm(encoding) => {
+                let words = encoding.encode(values, weight).map_err(unfit)?.words;
+                let round = round.with_norm().expect("the round's encoding is the plan's");
+                let chunks = round.encrypt_and_prove(*slot, seeds, &words, rng);
+                header.seal_upload(report_key, chunks.into_iter(), rng)
+            }
+        };
         keep(upload, sealed)?;
+        self.reserve(task, &id, now)?;
         self.log.begin_round(task, id.clone(), Delivery::Uploading(upload));
         Ok((id, VectorSubmission { submission: Submission::First, clipped }))
+    }
+
+    /// The seed that it shares with each key holder, once it has joined.
+    pub fn vector_seeds(&self) -> Option<Seeds<'_>> {
+        let (aggregator, decryptors) = self.seeds.split_last()?;
+        Some(Seeds { aggregator, decryptors })
+    }
+
+    /// Refuses a round past those that the task's epsilon covers. An upload counts whatever its
+    /// verdict was, because a dishonest aggregator can use one that it has refused.
+    fn check_rounds_left(&self, task: &Task) -> Result<(), Error> {
+        match task.definition().policy().rounds {
+            Some(rounds) if self.log.round_count(task.digest()) >= rounds.get().into() => {
+                let message = format!(
+                    "this device has reported to all {rounds} rounds that the task's epsilon covers"
+                );
+                Err(Error::refused(Refusal::new(Reason::NoRoundsLeft, message)))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The uploads that have no verdict yet.
@@ -49,11 +85,14 @@ impl Device {
             let task = self.config.tasks.iter().find(|task| task.digest() == id.task)?;
             let header =
                 Header { task: id.task, slot: self.keys.as_ref()?.slot, round: id.round.clone() };
-            let chunk_len =
-                header.sealed_chunk_len(&task.of_kind::<LatticePlan>().ok()?.parameters);
-            Some(PendingUpload { report: id.clone(), id: *upload, chunk_len })
+            let parameters = task.of_kind::<LatticePlan>().ok()?.parameters;
+            Some(PendingUpload { report: id.clone(), id: *upload, header, parameters })
         })
     }
+}
+
+fn unfit(error: InvalidVector) -> ValueError {
+    ValueError::Vector(error.to_string())
 }
 
 /// An upload that has no verdict yet.
@@ -62,6 +101,8 @@ pub struct PendingUpload {
     pub report: ReportId,
     /// The id under which the platform keeps its bytes.
     pub id: UploadId,
-    /// Where to cut its bytes into messages.
-    pub chunk_len: usize,
+    /// The header of each of its chunks.
+    pub header: Header,
+    /// The sizes of its chunks.
+    pub parameters: Parameters,
 }

@@ -5,7 +5,7 @@ use std::mem;
 use heli_api::Header;
 use heli_api::proto::Verdict;
 use heli_crypto::Witness;
-use heli_task::{MetricsPlan, Task, TaskOf, Values};
+use heli_task::{MetricsPlan, TaskOf, Values};
 use rand_core::CryptoRngCore;
 
 use super::{Device, Keys, task_named};
@@ -30,17 +30,6 @@ impl Device {
         let metrics = task.metrics().map_err(Error::of_kind)?;
         let submission = self.encrypt(metrics, &id, &metrics.witness(values)?, now, rng)?;
         Ok((id, submission))
-    }
-
-    /// Whether the device has yet to report to a round. It fails if the device cannot do that now.
-    pub(super) fn is_due(&self, task: &Task, id: &ReportId, now: u64) -> Result<bool, Error> {
-        self.registered_keys()?;
-        if self.has_reported(id)? || self.has_answered_once(task) {
-            return Ok(false);
-        }
-        self.log.check_room(id)?;
-        self.check_budget(task, now)?;
-        Ok(true)
     }
 
     pub(super) fn encrypt(

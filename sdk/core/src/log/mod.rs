@@ -50,6 +50,18 @@ impl Log {
         listed.or_else(|| self.folded_of(id)?.get(&id.round))
     }
 
+    /// How many of a task's rounds it has. Gaps between the oldest rounds of a schedule may count too.
+    #[cfg(feature = "lattice")]
+    pub(crate) fn round_count(&self, task: heli_crypto::Digest) -> u64 {
+        let listed = self.listed.keys().filter(|id| id.task == task).count() as u64;
+        let Some(folded) = self.folded.iter().find(|folded| folded.is_of(task)) else {
+            return listed;
+        };
+        let runs =
+            folded.runs.iter().map(|run| run.last.saturating_sub(run.first).saturating_add(1));
+        runs.fold(listed + folded.fingerprints.len() as u64, u64::saturating_add)
+    }
+
     /// The digest of each task of which it has a round.
     pub(crate) fn tasks(&self) -> BTreeSet<&[u8]> {
         let listed = self.listed.keys().map(|id| &id.task.0[..]);

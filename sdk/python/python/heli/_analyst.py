@@ -140,7 +140,11 @@ class Analyst:
             else:
                 gaps = result.pop("gaps_before", []) + result.pop("gaps_after", [])
                 frames += [pd.DataFrame([_gap_row(result["task"], gap)]) for gap in gaps]
-            for field, values in result.pop("vector", {}).items():
+            vector = result.pop("vector", {})
+            for noise in ["noise_stddev", "weight_noise_stddev"]:
+                if noise in vector:
+                    result[noise] = vector.pop(noise)
+            for field, values in vector.items():
                 figures = {"field": field, "label": np.arange(len(values)), "value": values}
                 frames.append(pd.DataFrame({**result, "metric": "vector", **figures}))
         frame = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
@@ -246,7 +250,7 @@ def _result(parts: "_native._Parts") -> dict[str, Any]:
     text, _, mean, total = parts
     result = dict(json.loads(text))
     if mean is not None:
-        result["vector"] = {"mean": np.frombuffer(mean, "<f8")}
+        result["vector"]["mean"] = np.frombuffer(mean, "<f8")
     if total is not None:
         result["vector"]["sum"] = np.frombuffer(total, "<i8")
     return result

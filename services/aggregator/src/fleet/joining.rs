@@ -16,7 +16,8 @@ use heli_service::{Applicant, BatchHandler, BatchLimits, Batcher, Error, Node, R
 use moka::sync::Cache;
 
 use super::rate::JoinRate;
-use super::relay::{Relay, failure};
+use super::relay::Relay;
+use crate::decryptors::failure;
 use crate::enroll::enroll;
 use crate::kinds::Context;
 

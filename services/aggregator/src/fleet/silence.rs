@@ -10,7 +10,8 @@ use heli_service::retirement::{bring_back, retire_silent};
 use heli_service::{Background, Error, Node, Population, SlotBinding};
 use heli_task::DAY;
 
-use super::relay::{Relay, failure};
+use super::relay::Relay;
+use crate::decryptors::failure;
 use crate::store::{activity, clients};
 
 /// How often a replica looks for a population that is due for its daily sweep.

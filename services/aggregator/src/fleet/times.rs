@@ -10,7 +10,8 @@ use heli_task::Budget;
 use moka::sync::Cache;
 use tokio::sync::Mutex;
 
-use super::relay::{Relay, failure};
+use super::relay::Relay;
+use crate::decryptors::failure;
 
 const CACHED_POPULATIONS: u64 = 100_000;
 /// A wrong time from a decryptor is replaced this often.

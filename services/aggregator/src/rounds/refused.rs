@@ -40,6 +40,7 @@ pub(crate) fn fate(
             let has_expired = now + CLOCK_SKEW > deadline && clock.is_sure_of(RELEASE_SECONDS);
             has_expired.then_some(Fate::Abandon)
         }
+        Reason::NoRoundsLeft => Some(Fate::Abandon),
         // With the second, it was released for another set, which a restore of this server has lost.
         Reason::RoundBarred | Reason::AlreadyReleased => Some(Fate::Abandon),
         _ => None,

@@ -28,6 +28,8 @@ pub(crate) struct StatusRow {
     /// Each outcome of a report that did not add to the round, with its count.
     pub(crate) counts: Vec<(String, i64)>,
     pub(crate) search_percent: Option<i32>,
+    /// The first of the slots whose uploads of a vector failed their proofs.
+    pub(crate) excluded_slots: Vec<i64>,
 }
 
 /// The rounds of all versions of a task, newest first: `only` one, or a page from `before` one.
@@ -42,7 +44,8 @@ pub(crate) async fn list(
              CASE WHEN state = 'released' THEN search_percent END AS search_percent,
              coalesce(roster, roster_size(population, CASE WHEN closes_at IS NOT NULL THEN ends_at END)) AS roster,
              coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id), 0) AS participants,
-             ARRAY(SELECT (outcome, count) FROM round_counts WHERE round = r.id) AS counts
+             ARRAY(SELECT (outcome, count) FROM round_counts WHERE round = r.id) AS counts,
+             ARRAY(SELECT slot FROM excluded_slots WHERE round = r.id ORDER BY slot LIMIT $4) AS excluded_slots
          FROM rounds r JOIN tasks t ON t.id = task
          WHERE (population, t.name) = (SELECT population, name FROM tasks WHERE id = $1) AND ($2::text IS NULL OR r.name = $2)
              AND ($3::text IS NULL OR r.id < (SELECT min(round) FROM task_rounds WHERE task = $1 AND name = $3))

@@ -3,7 +3,7 @@
 //! A cohort needs only its members' keys, which `heli_service::CohortKeyIssuer` deals.
 
 mod large_proofs;
-mod lattice;
+pub(crate) mod lattice;
 pub(crate) mod metrics;
 pub(crate) mod stream;
 

@@ -1,7 +1,7 @@
 //! The releases that were made, the attempts that were refused, and the identities that are spent.
 
 use heli_api::{Quotas, ReleaseRequest};
-use heli_crypto::SlotSet;
+use heli_crypto::{Digest, SlotSet};
 use heli_service::Permit;
 use sqlx::{FromRow, PgConnection};
 
@@ -91,6 +91,13 @@ pub(crate) async fn count_recent(
     .bind(Quotas::RELEASE_BYTES as i32)
     .fetch_one(db)
     .await
+}
+
+/// How many of a task's rounds were released. For one with `rounds`, it counts those that a restore has lost.
+pub(crate) async fn count_of_task(db: &mut PgConnection, task: Digest) -> sqlx::Result<i64> {
+    let count = "SELECT (SELECT count(*) FROM releases WHERE task = $1)
+                      + (SELECT count(*) FROM barred_rounds WHERE task = $1)";
+    sqlx::query_scalar(count).bind(task.0).fetch_one(db).await
 }
 
 /// Whether this attempt at the round, or a later one, was refused.

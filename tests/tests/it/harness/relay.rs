@@ -138,6 +138,13 @@ impl DecryptorService for Relay {
         self.pass(answer, |answer| answer.release[..64].rotate_left(32))
     }
 
+    async fn link_upload(
+        &self,
+        _: Request<heli_api::proto::LinkUploadRequest>,
+    ) -> Result<Response<heli_api::proto::LinkUploadResponse>, Status> {
+        Err(Status::unimplemented("no test relays a vector with a norm"))
+    }
+
     async fn check_receipt(
         &self,
         request: Request<CheckReceiptRequest>,

@@ -9,7 +9,7 @@ use heli_admin::{Admin, Collector, TrialIssuer, read_result};
 use heli_api::{ClientConfig, Reason};
 use heli_crypto::Weight;
 use heli_input::{Holders, Input, Member};
-use heli_local::{Cluster, MaliciousClient, Program};
+use heli_local::{Cluster, Forgery, MaliciousClient, Program};
 use heli_stats::RoundResult;
 use heli_task::{CohortPlan, Definition, Name};
 
@@ -37,8 +37,8 @@ impl Scenario {
     /// The servers would refuse these too, but only after the whole run.
     pub(super) fn check(&self) -> anyhow::Result<()> {
         ensure!(
-            self.cheaters == 0 || self.task.kind().facts().has_proofs,
-            "a vector has no proof, so --cheaters would not be caught"
+            self.cheaters == 0 || self.task.kind().common().has_proofs(),
+            "a vector without a `norm` has no proof, so --cheaters would not be caught"
         );
         let rows = self.rows.count() as u64;
         let policy = self.task.policy();
@@ -115,13 +115,18 @@ impl Scenario {
             (_, rows) => fleet.submit(name, Some(round), rows).await?,
         };
         tally.check()?;
-        for client in &malicious {
-            cheat(client, &config, round).await?;
+        for (client, forgery) in malicious.iter().zip(Forgery::ALL.into_iter().cycle()) {
+            cheat(client, &config, round, forgery).await?;
         }
         meter.lap("reports");
         eprintln!("{} sent a valid report.", count(tally.accepted));
         if dropouts + cheaters > 0 {
             eprintln!("{dropouts} stayed away, and {cheaters} cheated and were caught.");
+        }
+        let excluded = admin.round(name, round).await?.excluded_slots;
+        if !excluded.is_empty() {
+            let slots = Vec::from_iter(excluded.iter().map(u32::to_string));
+            eprintln!("The aggregator names their slots: {}.", slots.join(", "));
         }
         eprintln!();
 
@@ -167,14 +172,19 @@ async fn join_cheaters(
     futures::future::try_join_all((1..=count).map(join)).await
 }
 
+/// Sends a value far out of range or, for a vector, the `forgery`.
 async fn cheat(
     client: &MaliciousClient,
     config: &ClientConfig,
     round: &Name,
+    forgery: Forgery,
 ) -> anyhow::Result<()> {
     let task = &config.tasks[0];
-    let verdicts =
-        client.send(vec![client.seal(task, round, &client.stuffed_body(task, round))]).await?;
+    let verdicts = if task.metrics().is_ok() {
+        client.send(vec![client.seal(task, round, &client.stuffed_body(task, round))]).await?
+    } else {
+        vec![client.forge(task, round, forgery).await]
+    };
     match &verdicts[..] {
         [Err(refusal)] if matches!(refusal.reason, Reason::InvalidProof | Reason::NotCommitted) => {
             Ok(())

@@ -85,6 +85,10 @@ impl BatchHandler for UploadWriter {
 
 /// The verdict on an upload whose identity has had its turn.
 pub(super) fn check_repeat(turn: &TurnRow, upload: &Upload) -> Result<Accepted, Refusal> {
+    if turn.content.is_none() {
+        let message = "an earlier upload of this identity failed its proof in the round";
+        return Err(Refusal::new(Reason::Excluded, message));
+    }
     if turn.slot != upload.header.slot || turn.content.as_deref() != Some(&upload.id) {
         let message = "this identity already has another upload in the round";
         return Err(Refusal::new(Reason::DuplicateReport, message));

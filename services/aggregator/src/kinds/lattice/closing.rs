@@ -8,8 +8,7 @@ use heli_api::{Descriptor, ReleaseRequest};
 use heli_crypto::SlotSet;
 use heli_service::{Error, Node, Shares};
 use heli_task::{LatticePlan, Name};
-use heli_vector::Spoiled;
-use heli_vector::lattice::{ChunkSum, Parameters, Secret};
+use heli_vector::lattice::{ChunkSum, Parameters, Release};
 use roaring::RoaringBitmap;
 use sqlx::{PgConnection, PgPool};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -52,7 +51,8 @@ impl RoundScheme for LatticeRounds {
     }
 
     async fn purge(&self, db: &mut PgConnection, id: i64) -> sqlx::Result<()> {
-        store::delete_sums(db, id).await
+        store::delete_sums(db, id).await?;
+        store::delete_excluded(db, id).await
     }
 }
 
@@ -74,7 +74,7 @@ impl ReleasedScheme for LatticeRounds {
         merged: Merged,
         releases: Vec<ReleaseResponse>,
     ) -> Result<(), Error> {
-        released_shares(&attempt.population.descriptor, &merged.request, &releases)?;
+        read_releases(&attempt.population.descriptor, &merged.request, &releases)?;
         Ok(())
     }
 
@@ -109,40 +109,46 @@ impl LatticeRounds {
         let pool = self.node.pool();
         let population = attempt.population.clone();
         let task = attempt.task.of_kind::<LatticePlan>()?;
-        let released = released_shares(&population.descriptor, &request, releases)?;
+        let mut releases = read_releases(&population.descriptor, &request, releases)?;
         let own =
             Shares::load(&mut *pool.acquire().await?, &population, &request.task, &request.set)
                 .await?;
         let sum = merged_sum(&pool, attempt.id, &task.parameters).await?;
 
-        let round = task.round(&attempt.name);
-        let encoding = task.encoding;
-        let decrypt = move || -> Result<_, Spoiled> {
+        let decrypt = move || -> Result<_, Error> {
+            let task = request.task.of_kind::<LatticePlan>()?;
+            releases.push(own.vector_release(&population, task, &request.round, &request.set));
             let participants = request.set.slots().len();
-            let mut secret = own.vector_sum(&population, &round, &request.set);
-            released.iter().for_each(|shares| secret.add(shares));
-            let totals = round.open(sum, &secret, participants)?;
-            Ok(VectorTotals { weight: encoding.weight_of(&totals, participants)?, totals })
+            let totals = task.round(&request.round).open(sum, &releases, participants);
+            Ok(totals.and_then(|totals| {
+                Ok(VectorTotals { weight: task.encoding.weight_of(&totals, participants)?, totals })
+            }))
         };
-        let opened = spawn_blocking(decrypt).await?;
+        let opened = spawn_blocking(decrypt).await??;
 
         let mut transaction = self.node.pool().begin().await?;
         if vector_totals::publish(&mut transaction, attempt, opened, self.node.now()).await? {
             store::delete_sums(&mut transaction, attempt.id).await?;
         }
+        if let Some(rounds) = attempt.task.definition().policy().rounds {
+            let task = attempt.task.row;
+            store::end_task_after(&mut transaction, task, rounds.get(), self.node.now()).await?;
+        }
         Ok(transaction.commit().await?)
     }
 }
 
-/// Each decryptor's sum of shares. Only their form and their signatures can be checked.
-fn released_shares(
+/// Each decryptor's release. Until the sum is opened, only their form and their signatures can be checked.
+fn read_releases(
     population: &Descriptor,
     request: &ReleaseRequest,
     releases: &[ReleaseResponse],
-) -> Result<Vec<Secret>, Error> {
-    let authored = population.decryptors().zip(releases);
-    let shares = authored.map(|(author, release)| request.shares_in(release, (population, author)));
-    shares.collect::<Result<_, _>>().map_err(|wrong| Error::Internal(wrong.to_string()))
+) -> Result<Vec<Release>, Error> {
+    let parameters = &request.task.of_kind::<LatticePlan>()?.plan().parameters;
+    let read =
+        |(author, release)| request.vector_release_in(release, parameters, (population, author));
+    let releases = population.decryptors().zip(releases).map(read);
+    releases.collect::<Result<_, _>>().map_err(|wrong| Error::Internal(wrong.to_string()))
 }
 
 /// The sum of all of a round's batches, chunk by chunk.

@@ -1,9 +1,10 @@
 //! Tasks whose `[vector]` is under the lattice scheme.
 //!
-//! An upload goes from `uploads` through `batch` into its round's sum, which `closing` opens.
+//! An upload goes from `uploads` through `proofs` and `batch` into its round's sum, which `closing` opens.
 
 mod batch;
 mod closing;
+mod proofs;
 mod store;
 mod uploads;
 

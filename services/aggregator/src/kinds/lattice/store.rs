@@ -1,6 +1,7 @@
-//! The table `vector_sums`, which has each chunk of each batch's sum. No single upload is stored.
+//! The table `vector_sums`, which has each chunk of each batch's sum, and the table `excluded_slots`.
 
 use futures::Stream;
+use heli_crypto::Slot;
 use sqlx::{PgConnection, PgPool};
 
 /// Stores a batch's encoded sums of the chunks from `first` on.
@@ -29,5 +30,42 @@ pub(super) fn sums(pool: &PgPool, round: i64) -> impl Stream<Item = sqlx::Result
 
 pub(super) async fn delete_sums(db: &mut PgConnection, round: i64) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM vector_sums WHERE round = $1").bind(round).execute(db).await?;
+    Ok(())
+}
+
+pub(super) async fn insert_excluded(
+    db: &mut PgConnection,
+    round: i64,
+    slot: Slot,
+) -> sqlx::Result<()> {
+    sqlx::query("INSERT INTO excluded_slots (round, slot) VALUES ($1, $2)")
+        .bind(round)
+        .bind(i64::from(slot))
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+pub(super) async fn delete_excluded(db: &mut PgConnection, round: i64) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM excluded_slots WHERE round = $1").bind(round).execute(db).await?;
+    Ok(())
+}
+
+/// Ends a task that has published so many `rounds`, so that devices spend no budget on any more.
+pub(super) async fn end_task_after(
+    db: &mut PgConnection,
+    task: i32,
+    rounds: u32,
+    now: i64,
+) -> sqlx::Result<()> {
+    sqlx::query(
+        "UPDATE tasks SET ended_at = coalesce(ended_at, $3)
+         WHERE id = $1 AND (SELECT count(*) FROM rounds WHERE task = $1 AND state = 'published') >= $2",
+    )
+    .bind(task)
+    .bind(i64::from(rounds))
+    .bind(now)
+    .execute(db)
+    .await?;
     Ok(())
 }

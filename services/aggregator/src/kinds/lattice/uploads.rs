@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::batch::{CompleteUpload, UploadWriter, check_repeat};
+use super::proofs::ProofChecker;
 use crate::admission::{Admission, Target};
 use crate::fairness::Fairness;
 use crate::kinds::Context;
@@ -28,13 +29,14 @@ const BATCH_LINGER: Duration = Duration::from_millis(10);
 const GATHERING_NANOS_PER_BYTE: u64 = 100;
 const MAX_GATHERING: Duration = Duration::from_secs(2);
 const BATCH_UPLOADS: usize = 512;
-/// What an upload holds besides its ciphertext.
+/// What an upload holds besides its chunks.
 const UPLOAD_OVERHEAD: usize = 4 << 10;
 
 pub(super) struct VectorHandler {
     admission: Admission,
     tally: Arc<Tally>,
     fairness: Fairness,
+    proofs: ProofChecker,
     batcher: Batcher<UploadWriter>,
     started: Instant,
 }
@@ -69,6 +71,7 @@ impl VectorHandler {
             admission: context.admission(),
             tally: context.tally.clone(),
             fairness: Fairness::new(UPLOADS_PER_IDENTITY),
+            proofs: ProofChecker::new(context),
             batcher: Batcher::spawn(writer, limits, &context.node.metrics, &context.background),
             started: Instant::now(),
         }
@@ -85,8 +88,8 @@ impl VectorHandler {
         let slot = first.header.slot;
         let lattice = target.plan::<LatticePlan>()?.parameters;
         let mut upload = Upload::begin(first, lattice, target.key(slot)?)?;
-        let permit =
-            self.batcher.reserve(population, lattice.ciphertext_len() + UPLOAD_OVERHEAD)?;
+        let bytes = lattice.part_lens().sum();
+        let permit = self.batcher.reserve(population, bytes + UPLOAD_OVERHEAD)?;
 
         let senders = self.admission.senders(task, &[slot]).await?;
         let identity = senders.enrolled(slot)?.identity;
@@ -105,7 +108,8 @@ impl VectorHandler {
             upload.push(&SealedReport::decode(&next(&mut chunks).await?)?)?;
         }
         let round = intake.open(&[identity]).await?;
-        sleep(self.time_to_next_batch(lattice.ciphertext_len())).await;
+        let upload = self.proofs.check(target, round, identity, upload).await?;
+        sleep(self.time_to_next_batch(bytes)).await;
         let complete = CompleteUpload { identity, upload };
         Ok(self.batcher.submit(permit, (task.digest(), round), complete).await?)
     }
