@@ -27,6 +27,7 @@ mod joining;
 mod late;
 mod log;
 mod noise;
+mod norms;
 mod operations;
 mod outages;
 mod receipts;
