@@ -22,6 +22,8 @@ is_present() {
     libfaketime) find /usr/lib* /usr/local/lib -maxdepth 3 -name libfaketimeMT.so.1 2>/dev/null | grep -q . ;;
     wasm32) [ -x "$tools-wasm/bin/cargo" ] || [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ] ;;
     kotlin) [ -x "$tools-kotlin/bin/ktlint" ] ;;
+    dp-accounting) "$tools-python/bin/python" -c 'import dp_accounting' 2>/dev/null ;;
+    torch) [ -x "$tools-torch/bin/pytest" ] ;;
     mingw) has x86_64-w64-mingw32-gcc ;;
     jna) [ -e /usr/share/java/jna.jar ] ;;
     cni-plugins) has cnitool ;;
@@ -79,7 +81,10 @@ install() {
     uniffi-bindgen) cargo install uniffi@0.33.0 --locked --debug --features cli --bin "$1" --root "$tools"; return ;;
     mypy) from_pypi 'mypy==1.*'; return ;;
     pytest) from_pypi 'pytest==9.*' 'PyYAML==6.*'; return ;;
-    python-sdk) from_pypi 'pytest==9.*' 'flwr==1.42.*' numpy pandas pandas-stubs scikit-learn; return ;;
+    python-sdk) from_pypi 'pytest==9.*' 'flwr==1.42.*' numpy pandas pandas-stubs scikit-learn matplotlib; return ;;
+    # It pins a typing-extensions that is too old for Flower, and works with a newer one.
+    dp-accounting) from_pypi absl-py attrs dm-tree mpmath scipy && from_pypi --no-deps 'dp-accounting==0.7.*'; return ;;
+    torch) micromamba create --yes --quiet --prefix "$tools-torch" --channel conda-forge pytorch-cpu numpy pytest; return ;;
     schemathesis) from_pypi 'schemathesis==4.*' requests; return ;;
     ruff) from_pypi 'ruff==0.14.*'; return ;;
     esac

@@ -6,7 +6,7 @@ use std::time::Duration;
 use heli_api::ClientConfig;
 use heli_sdk::{Error, Progress, Submission, Values, Vector};
 use heli_task::{CohortPlan, Domain};
-use pyo3::buffer::PyBuffer;
+use pyo3::buffer::{Element, PyBuffer};
 use pyo3::prelude::*;
 use tokio::task::spawn_blocking;
 
@@ -221,12 +221,25 @@ impl Client {
     }
 }
 
-fn vector(py: Python<'_>, values: &Bound<'_, PyAny>, weight: u32) -> PyResult<Vector> {
-    let vector = match PyBuffer::<f32>::get(values) {
-        Ok(single) => Vector::from(single.to_vec(py)?),
-        Err(_) => Vector::new(PyBuffer::<f64>::get(values)?.to_vec(py)?),
+/// Joins buffers that all have single precision, or all double. This is the one copy of a model,
+/// which lets other threads change the arrays while it is encrypted.
+fn vector(py: Python<'_>, parts: &Bound<'_, PyAny>, weight: u32) -> PyResult<Vector> {
+    let vector = match parts.extract::<Vec<PyBuffer<f32>>>() {
+        Ok(single) => Vector::from(joined(py, &single)?),
+        Err(_) => Vector::new(joined(py, &parts.extract::<Vec<PyBuffer<f64>>>()?)?),
     };
     Ok(vector.weighted(weight))
+}
+
+/// The values of all `parts` in a row, each part in C order.
+fn joined<F: Element + Default>(py: Python<'_>, parts: &[PyBuffer<F>]) -> PyResult<Vec<F>> {
+    let mut values = vec![F::default(); parts.iter().map(|part| part.item_count()).sum()];
+    let mut start = 0;
+    for part in parts {
+        part.copy_to_slice(py, &mut values[start..][..part.item_count()])?;
+        start += part.item_count();
+    }
+    Ok(values)
 }
 
 /// The aggregator's signed word that it has accepted one report.

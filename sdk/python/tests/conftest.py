@@ -26,7 +26,7 @@ def new_task(cluster):
                 "schedule": "manual",
                 "max_clients": 100,
                 "privacy": {"min_participants": 2, "max_dropout": 1, "exact": True},
-                "trust_clients": "metrics" not in keys,
+                "trust_clients": "metrics" not in keys and "norm" not in keys.get("vector", {}),
                 **keys,
             }
         )

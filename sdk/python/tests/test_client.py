@@ -168,7 +168,7 @@ def test_records_receipts_and_schedules(cluster, new_task):
 
 def test_other_threads_run_while_a_vector_is_encrypted_and_sent(cluster, new_task):
     task = new_task(vector={"length": 100_000, "clip": 1, "bits": 16})
-    submit, values, events = cluster.client(0)._native.submit_vector, np.zeros(100_000), []
+    submit, values, events = cluster.client(0)._native.submit_vector, [np.zeros(100_000)], []
     worker = threading.Thread(target=lambda: events.append(submit(task, "r", values, 1)))
     interval = sys.getswitchinterval()
     # A thread now keeps the GIL until it gives it up by itself.

@@ -1,7 +1,7 @@
 """Private aggregation: an owner learns sums over many devices, and no one learns a device's own."""
 
 from heli._analyst import Analyst
-from heli._arrays import unflatten
+from heli._arrays import unflatten, unflatten_like
 from heli._client import Answers, Client, Spent, Step, StreamSubmission, Submission
 from heli._cluster import LocalCluster, local_cluster
 from heli._native import Receipt
@@ -47,4 +47,5 @@ __all__ = [
     "Submission",
     "local_cluster",
     "unflatten",
+    "unflatten_like",
 ]

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from heli import _native
-from heli._arrays import Arrays, flatten
+from heli._arrays import Arrays, parts_of
 from heli._recorder import Recorder
 from heli._text import StrPath, text_or_file
 from heli._values import row_of
@@ -22,7 +22,7 @@ class Submission:
     is_repeat: bool
     """Whether the device had reported to the round before, so that those earlier values stand."""
     clipped: int = 0
-    """How many of a vector's values are past the task's `clip`."""
+    """How many of a vector's values are past the task's `clip`. Past a `norm`, that is all."""
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,9 @@ class Client:
     ) -> Submission:
         """Encrypts `values`, and returns once the aggregator has committed them.
 
-        A task with metrics takes a dict by column. One with a `[vector]` takes an array, or a list
-        or dict of arrays, and a `weight` if it has `max_weight`. A scheduled task takes no `round`.
+        A task with metrics takes a dict by column. One with a `[vector]` takes an array or a
+        tensor, or a list or dict of them, and a `weight` if it has `max_weight`. A scheduled task
+        takes no `round`.
         With masks or joye-libert, it stays for all of the round's stages.
         """
         name = None if round is None else str(round)
@@ -119,7 +120,7 @@ class Client:
             raise ConfigError(f"the client config has no task {task!r}")
         if self._native.takes_vectors(task):
             return Submission(
-                *self._native.submit_vector(task, name, flatten(values), _whole(weight))
+                *self._native.submit_vector(task, name, parts_of(values), _whole(weight))
             )
         if weight != 1:
             raise InvalidValues(
@@ -170,7 +171,7 @@ class Client:
         It is for frameworks that call on a device once a stage. Only uploading needs `values`.
         """
         name = None if round is None else str(round)
-        vector = None if values is None else flatten(values)
+        vector = None if values is None else parts_of(values)
         return Step(*self._native.advance(task, name, vector, _whole(weight)))
 
     def prepare(self, task: str) -> None:

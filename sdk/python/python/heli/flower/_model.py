@@ -9,6 +9,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from heli import InvalidValues, unflatten
+from heli._arrays import as_type
 
 Model: TypeAlias = dict[str, NDArray[Any]]
 
@@ -63,9 +64,4 @@ def with_types_of(model: ArrayRecord, arrays: ArrayRecord) -> ArrayRecord:
 
 
 def _as_type(values: NDArray[Any], dtype: np.dtype[Any]) -> Array:
-    if np.issubdtype(dtype, np.integer):
-        limits = np.iinfo(dtype)
-        values = np.clip(np.rint(values), limits.min, limits.max)
-    elif dtype == np.bool_:
-        values = values > 0.5
-    return Array(np.asarray(values).astype(dtype))
+    return Array(as_type(values, dtype))
