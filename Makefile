@@ -4,7 +4,7 @@ PYTHON := $(CURDIR)/target/tools-python/bin
 # Many tests wait on timers, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: demo test python-test web sdk-test browser-test console-test flower-test jvm-test cross-test lint bench bench-web bench-console bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
+.PHONY: demo test python-test web sdk-test browser-test console-test flower-test torch-test jvm-test cross-test lint bench bench-web bench-console bench-vectors bench-masks wheel-test loadtest chaos fleet neighbours overload tenants fuzz install-test up down images compose-test chart-test helm-test
 
 ## One whole round on a throwaway cluster, with dropouts and cheaters.
 demo:
@@ -21,7 +21,7 @@ test:
 	@$(MAKE) --no-print-directory console-test ARGS="-m 'not long'"
 
 python-test:
-	@scripts/need.sh postgresql
+	@scripts/need.sh postgresql python-sdk dp-accounting
 	scripts/python-dev.sh
 	$(PYTHON)/pytest sdk/python $(ARGS)
 
@@ -47,10 +47,16 @@ console-test:
 	cargo build --locked --workspace --lib --tests
 	$(PYTHON)/pytest tests/console $(ARGS)
 
-## The app of docs/flower.md on a real SuperLink and SuperNodes, from an installed wheel.
+## The app of docs/flower.md on a real SuperLink and SuperNodes, and the digits example, from an installed wheel.
 flower-test:
 	@scripts/need.sh cc postgresql
 	scripts/flower-test.sh $(ARGS)
+
+## PyTorch's state dicts, in and out of the Python SDK.
+torch-test:
+	@scripts/need.sh postgresql torch
+	scripts/python-dev.sh
+	PYTHONPATH=$(CURDIR)/sdk/python/python target/tools-torch/bin/pytest sdk/python/tests/test_models.py $(ARGS)
 
 ## The Kotlin SDK on a JVM, against real services.
 jvm-test:
@@ -72,6 +78,7 @@ lint:
 	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --workspace --no-deps
 	cargo deny --locked check bans licenses sources
 	scripts/check-sdk-core.sh
+	scripts/check-client-wheel.sh
 	$(PYTHON)/python scripts/check_structure.py
 	buf lint
 	biome ci

@@ -17,6 +17,14 @@ run_round() {
 # A clone has no library from `make python-test` in its package.
 git clone --quiet "$checkout" clone
 python3 -m pip wheel --quiet --no-deps --wheel-dir wheels ./clone/sdk/python
+python3 -m pip wheel --quiet --no-deps --wheel-dir client-wheels \
+    --config-settings maturin.build-args=--no-default-features ./clone/sdk/python
 rm -rf clone
+wc -c wheels/*.whl client-wheels/*.whl
 run_round from-wheel wheels/heli-*.whl
 run_round from-git "git+file://$checkout#subdirectory=sdk/python"
+
+# The client-only wheel reports to a cluster that the full one runs.
+python3 -m venv client-only
+client-only/bin/pip install --quiet client-wheels/heli-*.whl
+from-wheel/bin/python "$checkout/tests/wheels/client_only.py" client-only/bin/python

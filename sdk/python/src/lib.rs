@@ -2,7 +2,7 @@
 
 mod analyst;
 mod client;
-#[cfg(unix)]
+#[cfg(all(unix, feature = "servers"))]
 mod cluster;
 mod errors;
 mod recorder;
@@ -15,7 +15,7 @@ mod native {
     use crate::analyst::Analyst;
     #[pymodule_export]
     use crate::client::{Client, Receipt};
-    #[cfg(unix)]
+    #[cfg(all(unix, feature = "servers"))]
     #[pymodule_export]
     use crate::cluster::{Cluster, serve};
     #[pymodule_export]

@@ -44,6 +44,8 @@ def local_cluster(
     """
     if sys.platform == "win32":
         raise HeliError("the servers do not run on Windows; use a cluster on another machine")
+    if not hasattr(_native, "Cluster"):
+        raise HeliError("this is the client-only wheel, which has no servers; install the full one")
     with ExitStack() as stack:
         path = Path(folder or stack.enter_context(TemporaryDirectory(prefix="heli-"))).absolute()
         running = _native.Cluster(path, decryptors, sys.executable, ["-P", "-m", "heli._serve"])
