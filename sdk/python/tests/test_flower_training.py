@@ -140,3 +140,14 @@ def test_a_task_of_the_wrong_length_is_named_before_any_node_trains(cluster, new
     strategy = HeliStrategy(flower.FedAvg(), cluster.analyst, task, metrics=LOSS)
     with pytest.raises(heli.ConfigError, match="needs length = 5"):
         start(strategy, Watched(app([]), 2))
+
+
+def test_with_a_norm_a_long_update_is_scaled_down_and_its_metrics_are_not(cluster, new_task):
+    task = new_task(vector={"length": 5, "norm": 1.0, "max_weight": 10})
+    strategy = HeliStrategy(flower.FedAvg(), cluster.analyst, task, metrics=LOSS)
+    result = start(strategy, Watched(app([mod(cluster, task, metrics=LOSS)]), 3))
+    # The updates measure 0, 0.87 and 1.73, and a model has 0.95 of the norm.
+    expected = (2 * 0.5 + 3 * np.sqrt(0.9 / 3)) / 6
+    np.testing.assert_allclose(result.arrays["0"].numpy() - START, expected, atol=1e-5)
+    metrics = result.train_metrics_clientapp[1]
+    assert dict(metrics) == pytest.approx({"loss": 2 / 6, "clipped-nodes": 0.5}, abs=1e-4)

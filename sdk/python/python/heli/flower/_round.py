@@ -88,6 +88,8 @@ class Round:
                 raise
             self.give_up(str(error))
             return False
+        if excluded := self.analyst.round(self.task, self.name)["excluded_slots"]:
+            _log.warning("These slots are left out, because their proofs failed: %s", excluded)
         return True
 
     def give_up(self, cause: str) -> None:

@@ -13,9 +13,10 @@ from flwr.serverapp import Grid
 from heli import Analyst, ConfigError, ProtocolError
 from heli.flower._binding import RECORD, digest_of_bytes, inputs_of
 from heli.flower._deployment import check_bundle
+from heli.flower._limits import CLIPPED_VALUES
 from heli.flower._model import Model, model_in, with_difference
 from heli.flower._round import Round, errors_in, is_in_the_clear
-from heli.flower._vector import CLIPPED, Layout, checked_bounds
+from heli.flower._vector import Layout, checked_bounds
 
 _log = logging.getLogger("heli")
 
@@ -112,7 +113,7 @@ class Rounds:
 
         mean = self._analyst.result(self._task, round.name)["vector"]["mean"]
         metrics = self._layout.metrics_in(mean)
-        if metrics.get(CLIPPED, 0) > 0:
-            _log.warning("A node had %.3g values clipped, on average", metrics[CLIPPED])
+        if metrics.get(CLIPPED_VALUES, 0) > 0:
+            _log.warning("A node had %.3g values clipped, on average", metrics[CLIPPED_VALUES])
         model = with_difference(self._model, self._layout.difference_in(mean))
         return Mean(model, metrics, taking_part, list(filter(Message.has_error, replies)))

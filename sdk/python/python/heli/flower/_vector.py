@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heli import ConfigError, InvalidValues
+from heli.flower._limits import Limit, limit_of
 from heli.flower._model import Model, size_of, write_difference
-
-CLIPPED = "clipped-values"
-"""The metric with the mean number of a node's values that were past their bounds."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +38,12 @@ class Layout:
     """Where each part lies in the vectors of one task, for one model."""
 
     def __init__(self, task: Mapping[str, Any], model: Model, bounds: Mapping[str, float]) -> None:
-        vector = task.get("vector", {})
-        if "clip" not in vector:
-            raise ConfigError(f"task {task['name']} needs a [vector] with a `clip`")
         self._model = model
         self._bounds = bounds
-        self._clip = float(vector["clip"])
-        self._steps_from_zero = 2 ** (int(vector["bits"]) - 1) - 1
-        self._length = int(vector["length"])
         self._model_end = size_of(model)
         self._metrics_end = self._model_end + len(bounds)
+        self._length = int(task.get("vector", {}).get("length", 0))
+        self._limit: Limit = limit_of(task, self._model_end, self._metrics_end)
         if self._length not in (self._metrics_end, self._metrics_end + 1):
             raise ConfigError(
                 f"task {task['name']} needs length = {self._metrics_end + 1}: {self._model_end} "
@@ -57,7 +51,7 @@ class Layout:
             )
 
     def pack(self, trained: Model, metrics: Mapping[str, object]) -> NDArray[np.floating]:
-        """One node's vector. Each metric is scaled so that its bound is the task's `clip`."""
+        """One node's vector. Each metric is scaled so that its bound is the most that it may be."""
         precision = np.result_type(np.float32, *{array.dtype for array in self._model.values()})
         vector = np.zeros(self._length, precision)
         write_difference(trained, self._model, vector[: self._model_end])
@@ -65,17 +59,9 @@ class Layout:
             value = metrics.get(name)
             if not isinstance(value, Real):
                 raise InvalidValues(f"the reply needs one number for the metric {name!r}")
-            vector[place] = float(value) / bound * self._clip
-        if self._length > self._metrics_end:
-            vector[-1] = self._clip * self._clipped_share(vector)
+            vector[place] = float(value) / bound * self._limit.metric_scale
+        self._limit.apply(vector)
         return vector
-
-    def _clipped_share(self, vector: NDArray[np.floating]) -> float:
-        """It is rounded up to one of the task's steps, so that a single clipped value shows."""
-        if not (vector.min() < -self._clip or vector.max() > self._clip):
-            return 0
-        share = np.count_nonzero(np.abs(vector) > self._clip) / self._metrics_end
-        return float(math.ceil(share * self._steps_from_zero) / self._steps_from_zero)
 
     def difference_in(self, mean: NDArray[np.floating]) -> NDArray[np.floating]:
         """The nodes' mean change to the model."""
@@ -83,8 +69,9 @@ class Layout:
 
     def metrics_in(self, mean: NDArray[np.floating]) -> dict[str, float]:
         """The nodes' mean of each metric."""
-        places = enumerate(self._bounds.items(), self._model_end)
-        metrics = {name: float(mean[place]) / self._clip * bound for place, (name, bound) in places}
+        shares = mean[self._model_end :] / self._limit.metric_scale
+        declared = zip(self._bounds.items(), shares, strict=False)
+        metrics = {name: float(share) * bound for (name, bound), share in declared}
         if self._length > self._metrics_end:
-            metrics[CLIPPED] = float(mean[-1]) / self._clip * self._metrics_end
+            metrics.update(self._limit.clipping_metric(float(shares[-1])))
         return metrics
