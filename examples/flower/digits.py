@@ -1,80 +1,110 @@
-"""Trains a classifier on scikit-learn's digits through Flower, in the clear and then with Heli."""
+"""Trains a classifier on 200 nodes through Flower, with dropouts, attackers and noise.
 
+It prints the accuracy of each run, and draws them all in a chart.
+"""
+
+import argparse
 import logging
-import random
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, RecordDict
+from digits_app import NODES, START, accuracy, client_app
+from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
 from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg, Strategy
 from local_grid import LocalGrid
-from numpy.typing import NDArray
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from matplotlib.figure import Figure
 
 import heli
 from heli.flower import HeliMod, HeliStrategy
 
-NODES, DROPOUTS, ROUNDS = 20, 4, 20
-TASK = {
+ROUNDS = 8
+ATTACKERS = NODES // 10
+NODES_AT_ONCE = 16
+
+TASK: dict[str, Any] = {
     "name": "digits",
     "schedule": "manual",
     "max_clients": NODES,
-    "trust_clients": True,
-    "privacy": {"min_participants": 10, "max_dropout": 0.3, "exact": True},
-    "vector": {"length": 651, "clip": 2.0, "bits": 16, "max_weight": 1000, "scheme": "lattice"},
+    "privacy": {"min_participants": 20, "epsilon": 8, "delta": 1e-5, "rounds": ROUNDS},
+    "vector": {"length": START.size, "norm": 4.0},
+}
+# Without noise, a server can read a node's update from two rounds. This task is only to compare.
+EXACT_TASK = {
+    **TASK,
+    "name": "exact-digits",
+    "privacy": {"min_participants": 20, "max_dropout": 1, "exact": True},
 }
 
-images, labels = load_digits(return_X_y=True)
-x_train, x_test, y_train, y_test = train_test_split(images / 16, labels, random_state=0)
-# Shards of unequal sizes, so that the weights matter.
-cuts = np.cumsum(np.arange(10, 10 + NODES))
-shards = np.split(np.arange(len(x_train)), cuts[:-1] * len(x_train) // cuts[-1])
+
+def train(app: ClientApp, strategy: Strategy) -> list[float]:
+    """The accuracy at the start, and after each round."""
+    curve = []
+
+    def evaluate(_: int, arrays: ArrayRecord) -> MetricRecord:
+        curve.append(accuracy(*arrays.to_numpy_ndarrays()))
+        return MetricRecord({"accuracy": curve[-1]})
+
+    grid = LocalGrid(app, NODES, NODES_AT_ONCE)
+    model = ArrayRecord([START])
+    strategy.start(grid, model, ROUNDS, train_config=ConfigRecord(), evaluate_fn=evaluate)
+    return curve
 
 
-def probabilities(x: NDArray[Any], weights: NDArray[Any], biases: NDArray[Any]) -> NDArray[Any]:
-    odds = np.exp(x @ weights + biases)
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+def heli_mod(cluster: heli.LocalCluster, task: str, nodes: int = NODES) -> HeliMod:
+    """Registers a device for each node. All nodes weigh the same, so no weight leaves them."""
+    with ThreadPoolExecutor(NODES_AT_ONCE) as pool:
+        devices = list(pool.map(cluster.client, range(nodes)))
+    return HeliMod(
+        task, lambda node: devices[int(node.node_config["partition-id"])], weighted_by_key=None
+    )
 
 
-def train(message: Message, context: Context) -> Message:
-    node = int(context.node_config["partition-id"])
-    server_round = message.content.config_records["config"]["server-round"]
-    if node in random.Random(str(server_round)).sample(range(NODES), DROPOUTS):
-        raise ConnectionError("this node drops out")
-
-    x, y = x_train[shards[node]], np.eye(10)[y_train[shards[node]]]
-    weights, biases = message.content.array_records["arrays"].to_numpy_ndarrays()
-    for _ in range(20):
-        error = (probabilities(x, weights, biases) - y) / len(x)
-        weights, biases = weights - x.T @ error, biases - error.sum(axis=0)
-    metrics = MetricRecord({"num-examples": len(x)})
-    reply = RecordDict({"arrays": ArrayRecord([weights, biases]), "metrics": metrics})
-    return Message(reply, reply_to=message)
+def train_with_heli(
+    cluster: heli.LocalCluster, task: Mapping[str, Any], attackers: int
+) -> list[float]:
+    name = cluster.analyst.create_task(task)
+    strategy = HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, name)
+    return train(client_app([heli_mod(cluster, name)], attackers), strategy)
 
 
-def accuracy(app: ClientApp, strategy: Strategy) -> float:
-    app.train()(train)
-    model = ArrayRecord([np.zeros((64, 10)), np.zeros(10)])
-    result = strategy.start(LocalGrid(app, NODES), model, ROUNDS, train_config=ConfigRecord())
-    predicted = probabilities(x_test, *result.arrays.to_numpy_ndarrays()).argmax(axis=1)
-    return float(np.mean(predicted == y_test))
+def draw(curves: Mapping[str, list[float]], path: Path) -> None:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for (name, curve), marker in zip(curves.items(), "oxs^", strict=True):
+        axes.plot([100 * share for share in curve], marker=marker, label=name)
+    axes.set(xlabel="Round", ylabel="Accuracy (%)", ylim=(0, 100), title=f"Digits on {NODES} nodes")
+    axes.legend(loc="center right")
+    figure.savefig(path)
 
 
-def main() -> None:
+def main(chart: Path) -> dict[str, list[float]]:
     logging.getLogger("flwr").setLevel(logging.ERROR)
-    print(f"Plain FedAvg: {accuracy(ClientApp(), FedAvg(fraction_evaluate=0)):.2%}")
-
+    curves = {
+        "Plain FedAvg, no attacker": train(client_app([]), FedAvg(fraction_evaluate=0)),
+        f"Plain FedAvg, {ATTACKERS} attackers": train(
+            client_app([], ATTACKERS), FedAvg(fraction_evaluate=0)
+        ),
+    }
     with heli.local_cluster() as cluster:
-        cluster.analyst.create_task(TASK)
-        devices = [cluster.client(node) for node in range(NODES)]
-        mod = HeliMod("digits", lambda context: devices[int(context.node_config["partition-id"])])
-        strategy = HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, "digits")
-        print(f"With Heli:    {accuracy(ClientApp(mods=[mod]), strategy):.2%}")
-        rounds = cluster.analyst.results("digits")
-        print(f"Rounds: {len(rounds)}, with {rounds[-1]['participants']} of {NODES} nodes in each")
+        exact = train_with_heli(cluster, EXACT_TASK, ATTACKERS)
+        curves[f"Heli, exact, {ATTACKERS} attackers"] = exact
+        curves["Heli, epsilon 8, one attacker"] = train_with_heli(cluster, TASK, 1)
+        last = cluster.analyst.result(TASK["name"])
+    for name, curve in curves.items():
+        print(f"{name + ':':32}{curve[-1]:.1%}")
+    print(
+        f"The last round had {last['participants']} of {NODES} nodes, "
+        f"and a noise_stddev of {last['vector']['noise_stddev']:.3f}."
+    )
+    draw(curves, chart)
+    print(f"The chart is in {chart}.")
+    return curves
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chart", type=Path, default=Path("digits.svg"))
+    main(parser.parse_args().chart)

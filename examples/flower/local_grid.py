@@ -1,6 +1,7 @@
-"""Runs a Flower app's nodes in this process, in turn, so that the example needs no Ray."""
+"""Runs a Flower app's nodes in this process, so that the example needs no Ray."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from flwr.app import Context, Error, Message, RecordDict
@@ -18,15 +19,17 @@ def context(node_id: int, partition: int = 0) -> Context:
 class LocalGrid(Grid):
     """Every message is serialised on its way, as between real nodes."""
 
-    def __init__(self, app: ClientApp, nodes: int) -> None:
+    def __init__(self, app: ClientApp, nodes: int, at_once: int = 1) -> None:
         TaskIdentity.run_id = TaskIdentity.node_id = TaskIdentity.task_id = 1
         self._app, self._run = app, Run.create_empty(1)
+        self._at_once = at_once
         self._nodes = {100 + index: context(100 + index, index) for index in range(nodes)}
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterable[Message]:
-        return [_sent(self.reply(_sent(message))) for message in messages]
+        with ThreadPoolExecutor(self._at_once) as pool:
+            return [_sent(reply) for reply in pool.map(self.reply, map(_sent, messages))]
 
     def reply(self, message: Message) -> Message:
         try:

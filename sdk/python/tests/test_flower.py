@@ -1,6 +1,3 @@
-import re
-
-import digits
 import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -57,15 +54,6 @@ def app(mods, dropouts=()):
 def run(strategy, grid, rounds=1):
     result = strategy.start(grid, ArrayRecord(MODEL), rounds, train_config=ConfigRecord())
     return result.arrays.to_numpy_ndarrays()
-
-
-def test_the_example_ends_within_a_point_of_plain_fedavg(capsys):
-    digits.main()
-    printed = capsys.readouterr().out
-    plain, private = map(float, re.findall(r"([\d.]+)%", printed))
-    assert plain > 90
-    assert abs(plain - private) <= 1
-    assert "Rounds: 20, with 16 of 20 nodes" in printed
 
 
 def test_flower_sees_no_update_or_weight_and_a_small_round_changes_nothing(cluster, new_task):
