@@ -6,7 +6,6 @@ It prints CPU times, and fails if a target is missed. Linux only.
 import argparse
 import json
 import logging
-import os
 import socket
 import sys
 import time
@@ -15,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,6 +28,7 @@ from flwr.server import LegacyContext, ServerConfig
 from flwr.server.strategy import FedAvg
 from flwr.server.workflow import DefaultWorkflow, SecAggPlusWorkflow
 from local_grid import LocalGrid, context
+from meters import forward, peak_megabytes, servers_seconds
 from numpy.typing import NDArray
 
 import heli
@@ -38,6 +37,9 @@ from heli.flower import HeliMod, HeliWorkflow
 LENGTH, CLIENTS, NEIGHBOURS = 1_000_000, 100, 20
 SURVIVORS = [client for client in range(CLIENTS) if client % 10 >= 3]
 WEIGHT, UPLOADS_AT_ONCE, TURNS = 1000, 24, 3
+UNPROVED = {"length": LENGTH, "clip": 8.0, "bits": 22, "max_weight": WEIGHT}
+# No update is as long as this, so the means are the same.
+PROVED = {"length": LENGTH, "norm": 1500.0, "max_weight": WEIGHT}
 BASE = np.random.default_rng(0).normal(size=LENGTH).astype(np.float32)
 
 
@@ -105,25 +107,12 @@ def through_flower(mod: Any, workflow: Any) -> tuple[float, float]:
     return median(grid.seconds[client] for client in SURVIVORS), server
 
 
-def cpu_seconds(process: int) -> float:
-    """With its children, living or not."""
-    try:
-        fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-        children = Path(f"/proc/{process}/task/{process}/children").read_text().split()
-    except FileNotFoundError:
-        return 0
-    own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return own + sum(cpu_seconds(int(child)) for child in children)
-
-
-def peak_megabytes(process: int) -> float:
-    lines = Path(f"/proc/{process}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
-
-
-def upload_bytes() -> int:
+def upload_bytes(vector: dict[str, float]) -> int:
     """All that one client sends for a round, with TLS and HTTP/2, as a proxy counts it."""
-    with population(2) as (cluster, _devices), socket.create_server(("127.0.0.1", 0)) as proxy:
+    with (
+        population(2, vector) as (cluster, _devices),
+        socket.create_server(("127.0.0.1", 0)) as proxy,
+    ):
         config = json.loads(cluster.analyst.client_config())
         with TemporaryDirectory() as state, ThreadPoolExecutor(3) as pool:
             register = partial(cluster.analyst.trial_credential, "counted")
@@ -140,33 +129,22 @@ def upload_bytes() -> int:
                 return up.result()
 
 
-def forward(source: socket.socket, sink: socket.socket) -> int:
-    total = 0
-    while received := source.recv(1 << 16):
-        sink.sendall(received)
-        total += len(received)
-    return total
-
-
 @contextmanager
-def population(roster: int) -> Iterator[tuple[heli.LocalCluster, list[heli.Client]]]:
+def population(
+    roster: int, vector: dict[str, float] = UNPROVED
+) -> Iterator[tuple[heli.LocalCluster, list[heli.Client]]]:
     """Real services, and registered devices with their state on disk."""
     task = {
         "name": "model",
         "schedule": "manual",
         "max_clients": roster,
-        "trust_clients": True,
+        "trust_clients": "norm" not in vector,
         "privacy": {"min_participants": 2, "max_dropout": 0.5, "exact": True},
-        "vector": {"length": LENGTH, "clip": 8.0, "bits": 22, "max_weight": WEIGHT},
+        "vector": vector,
     }
     with heli.local_cluster() as cluster, ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
         cluster.analyst.create_task(task)
         yield cluster, list(pool.map(cluster.client, range(roster)))
-
-
-def servers_seconds(cluster: heli.LocalCluster) -> NDArray[np.float64]:
-    """Of the aggregator, the decryptor and PostgreSQL."""
-    return np.array([cpu_seconds(process) for process in cluster._running.process_ids])
 
 
 def in_parallel(roster: int, clients: list[int]) -> dict[str, float]:
@@ -193,20 +171,27 @@ def in_parallel(roster: int, clients: list[int]) -> dict[str, float]:
         }
 
 
-def in_turn() -> tuple[float, float]:
+def in_turn(vector: dict[str, float]) -> dict[str, float]:
     """Like `through_flower`, with Heli's services added to the server."""
-    with population(CLIENTS) as (cluster, devices):
+    with population(CLIENTS, vector) as (cluster, devices):
         mod = HeliMod("model", lambda node: devices[int(node.node_config["partition-id"])])
         before = servers_seconds(cluster)
         workflow = HeliWorkflow(cluster.analyst, "model", needs_only_the_mean=True)
         client, server = through_flower(mod, workflow)
-        return client, server + (servers_seconds(cluster) - before).sum()
+        aggregator, decryptor, postgres = servers_seconds(cluster) - before
+        return {
+            "client": client,
+            "servers": server + aggregator + decryptor + postgres,
+            "aggregator": aggregator,
+            "decryptor": decryptor,
+            "postgres": postgres,
+        }
 
 
-def row(name: str, seconds: NDArray[np.float64], most: float | None) -> bool:
+def row(name: str, seconds: NDArray[np.float64], most: float) -> bool:
     own, beside = map(float, seconds)
-    is_met = most is None or own / beside <= most
-    target = "" if most is None else f"{'' if is_met else 'missed '}{most}"
+    is_met = own / beside <= most
+    target = f"{'' if is_met else 'missed '}{most}"
     print(f"| {name} | {own:.3f} s | {beside:.3f} s | {own / beside:.3f} | {target} |")
     return is_met
 
@@ -215,29 +200,54 @@ def describe(cost: dict[str, float]) -> str:
     return ", ".join(f"{name} {figure:.3f}" for name, figure in cost.items())
 
 
+def proof_row(name: str, seconds: NDArray[np.float64], most: float) -> bool:
+    """What the proof adds for one upload, beside all that SecAgg+ takes for one."""
+    own, beside = map(float, seconds)
+    target = f"{'' if own <= most else 'missed '}{most * 1e3:g} ms"
+    print(
+        f"| {name} | {own * 1e3:.2f} ms | {beside * 1e3:.0f} ms | {own / beside:.4f} | {target} |"
+    )
+    return own <= most
+
+
+def one_turn() -> list[tuple[float, float]]:
+    """For each row of the table, the seconds of Heli and of SecAgg+."""
+    alone = in_turn(UNPROVED)
+    # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
+    workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
+    client, server = through_flower(secaggplus_mod, workflow)
+    together = in_parallel(CLIENTS, SURVIVORS)
+    proved = in_turn(PROVED)
+    for name, cost in [("At once", together), ("One at a time", alone), ("Proved", proved)]:
+        print(f"{name}: {describe(cost)}")
+    uploads = len(SURVIVORS)
+    return [
+        (alone["client"], client),
+        (together["servers"], server),
+        (alone["servers"], server),
+        (proved["client"] - alone["client"], client),
+        ((proved["aggregator"] - alone["aggregator"]) / uploads, server / uploads),
+        ((proved["decryptor"] - alone["decryptor"]) / uploads, server / uploads),
+    ]
+
+
 def compare() -> bool:
     """The machine's speed drifts, so each figure is the median of several turns."""
-    turns = []
-    for _ in range(TURNS):
-        own_client, own_servers = in_turn()
-        # The lowest threshold that is at all likely to outlast the dropouts, which is the cheapest.
-        workflow = SecAggPlusWorkflow(NEIGHBOURS + 1, reconstruction_threshold=7, max_weight=WEIGHT)
-        client, server = through_flower(secaggplus_mod, workflow)
-        together = in_parallel(CLIENTS, SURVIVORS)
-        print(
-            f"Clients {own_client:.3f} and {client:.3f}, SecAgg+ {server:.1f};", describe(together)
-        )
-        turns.append([(own_client, client), (together["servers"], server), (own_servers, server)])
-    clients, at_once, one_by_one = np.median(turns, axis=0)
-    upload = upload_bytes() / LENGTH
+    clients, at_once, one_by_one, *proofs = np.median([one_turn() for _ in range(TURNS)], axis=0)
+    upload = upload_bytes(UNPROVED) / LENGTH
+    proved_upload = upload_bytes(PROVED) / LENGTH
     print("\n| Measure | Heli | SecAgg+ | Ratio | Target |\n| --- | ---: | ---: | ---: | ---: |")
     verdicts = [
         row("Client", clients, 0.2),
         row(f"Servers, with {UPLOADS_AT_ONCE} uploads at once", at_once, 0.2),
-        row("Servers, with one upload at a time", one_by_one, None),
+        row("Servers, with one upload at a time", one_by_one, 0.2),
+        proof_row("The proof, at a client", proofs[0], 2),
+        proof_row("The proof, at the aggregator", proofs[1], 0.4),
+        proof_row("The proof, at the decryptor", proofs[2], 0.001),
     ]
-    print(f"\nAn upload is {upload:.3f} bytes a value, and the target is 7")
-    return all(verdicts) and upload <= 7
+    print(f"\nAn upload is {upload:.3f} bytes a value, and the target is 7.")
+    print(f"With a proof it is {proved_upload:.3f}, and the target is 2% more.")
+    return all(verdicts) and upload <= 7 and proved_upload <= 1.02 * upload
 
 
 def thousand() -> bool:

@@ -11,7 +11,6 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from compare import servers_seconds
 from flwr.app import ConfigRecord
 from flwr.common import ndarrays_to_parameters
 from flwr.common.secure_aggregation.crypto.symmetric_encryption import encrypt
