@@ -16,6 +16,7 @@ from flwr.common import ndarrays_to_parameters
 from flwr.common.secure_aggregation.crypto.symmetric_encryption import encrypt
 from flwr.common.secure_aggregation.secaggplus_constants import Key
 from flwr.common.secure_aggregation.secaggplus_utils import share_keys_plaintext_concat
+from meters import servers_seconds
 
 import heli
 
