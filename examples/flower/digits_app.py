@@ -1,6 +1,7 @@
 """The nodes of the example: each has about seven of scikit-learn's digits, and some misbehave."""
 
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,23 @@ def drops_out(node: int, server_round: object) -> bool:
     return node in random.Random(str(server_round)).sample(range(NODES), DROPOUTS)
 
 
+def _lose_connection(
+    message: Message, context: Context, call_next: Callable[[Message, Context], Message]
+) -> Message:
+    """The outermost mod, which stands in for a bad network."""
+    server_round = message.content.config_records["config"]["server-round"]
+    if drops_out(int(context.node_config["partition-id"]), server_round):
+        raise ConnectionError("this node drops out")
+    return call_next(message, context)
+
+
 def client_app(mods: list[Any], attackers: int = 0) -> ClientApp:
     """The first nodes are the `attackers`. In each round, other nodes drop out."""
-    app = ClientApp(mods=mods)
+    app = ClientApp(mods=[_lose_connection, *mods])
 
     @app.train()
     def train(message: Message, context: Context) -> Message:
         node = int(context.node_config["partition-id"])
-        if drops_out(node, message.content.config_records["config"]["server-round"]):
-            raise ConnectionError("this node drops out")
         (model,) = message.content.array_records["arrays"].to_numpy_ndarrays()
         trained = ArrayRecord([model + update(model, node, node < attackers)])
         metrics = MetricRecord({"num-examples": len(_y_train[node::NODES])})

@@ -1,10 +1,12 @@
 """A Flower server that wants one node's update or weight, against the example's own task."""
 
+from operator import itemgetter
+
 import digits
 import digits_app
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Error, Message, RecordDict
 from local_grid import LocalGrid
 
 import heli
@@ -20,11 +22,11 @@ VICTIM, *OTHERS = [n for n in range(30) if not digits_app.drops_out(n, 1)][: FEW
 class Server:
     """Sends any model to any nodes, under a new round each time."""
 
-    def __init__(self, cluster, task, name, mod=None):
+    def __init__(self, cluster, task, name, *mods):
         self.analyst = cluster.analyst
         self.task = cluster.analyst.create_task({**task, "name": name})
-        mod = mod or digits.heli_mod(cluster, self.task, 30)
-        self.grid = LocalGrid(digits_app.client_app([mod]), 30, 8)
+        mods = list(mods) or [digits.heli_mod(cluster, self.task, 30)]
+        self.grid = LocalGrid(digits_app.client_app(mods), 30, 8)
         self.rounds = 0
 
     def ask(self, models):
@@ -89,18 +91,42 @@ def test_two_rounds_show_an_update_only_without_noise(cluster):
 
 def test_total_weights_show_a_weight_only_without_noise(cluster):
     def server(task, name):
-        weighted = {**task, "vector": {**task["vector"], "max_weight": 1000}}
+        weighted = {**task, "vector": {**task["vector"], "max_weight": 10}}
         mod = HeliMod(name, lambda node: cluster.client(node.node_config["partition-id"]))
         return Server(cluster, weighted, name, mod)
 
-    def weight(result):
-        return result["weight"]
-
-    assert server(digits.EXACT_TASK, "weights-exact").differences(weight, 1) == [7]
+    # Each of these nodes has 7 examples.
+    exact = server(digits.EXACT_TASK, "weights-exact")
+    assert exact.differences(itemgetter("weight"), 1) == [7]
 
     noisy = server(digits.TASK, "weights")
-    differences = noisy.differences(weight, digits.ROUNDS // 2)
-    assert np.abs(np.array(differences) - 7).max() > 0
-    # The best estimate is the mean of the pairs, and its noise is wider than the range of weights.
-    stddev = cluster.analyst.result(noisy.task)["vector"]["weight_noise_stddev"]
-    assert stddev * np.sqrt(2 / len(differences)) > 1000
+    noisy.differences(itemgetter("weight"), digits.ROUNDS // 2)
+    results = cluster.analyst.results(noisy.task)
+    errors = [result["weight"] - 7 * result["participants"] for result in results]
+    # The error in a total is larger than the whole range of one node's weight.
+    assert np.sqrt(np.mean(np.square(errors))) > 10
+
+
+@pytest.mark.parametrize("failure", ["overflow", "exception", "error", "no examples", "too heavy"])
+def test_a_node_whose_training_fails_replies_like_any_other(cluster, failure):
+    def fails_for_the_victim(message, context, call_next):
+        reply = call_next(message, context)
+        if context.node_config["partition-id"] != VICTIM:
+            return reply
+        if failure == "exception":
+            raise ValueError("a secret")
+        if failure == "error":
+            return Message(Error(0, "a secret"), reply_to=message)
+        if failure == "overflow":
+            reply.content["arrays"] = ArrayRecord([digits_app.START + np.inf])
+        reply.content["metrics"]["num-examples"] = {"no examples": 0, "too heavy": 99}.get(
+            failure, 1
+        )
+        return reply
+
+    name = failure.replace(" ", "-")
+    mod = HeliMod(name, lambda node: cluster.client(node.node_config["partition-id"]))
+    server = Server(cluster, digits.TASK, name, mod, fails_for_the_victim)
+    victims, other = server.ask(dict.fromkeys([VICTIM, OTHERS[0]], digits_app.START))
+    assert victims.content == other.content
+    assert cluster.analyst.round(name, victims.content["heli"]["round"])["participants"] == 2

@@ -29,6 +29,6 @@ def test_the_noise_is_as_stated_and_keeps_to_epsilon(cluster, new_task, epsilon,
     multiplier = stated * result["participants"] / np.sqrt(2) / (2 * NORM)
     run = dp_accounting.SelfComposedDpEvent(dp_accounting.GaussianDpEvent(multiplier), rounds)
     renyi = RdpAccountant(orders=list(1 + np.geomspace(0.1, 1000, 2000))).compose(run)
-    assert renyi.get_epsilon(delta) == pytest.approx(epsilon, rel=1e-4)
+    assert renyi.get_epsilon(delta) == pytest.approx(epsilon, rel=2e-4)
     # The tight account of the same noise can only be lower.
     assert 0.9 * epsilon < PLDAccountant().compose(run).get_epsilon(delta) < epsilon

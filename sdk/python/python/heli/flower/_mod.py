@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
+from numpy.typing import NDArray
 
 from heli import Client, InvalidValues, ProtocolError
 from heli.flower._binding import RECORD, inputs_of, round_name, without_request
@@ -14,6 +16,9 @@ from heli.flower._vector import Evaluation, Layout, checked_bounds
 
 _log = logging.getLogger("heli")
 
+_Weighted: TypeAlias = tuple[NDArray[np.floating] | None, Any]
+"""A node's vector and its weight. A node with no examples has no vector."""
+
 
 class HeliMod:
     """Submits each training reply to `task`, as its difference from the model that it was given.
@@ -21,7 +26,7 @@ class HeliMod:
     `connect` gives the node's registered client. `metrics` has the largest magnitude of each metric
     that is summed with the update, and must be the same as the server's. No other leaves the node.
     The metric `weighted_by_key` is the weight. With `None` every node weighs the same, for a task
-    without `max_weight`.
+    without `max_weight`. In a task with noise, a node whose training fails sends zeros.
     """
 
     def __init__(
@@ -64,17 +69,29 @@ class HeliMod:
 
         # The app may empty the message, so the model is read first.
         given: Model = model_in(message.content) if kind == MessageType.TRAIN else {}
-        layout = Layout(client._pinned(task), given, bounds)
+        definition = client._pinned(task)
+        layout = Layout(definition, given, bounds)
         message.content = without_request(message.content)
-        reply = call_next(message, context)
-        if reply.has_error():
-            return reply
-        metrics = _metrics_in(reply.content)
-        weight = self._weight_in(metrics)
-        if weight == 0:
+
+        def vector_in(reply: Message) -> _Weighted:
+            metrics = _metrics_in(reply.content)
+            weight = self._weight_in(metrics)
+            if weight == 0:
+                return None, weight
+            trained = model_in(reply.content) if kind == MessageType.TRAIN else {}
+            return layout.pack(trained, metrics), weight
+
+        if "epsilon" in definition["privacy"]:
+            most = definition["vector"].get("max_weight", 1)
+            vector, weight = _or_blank(lambda: vector_in(call_next(message, context)), layout, most)
+        else:
+            reply = call_next(message, context)
+            if reply.has_error():
+                return reply
+            vector, weight = vector_in(reply)
+        if vector is None:
             return _answer(message, None)
-        trained = model_in(reply.content) if kind == MessageType.TRAIN else {}
-        _send(client, task, layout.pack(trained, metrics), round, weight)
+        _send(client, task, vector, round, weight)
         return _answer(message, round)
 
     def _weight_in(self, metrics: Mapping[str, Any]) -> Any:
@@ -85,6 +102,24 @@ class HeliMod:
             if key in metrics:
                 return metrics[key]
         raise InvalidValues(f"the reply has no metric {self._weighted_by_key!r} for its weight")
+
+
+def _or_blank(train: Callable[[], _Weighted], layout: Layout, max_weight: int) -> _Weighted:
+    """A vector and a weight that fit the task, whatever becomes of the training.
+
+    A server can craft a model on which training overflows or fails only for some data. Any reply
+    but an upload would then tell it one bit of that data, outside the task's epsilon.
+    """
+    try:
+        vector, weight = train()
+        if vector is None:
+            return layout.blank(), 1
+        if np.isfinite(vector).all():
+            return vector, min(max(round(weight), 1), max_weight)
+        _log.error("The update is not finite, so zeros are sent in its place")
+    except Exception:
+        _log.exception("There is no update, so zeros are sent in its place")
+    return layout.blank(), 1
 
 
 def _metrics_in(content: RecordDict) -> dict[str, Any]:

@@ -63,6 +63,12 @@ class Layout:
         self._limit.apply(vector)
         return vector
 
+    def blank(self) -> NDArray[np.floating]:
+        """The vector of a node that has no update. It counts as clipped."""
+        vector = np.zeros(self._length)
+        vector[self._metrics_end :] = self._limit.metric_scale
+        return vector
+
     def difference_in(self, mean: NDArray[np.floating]) -> NDArray[np.floating]:
         """The nodes' mean change to the model."""
         return mean[: self._model_end]
