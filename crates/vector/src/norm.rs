@@ -16,6 +16,8 @@ const MAX_WEIGHT: u32 = 1 << 16;
 const MAX_NOISY_LENGTH: usize = 1 << 22;
 /// The most that one server's noise may be, as a multiple of the norm. No sum then wraps round.
 const MAX_NOISE: u32 = 1 << 16;
+/// A mean is divided by at least this many standard deviations of the noise in its total weight.
+const TRUSTED_WEIGHT: f64 = 2.0;
 /// Vectors are scaled to just below the bound, by more than the error of a sum of 2^24 squares.
 const JUST_BELOW_ONE: f64 = 1.0 - 1.0 / (1 << 26) as f64;
 
@@ -25,7 +27,8 @@ pub struct NormEncoding {
     length: usize,
     norm: f64,
     max_weight: Option<u32>,
-    /// The L2 norm, in words, of a vector at the bound that has the highest weight.
+    /// The L2 norm, in words, of a vector at the bound that has the highest weight. It is a whole
+    /// and even number of words for each unit of weight.
     scale: u64,
     noise: Option<Noise>,
 }
@@ -61,7 +64,9 @@ impl NormEncoding {
             return Err(InvalidEncoding::WeightWithNorm { most: MAX_WEIGHT });
         }
         let exact = Self { length, norm, max_weight, scale: MAX_SCALE, noise: None };
-        rho.map_or(Ok(exact), |rho| exact.with_noise(rho))
+        let mut encoding = rho.map_or(Ok(exact), |rho| exact.with_noise(rho))?;
+        encoding.scale -= encoding.scale % (2 * encoding.heaviest());
+        Ok(encoding)
     }
 
     /// Replacing a client moves the sum by at most `2 * scale`, so `rho = 2 * scale^2 / stddev^2`.
@@ -175,6 +180,11 @@ impl NormEncoding {
         }
     }
 
+    /// The standard deviation of one server's noise in a total weight, if there are both.
+    pub fn weight_noise(&self) -> Option<f64> {
+        self.max_weight.and(self.noise).map(|noise| noise.stddev() / self.weight_step())
+    }
+
     fn weight_step(&self) -> f64 {
         2.0 * self.half_weight_step() as f64
     }
@@ -187,15 +197,21 @@ impl NormEncoding {
         key_holders: u32,
     ) -> Result<Totals, Spoiled> {
         let weight = self.weight_of(totals, participants)?;
-        let per_word = self.norm / self.scale as f64 * self.heaviest() as f64 / weight as f64;
+        let servers = f64::from(key_holders).sqrt();
+        let weight_stddev = self.weight_noise().map(|stddev| stddev * servers);
+
+        // Noise can take a total weight close to zero, and dividing by that would blow the mean up.
+        let most = participants as f64 * self.heaviest() as f64;
+        let least = (TRUSTED_WEIGHT * weight_stddev.unwrap_or(0.0)).min(most);
+        let divisor = least.max(weight as f64);
+        let per_word = self.norm / self.scale as f64 * self.heaviest() as f64 / divisor;
         let mean = totals[..self.length].iter().map(|total| total.cast_signed() as f64 * per_word);
-        let stddev = self.noise.map(|noise| noise.stddev() * f64::from(key_holders).sqrt());
         Ok(Totals {
             weight,
             mean: mean.collect(),
             sum: None,
-            noise_stddev: stddev.map(|stddev| stddev * per_word),
-            weight_stddev: self.max_weight.and(stddev).map(|stddev| stddev / self.weight_step()),
+            noise_stddev: self.noise.map(|noise| noise.stddev() * servers * per_word),
+            weight_stddev,
         })
     }
 

@@ -72,12 +72,13 @@ fn describe_noise(
     let servers = f64::from(decryptors) + 1.0;
     let stddev = multiplier * encoding.norm() * servers.sqrt() / f64::from(clients);
     let typical = encoding.norm() / (encoding.length() as f64).sqrt();
-    let weights = match encoding.max_weight() {
-        Some(_) => {
-            "\nThat is for clients of the highest weight. With half that weight, the noise is twice as large."
-        }
-        None => "",
-    };
+    let weights = encoding.weight_noise().map_or(String::new(), |noise| {
+        format!(
+            "\nThat is for clients of the highest weight. With half that weight, the noise is twice as large.\n\
+             The total weight has noise of {}, and it should be several times that.",
+            rounded(noise * servers.sqrt())
+        )
+    });
     Some(format!(
         "A round reveals who took part, and their mean with noise. \
          The task has {}, which together keep to epsilon = {} and delta = {}.\n\

@@ -33,9 +33,8 @@ impl Release {
 
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(parameters: &Parameters, bytes: &[u8]) -> Result<Self, WrongLength> {
-        let noise_len = parameters.noise().map_or(0, |_| parameters.ciphertext_len());
-        if bytes.len() != Secret::ENCODED_LEN + noise_len {
-            return Err(WrongLength(Secret::ENCODED_LEN + noise_len));
+        if bytes.len() != parameters.release_len() {
+            return Err(WrongLength(parameters.release_len()));
         }
         let (shares, noise) = bytes.split_at(Secret::ENCODED_LEN);
         Ok(Self { shares: Secret::decode(shares), noise: noise.into() })
@@ -43,6 +42,11 @@ impl Release {
 }
 
 impl Parameters {
+    /// The size of a key holder's release, in bytes.
+    pub fn release_len(&self) -> usize {
+        Secret::ENCODED_LEN + self.noise().map_or(0, |_| self.ciphertext_len())
+    }
+
     fn noise(&self) -> Option<Noise> {
         match self.encoding {
             Encoding::Levels(_) => None,

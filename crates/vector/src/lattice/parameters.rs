@@ -120,8 +120,10 @@ pub(super) fn reach(clients: u64) -> u64 {
 }
 
 /// The most that so many words of an honest client measure in the L2 norm, with their errors.
+///
+/// A proof's bound follows the weight's word, so this also has room for that word's error each way.
 pub(super) fn honest_norm(encoding: &NormEncoding, words: usize) -> u64 {
-    encoding.scale() + MAX_ERROR * (words.isqrt() as u64 + 1)
+    encoding.scale() + MAX_ERROR * (words.isqrt() as u64 + 3)
 }
 
 /// The most that an honest client's word for its weight is from zero, with its error.

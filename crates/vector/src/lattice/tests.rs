@@ -112,19 +112,24 @@ fn inverse_of_base(round: &Round, block: usize) -> Secret {
     Secret(inverse.to_vec().into())
 }
 
+fn as_sum(parameters: &Parameters, chunks: impl Iterator<Item = Vec<u8>>) -> Vec<ChunkSum> {
+    let sum = |(index, chunk): (usize, Vec<u8>)| {
+        let mut sum = ChunkSum::zero(parameters, index);
+        sum.add(&chunk).unwrap();
+        sum
+    };
+    chunks.enumerate().map(sum).collect()
+}
+
 /// What a sum of three vectors of 100s opens to, when a decryptor aims a change of key at one block.
 fn open_with_aimed_release(parameters: Parameters, block: usize) -> Result<Vec<u64>, Spoiled> {
     let round = parameters.round(Digest([0; 32]), b"r");
     let fill =
         |start, plain: &mut [u64]| plain.fill(if start < parameters.padding { 0 } else { 300 });
-    let chunks = round.hide(&secret(&round, 1), fill).enumerate().map(|(index, chunk)| {
-        let mut sum = ChunkSum::zero(&parameters, index);
-        sum.add(&chunk).unwrap();
-        sum
-    });
+    let sum = as_sum(&parameters, round.hide(&secret(&round, 1), fill));
     let mut shares = secret(&round, 1);
     shares.add(&inverse_of_base(&round, block));
-    round.open(chunks.collect(), &[round.release(shares, &[0; 32])], 3)
+    round.open(sum, &[round.release(shares, &[0; 32])], 3)
 }
 
 #[test]
@@ -159,4 +164,46 @@ fn a_noisy_release_shows_neither_its_noise_nor_the_sum_of_shares() {
     unpack(&mut words, noise);
     let far_from_zero = words.iter().filter(|word| (Q / 4..3 * (Q / 4)).contains(word));
     assert!(far_from_zero.count().abs_diff(DEGREE / 2) < 150);
+}
+
+/// What one client's sum opens to, if its plaintext is zero but for `word` at `place`.
+fn open_plain(parameters: Parameters, place: usize, word: i64) -> Result<Vec<u64>, Spoiled> {
+    let round = parameters.round(Digest([0; 32]), b"r");
+    let fill = |start: usize, plain: &mut [u64]| {
+        for (index, plain) in (start..).zip(plain) {
+            *plain = if index == place { word.cast_unsigned() } else { 0 };
+        }
+    };
+    round.open(as_sum(&parameters, round.hide(&Secret::zero(), fill)), &[], 1)
+}
+
+#[test]
+fn totals_open_up_to_each_bound_and_no_further() {
+    let levels = LevelEncoding::new(1, 8, None, None).unwrap();
+    let levels = Parameters::for_levels(levels, 10, ReleaseCheck::Padded).unwrap();
+    assert!(open_plain(levels, levels.padding - 1, levels.t as i64).is_ok());
+    assert_eq!(open_plain(levels, levels.padding - 1, 1), Err(Spoiled));
+
+    let norm = Parameters::for_norm(NormEncoding::new(1, 1.0, Some(2), None).unwrap(), 10).unwrap();
+    let scale = 1 << 27;
+    for (place, most) in [(0, 3 * scale), (norm.padding, 3 * scale), (norm.padding + 1, scale / 4)]
+    {
+        assert!(open_plain(norm, place, -most).is_ok());
+        assert_eq!(open_plain(norm, place, most + most / 1000), Err(Spoiled));
+    }
+}
+
+#[test]
+fn the_padding_is_that_of_the_docs() {
+    let blocks = |length, clients| {
+        let encoding = NormEncoding::new(length, 1.0, None, None).unwrap();
+        Parameters::for_norm(encoding, clients).unwrap().padding / DEGREE
+    };
+    assert_eq!([100, 1000, 1_000_000].map(|clients| blocks(1, clients)), [4, 5, 19]);
+    assert_eq!([4095, 4096, 1_000_000].map(|length| blocks(length, 100)), [4, 3, 0]);
+    let levels = LevelEncoding::new(1, 8, None, None).unwrap();
+    assert_eq!(
+        Parameters::for_levels(levels, 2, ReleaseCheck::Padded).unwrap().padding,
+        2 * DEGREE
+    );
 }

@@ -273,3 +273,17 @@ fn a_task_whose_total_weight_could_not_be_exact_is_refused() {
     assert_eq!(most, 251);
     assert!(Parameters::for_norm(encoding, most).is_ok());
 }
+
+#[test]
+fn a_total_weight_that_drowns_in_noise_does_not_blow_the_mean_up() {
+    // A hundred clients of half the highest weight, with the noise in their total weight at 80% of it.
+    let encoding = NormEncoding::new(1, 1.0, Some(1000), Some(0.0024)).unwrap();
+    let words = encoding.encode(Floats::Double(&[1.0]), 500).unwrap().words;
+    let mean_with = |weight_word: i64| {
+        let totals = [100 * words[0], weight_word].map(i64::cast_unsigned);
+        heli_vector::Encoding::Norm(encoding).decode(&totals, 100, 2).unwrap().mean[0]
+    };
+    for weight_word in [i64::MIN, 100 * words[1], i64::MAX] {
+        assert!((0.49..=1.0).contains(&mean_with(weight_word)));
+    }
+}

@@ -2,7 +2,7 @@
 //!
 //! | Wires | Equation |
 //! | --- | --- |
-//! | The projection `y`, and the bits of a slack | `sum y^2 + slack = limit` |
+//! | The projection `y`, and the bits of a slack | `sum y^2 + slack = 232 * (y_w + offset)^2` |
 //! | The weight's word `y_w`, and the bits of another | `y_w^2 + slack = limit` |
 //! | Each bit `b` | `b^2 = b` |
 //! | A quotient `k` for each link | `<factors, y> - known term + hidden term = q*k` |
@@ -78,19 +78,25 @@ impl Generators {
     }
 }
 
-/// The most that the squares of a projection, and the square of the weight's word, may be.
+/// The bounds on a projection, and on the weight's word.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    pub(super) norm: u64,
+    /// With the weight's word added, the most that an honest plaintext of that weight measures.
+    pub(super) offset: u64,
+    /// The most that the square of the weight's word may be.
     pub(super) weight: u64,
 }
 
 impl Limits {
     pub(super) fn new(encoding: &NormEncoding, columns: usize) -> Self {
-        Self {
-            norm: STRETCH * honest_norm(encoding, columns).pow(2),
-            weight: honest_weight_word(encoding).pow(2),
-        }
+        let highest = honest_weight_word(encoding);
+        Self { offset: honest_norm(encoding, columns) - highest, weight: highest.pow(2) }
+    }
+
+    /// The most that the squares of a projection may be, for a client with this word for its weight.
+    pub(super) fn norm(&self, weight_word: i64) -> u64 {
+        let bound = self.offset.wrapping_add_signed(weight_word);
+        bound.wrapping_mul(bound).wrapping_mul(STRETCH)
     }
 
     /// The wires of the first commitment, in constant time. A negative slack gives bits that fail.
@@ -98,7 +104,7 @@ impl Limits {
         let mut wires = Zeroizing::new(Vec::with_capacity(COMMITTED[0].len()));
         wires.extend(projected.iter().copied().map(signed));
         let (rows, weight) = projected.split_at(ROWS);
-        for (limit, numbers) in [(self.norm, rows), (self.weight, weight)] {
+        for (limit, numbers) in [(self.norm(projected[WEIGHT]), rows), (self.weight, weight)] {
             let squares = numbers.iter().map(|number| number.wrapping_mul(*number) as u64);
             let slack = squares.fold(limit, u64::wrapping_sub);
             wires.extend((0..SLACK_BITS).map(|bit| Scalar::from(slack >> bit & 1)));
@@ -155,7 +161,7 @@ impl Equations<'_> {
             hidden: [Scalar::ZERO; LINKS],
             constant: Scalar::ZERO,
         };
-        sum.add_limit(0..ROWS, NORM_SLACK, self.limits.norm, challenge());
+        sum.add_norm_limit(self.limits, challenge());
         sum.add_limit(WEIGHT..PROJECTED, WEIGHT_SLACK, self.limits.weight, challenge());
         for bit in NORM_SLACK.chain(WEIGHT_SLACK) {
             sum.add_bit(bit, challenge());
@@ -180,6 +186,14 @@ impl Combination {
             self.linear[wire] += times * Scalar::from(1u64 << bit);
         }
         self.constant -= times * Scalar::from(limit);
+    }
+
+    /// `sum y^2 + slack - 232 * (y_w + offset)^2`
+    fn add_norm_limit(&mut self, limits: Limits, times: Scalar) {
+        self.add_limit(0..ROWS, NORM_SLACK, limits.norm(0), times);
+        let stretched = times * Scalar::from(STRETCH);
+        self.squares[WEIGHT] -= stretched;
+        self.linear[WEIGHT] -= stretched * Scalar::from(2 * limits.offset);
     }
 
     /// `b^2 - b`

@@ -1,21 +1,26 @@
 //! Forgeries that need the prover's inside, and the chances that the argument rests on.
 
 use std::array;
+use std::collections::HashSet;
 
-use heli_crypto::Digest;
+use heli_crypto::{Canonical, Digest};
 use heli_group::Scalar;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::projection::{PROJECTED, Projection, ROWS};
-use super::relations::{NORM_SLACK, STRETCH, WEIGHT, WEIGHT_SLACK, signed};
+use super::relations::{
+    NORM_SLACK, STRETCH, SUBSET_SUM_BYTES, WEIGHT, WEIGHT_SLACK, WIRES, signed,
+};
 use super::*;
 use crate::Floats;
 use crate::lattice::parameters::{PROOF_SLACK, honest_norm};
 use crate::lattice::ring::{self, Q};
 
 const LENGTH: usize = 5000;
+/// The norm in words, and the word of the highest weight, in a task whose `max_weight` is 8.
 const SCALE: i64 = 1 << 27;
+const HEAVIEST: i64 = 7 * SCALE / 16;
 
 /// A client that commits to any wires that it likes.
 struct Forger {
@@ -27,7 +32,7 @@ struct Forger {
 impl Forger {
     /// Its first values and its weight's word are as given, and all other words are zero.
     fn new(values: &[i64], weight_word: i64) -> Self {
-        let encoding = NormEncoding::new(LENGTH, 1.0, Some(10), None).unwrap();
+        let encoding = NormEncoding::new(LENGTH, 1.0, Some(8), None).unwrap();
         let parameters = Parameters::for_norm(encoding, 100).unwrap();
         let mut plaintext = vec![0; parameters.words()];
         plaintext[parameters.padding..][..values.len()].copy_from_slice(values);
@@ -61,8 +66,9 @@ fn truthful(projected: [i64; PROJECTED], limits: Limits) -> Vec<Scalar> {
 /// Wires that meet both limits modulo the group's order, with each whole slack in its lowest bit.
 fn with_slack_in_one_bit(projected: [i64; PROJECTED], limits: Limits) -> Vec<Scalar> {
     let mut wires = truthful(projected, limits);
+    let norm = limits.norm(projected[WEIGHT]);
     for (squared, slack, limit) in
-        [(0..ROWS, NORM_SLACK, limits.norm), (WEIGHT..PROJECTED, WEIGHT_SLACK, limits.weight)]
+        [(0..ROWS, NORM_SLACK, norm), (WEIGHT..PROJECTED, WEIGHT_SLACK, limits.weight)]
     {
         let squares: Scalar = wires[squared].iter().map(|wire| wire * wire).sum();
         wires[slack.clone()].fill(Scalar::ZERO);
@@ -73,12 +79,17 @@ fn with_slack_in_one_bit(projected: [i64; PROJECTED], limits: Limits) -> Vec<Sca
 
 #[test]
 fn the_forgers_own_honest_proof_passes() {
-    assert_eq!(Forger::new(&[SCALE], 1000).verdict(truthful), Ok(()));
+    assert_eq!(Forger::new(&[SCALE], HEAVIEST).verdict(truthful), Ok(()));
+    assert_eq!(Forger::new(&[SCALE / 8], -HEAVIEST).verdict(truthful), Ok(()));
 }
 
 #[test]
 fn a_negative_slack_is_refused() {
-    for forger in [Forger::new(&[3 * SCALE], 0), Forger::new(&[], SCALE)] {
+    for forger in [
+        Forger::new(&[3 * SCALE], HEAVIEST),
+        Forger::new(&[3 * SCALE / 8], -HEAVIEST),
+        Forger::new(&[], SCALE),
+    ] {
         assert_eq!(forger.verdict(truthful), Err(InvalidProof::False));
         assert_eq!(forger.verdict(with_slack_in_one_bit), Err(InvalidProof::False));
     }
@@ -124,6 +135,64 @@ fn squares_that_cancel_modulo_the_groups_order_are_refused() {
     assert_eq!(Forger::new(&[1 << 40], 0).verdict(cancelling), Err(InvalidProof::False));
 }
 
+#[test]
+fn a_plaintext_has_fresh_errors_in_its_padding_and_its_values() {
+    let round = Forger::new(&[], 0).round;
+    let rng = &mut ChaCha8Rng::seed_from_u64(0);
+    let plaintexts = [(); 2].map(|()| round.plaintext(&[0; LENGTH + 1], rng));
+    let blocks = Vec::from_iter(plaintexts.iter().flat_map(|words| words.chunks_exact(DEGREE)));
+    for (index, block) in blocks.iter().enumerate() {
+        let variance = block.iter().map(|error| error * error).sum::<i64>() as f64 / DEGREE as f64;
+        assert!((variance.sqrt() - 6.4).abs() < 0.3 && !blocks[..index].contains(block));
+    }
+}
+
+#[test]
+fn masks_and_nonces_hide_the_wires_of_a_plaintext_of_zeros() {
+    let forger = Forger::new(&[], 0);
+    let seeds = Seeds { aggregator: &forger.seeds[0], decryptors: &forger.seeds[1..] };
+    let chunks = forger.round.encrypt(seeds, &forger.plaintext);
+    let rng = &mut ChaCha8Rng::seed_from_u64(0);
+    let proofs = [(); 2].map(|()| {
+        message::Proof::decode(&forger.round.prove(7, seeds, &chunks, &forger.plaintext, rng))
+            .unwrap()
+    });
+    assert_ne!(proofs[0].wires[0], proofs[1].wires[0]);
+
+    // The top byte of a sum is from 64 to 191, and every other byte is uniform.
+    for place in 0..SUBSET_SUM_BYTES {
+        let bytes = HashSet::<u8>::from_iter(proofs[0].subset_sums.iter().map(|sum| sum[place]));
+        assert!(bytes.len() > 64, "{place}");
+    }
+    let responses = HashSet::<&Scalar>::from_iter(proofs.iter().flat_map(|proof| &proof.responses));
+    assert_eq!(responses.len(), 2 * WIRES);
+}
+
+#[test]
+fn the_projection_depends_on_the_round_the_slot_and_every_byte_of_the_ciphertext() {
+    let key = |round, slot, first, last| {
+        Transcript::new(Digest([round; 32]), slot, &[&[first, 0], &[0, last]]).key()
+    };
+    let keys =
+        [key(0, 0, 0, 0), key(1, 0, 0, 0), key(0, 1, 0, 0), key(0, 0, 1, 0), key(0, 0, 0, 1)];
+    assert_eq!(HashSet::from(keys).len(), keys.len());
+}
+
+/// It fails if both sides leave a message out of the hash, which no forgery here would show.
+#[test]
+fn a_proof_is_the_frozen_one() {
+    let forger = Forger::new(&[1, -2, 3], 4);
+    let seeds = Seeds { aggregator: &forger.seeds[0], decryptors: &forger.seeds[1..] };
+    let rng = &mut ChaCha8Rng::seed_from_u64(0);
+    let words = &forger.plaintext[forger.plaintext.len() - LENGTH - 1..];
+    let upload = forger.round.encrypt_and_prove(7, seeds, words, rng).concat();
+    let digest = Canonical::new("test").bytes(upload).digest();
+    assert_eq!(
+        digest.to_string(),
+        "de650770a0a0e4f1213a569271794234e289c49fce1ef8fee06d53b47d3e01fc"
+    );
+}
+
 /// Vectors of norm 1 that are spread in different ways.
 fn shapes(rng: &mut ChaCha8Rng) -> Vec<Vec<f64>> {
     let equal = |count| Vec::from_iter((0..64).map(|index| f64::from(u8::from(index < count))));
@@ -142,7 +211,7 @@ fn in_ten_thousand_tries_no_honest_client_fails_and_none_with_three_times_the_no
     let encoding = NormEncoding::new(64, 1.0, None, Some(1.0)).unwrap();
     let parameters = Parameters::for_norm(encoding, 100).unwrap();
     let round = parameters.round(Digest([0; 32]), b"r").with_norm().unwrap();
-    let limit = u128::from(Limits::new(&encoding, 64).norm);
+    let limit = u128::from(Limits::new(&encoding, 64).norm(0));
     let shapes = shapes(rng);
     let mut total = 0;
     for shape in shapes.iter().cycle().take(10_000) {
@@ -160,7 +229,11 @@ fn in_ten_thousand_tries_no_honest_client_fails_and_none_with_three_times_the_no
 fn the_limits_fit_their_bits_and_the_stated_slack() {
     let encoding = NormEncoding::new(crate::MAX_LENGTH, 1.0, Some(2), None).unwrap();
     let limits = Limits::new(&encoding, crate::MAX_LENGTH);
-    assert!(limits.norm >> NORM_SLACK.len() == 0 && limits.weight >> WEIGHT_SLACK.len() == 0);
+    let heaviest = limits.weight.isqrt() as i64;
+    assert_eq!(limits.norm(heaviest), STRETCH * honest_norm(&encoding, 1 << 24).pow(2));
+    assert!(
+        limits.norm(heaviest) >> NORM_SLACK.len() == 0 && limits.weight >> WEIGHT_SLACK.len() == 0
+    );
     // A plaintext longer than `b` has a projection whose squares pass `30 * b^2`.
     let longest_accepted = (STRETCH as f64 / 30.0).sqrt() * honest_norm(&encoding, 1 << 24) as f64;
     assert!(longest_accepted < (PROOF_SLACK * encoding.scale()) as f64);
