@@ -22,6 +22,10 @@ pub enum InvalidSetting {
     Rounds { most: u32 },
     #[error("`rounds` goes with an `epsilon` and a `delta`, such as `delta = 1e-6`")]
     RoundsWithoutDelta,
+    #[error("with `rounds`, `epsilon` is at most 30")]
+    EpsilonWithRounds,
+    #[error("`delta` must be at least 4e-12 times `rounds`")]
+    DeltaWithRounds,
     #[error("a task without an `epsilon` needs a `max_dropout`, such as 0.5")]
     NoMaxDropout,
     #[error("`grace` is for a task with a period")]

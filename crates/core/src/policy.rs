@@ -13,6 +13,11 @@ const MILLION: u32 = 1_000_000;
 const MAX_EPSILON: u32 = 100;
 /// A device remembers every round that it has reported to.
 const MAX_ROUNDS: u32 = 10_000;
+/// What each of a vector's rounds takes of `delta`, apart from its noise: the chance that an honest
+/// proof fails, and the distance of the sampler from a true Gaussian.
+const DELTA_PER_ROUND: f64 = 1.0 / (1u64 << 39) as f64;
+/// The sampler's distance counts `e^epsilon` times, and stays within its part up to this.
+const MAX_EPSILON_WITH_ROUNDS: Epsilon = Epsilon::whole(30);
 const DELTAS: RangeInclusive<f64> = 1e-15..=1e-3;
 
 /// How much of the rho that its epsilon and delta allow a Gaussian round takes.
@@ -67,18 +72,29 @@ impl TryFrom<PolicyTable> for Policy {
         if delta.is_some() && epsilon.is_none() {
             return Err(InvalidSetting::DeltaWithoutEpsilon);
         }
-        if rounds.is_some_and(|rounds| !(1..=MAX_ROUNDS).contains(&rounds)) {
-            return Err(InvalidSetting::Rounds { most: MAX_ROUNDS });
-        }
-        if rounds.is_some() && delta.is_none() {
-            return Err(InvalidSetting::RoundsWithoutDelta);
-        }
-        let rounds = rounds.and_then(NonZeroU32::new);
+        let rounds = rounds.map(|rounds| checked_rounds(rounds, epsilon.zip(delta))).transpose()?;
         // Noise hides a device whoever else takes part, so only a task without it needs the bound.
         let max_dropout = max_dropout.or(epsilon.map(|_| Fraction::ONE));
         let max_dropout = max_dropout.ok_or(InvalidSetting::NoMaxDropout)?;
         Ok(Self { min_participants, max_dropout, epsilon, delta, rounds, exact })
     }
+}
+
+/// Refuses `rounds` that the noise cannot cover.
+fn checked_rounds(
+    rounds: u32,
+    noise: Option<(Epsilon, Delta)>,
+) -> Result<NonZeroU32, InvalidSetting> {
+    let in_range = NonZeroU32::new(rounds).filter(|_| rounds <= MAX_ROUNDS);
+    let in_range = in_range.ok_or(InvalidSetting::Rounds { most: MAX_ROUNDS })?;
+    let (epsilon, Delta(delta)) = noise.ok_or(InvalidSetting::RoundsWithoutDelta)?;
+    if epsilon > MAX_EPSILON_WITH_ROUNDS {
+        return Err(InvalidSetting::EpsilonWithRounds);
+    }
+    if delta < 2.0 * DELTA_PER_ROUND * f64::from(rounds) {
+        return Err(InvalidSetting::DeltaWithRounds);
+    }
+    Ok(in_range)
 }
 
 impl Policy {
@@ -100,10 +116,9 @@ impl Policy {
     pub fn rho(&self) -> Option<f64> {
         let epsilon = f64::from(self.epsilon?);
         let Some(Delta(delta)) = self.delta else { return Some(epsilon * epsilon / 2.0) };
-        let whole = zcdp::rho_of(epsilon, delta);
-        let rho = match self.rounds {
-            Some(rounds) => whole / f64::from(rounds.get()),
-            None => GAUSSIAN_SHARE * whole,
+        let rho = match self.rounds.map(|rounds| f64::from(rounds.get())) {
+            Some(rounds) => zcdp::rho_of(epsilon, delta - rounds * DELTA_PER_ROUND) / rounds,
+            None => GAUSSIAN_SHARE * zcdp::rho_of(epsilon, delta),
         };
         // Rounded down, so that the last digits of a logarithm do not decide a task's noise.
         Some(f64::from_bits(rho.to_bits() & KEPT_BITS))

@@ -123,6 +123,8 @@ fn what_is_wrong_with_a_norm_or_its_noise_is_named() {
         (", delta = 1e-6", "", "`rounds` goes with an `epsilon` and a `delta`"),
         ("rounds = 20", "rounds = 0", "`rounds` must be from 1 to 10000"),
         ("epsilon = 1,", "epsilon = 0.000001,", "raise epsilon, or lower rounds"),
+        ("epsilon = 1,", "epsilon = 31,", "`epsilon` is at most 30"),
+        ("1e-6", "5e-11", "at least 4e-12 times `rounds`"),
         (noise, "max_dropout = 0.5", "either `epsilon`"),
         ("name", "trust_clients = true\nname", "every report of this task is proved"),
         ("'manual'", "'1d'\nlate = '1d'", "`late` is for [[metrics]]"),
