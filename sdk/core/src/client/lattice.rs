@@ -59,7 +59,9 @@ impl<P: Platform> Client<P> {
         fresh: Option<Bytes>,
         timeout: Duration,
     ) -> Result<(), Error> {
-        self.pay_for(&upload, timeout).await?;
+        if !self.pay_for(&upload, timeout).await? {
+            return Ok(());
+        }
         let sealed = match fresh {
             Some(sealed) => Some(sealed),
             None => self.platform.load_upload(upload.id).await.map_err(Error::State)?,
@@ -87,16 +89,23 @@ impl<P: Platform> Client<P> {
     }
 
     /// Pays for an upload out of any budget, by a time that the decryptors have just signed.
-    async fn pay_for(&self, upload: &PendingUpload, timeout: Duration) -> Result<(), Error> {
+    ///
+    /// It returns whether the upload is still to be sent.
+    async fn pay_for(&self, upload: &PendingUpload, timeout: Duration) -> Result<bool, Error> {
         if self.config.population.budget.is_none() {
-            return Ok(());
+            return Ok(true);
         }
         self.check_in(false, timeout).await?;
         let report = upload.report.clone();
-        if self.update(move |device, _| Ok(device.pay(&report))).await? {
-            return Ok(());
-        }
-        Err(waits_for_budget())
+        let pay = move |device: &mut Device, _: &mut P::Rng| {
+            // Withdrawing consent during the check-in cancels the charge, and ends the upload.
+            if !device.uploading().any(|waiting| waiting.report == report) {
+                device.check_consent()?;
+                return Ok(false);
+            }
+            if device.pay(&report) { Ok(true) } else { Err(waits_for_budget()) }
+        };
+        self.update(pay).await
     }
 }
 

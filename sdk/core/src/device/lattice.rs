@@ -29,8 +29,8 @@ impl Device {
         let id = round.of(task)?;
         let plan = task.of_kind::<LatticePlan>().map_err(Error::of_kind)?;
         let (values, weight) = vector_parts(vector);
-        let clipped = plan.encoding.check(values, weight).map_err(unfit)?;
         if !self.is_due(task, &id, now)? {
+            let clipped = plan.encoding.check(values, weight).map_err(unfit)?;
             return Ok((id, VectorSubmission { submission: Submission::Repeat, clipped }));
         }
         self.check_rounds_left(task)?;
@@ -39,16 +39,19 @@ impl Device {
         let seeds = self.vector_seeds().ok_or(Error::NotRegistered)?;
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
         let round = plan.round(&id.round);
+        let clipped;
         let (upload, sealed) = match plan.encoding {
             Encoding::Levels(encoding) => {
                 let words = encoding.encode(values, weight, rng).map_err(unfit)?;
+                clipped = words.clipped;
                 let secret = Secret::derive(round.id(), seeds.all().cloned());
                 header.seal_upload(report_key, round.encrypt(&secret, words, rng), rng)
             }
             Encoding::Norm(encoding) => {
-                let words = encoding.encode(values, weight).map_err(unfit)?.words;
+                let scaled = encoding.encode(values, weight).map_err(unfit)?;
+                clipped = scaled.clipped;
                 let round = round.with_norm().expect("the round's encoding is the plan's");
-                let chunks = round.encrypt_and_prove(*slot, seeds, &words, rng);
+                let chunks = round.encrypt_and_prove(*slot, seeds, &scaled.words, rng);
                 header.seal_upload(report_key, chunks.into_iter(), rng)
             }
         };

@@ -44,6 +44,7 @@ impl FoldedRounds {
     /// Adds settled rounds that are not here yet.
     pub(crate) fn extend(&mut self, rounds: impl Iterator<Item = (Name, Delivery)>) {
         for (round, delivery) in rounds {
+            self.count = self.count.saturating_add(1);
             let refused = match delivery {
                 Delivery::Refused(reason) => Some(i32::from(reason)),
                 _ => None,

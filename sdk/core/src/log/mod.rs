@@ -50,16 +50,12 @@ impl Log {
         listed.or_else(|| self.folded_of(id)?.get(&id.round))
     }
 
-    /// How many of a task's rounds it has. Gaps between the oldest rounds of a schedule may count too.
+    /// How many of a task's rounds it has.
     #[cfg(feature = "lattice")]
     pub(crate) fn round_count(&self, task: heli_crypto::Digest) -> u64 {
         let listed = self.listed.keys().filter(|id| id.task == task).count() as u64;
-        let Some(folded) = self.folded.iter().find(|folded| folded.is_of(task)) else {
-            return listed;
-        };
-        let runs =
-            folded.runs.iter().map(|run| run.last.saturating_sub(run.first).saturating_add(1));
-        runs.fold(listed + folded.fingerprints.len() as u64, u64::saturating_add)
+        let folded = self.folded.iter().find(|folded| folded.is_of(task));
+        listed.saturating_add(folded.map_or(0, |folded| folded.count))
     }
 
     /// The digest of each task of which it has a round.
@@ -165,6 +161,7 @@ mod tests {
             assert!(size(&log) < 1400, "{}", size(&log));
             assert!(rounds.clone().all(|id| log.get(&id).is_some()));
             assert_eq!(log.get(&id(&task, 20_000 + stride * 10_000)), None);
+            assert_eq!(log.round_count(task.digest()), 10_000);
         }
     }
 
