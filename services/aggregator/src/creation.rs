@@ -3,7 +3,7 @@
 use heli_api::proto::log_entry::Event;
 use heli_api::{Quotas, Reason, Refusal, proto};
 use heli_service::{Error, Node, Population, check_not_barred};
-use heli_task::{Budget, Definition, Schedule, Task};
+use heli_task::{Budget, Definition, LatticePlan, Schedule, Task};
 use sqlx::PgConnection;
 
 use crate::audit::log;
@@ -179,7 +179,9 @@ fn check_budget(budget: &Budget, tasks: &[Definition]) -> Result<(), Refusal> {
 
 /// How many releases one of the task's counts as at a decryptor.
 fn release_count(task: &Definition) -> f64 {
-    let bytes = task.metrics().map_or(0, |plan| plan.circuit().release_len());
+    let of_metrics = task.metrics().map(|plan| plan.circuit().release_len());
+    let of_vector = task.plan::<LatticePlan>().map(|plan| plan.parameters.release_len());
+    let bytes = of_metrics.or(of_vector).unwrap_or(0);
     (1 + bytes / Quotas::RELEASE_BYTES) as f64
 }
 

@@ -35,6 +35,11 @@ impl Fairness {
         Ok(ClientPermit { fairness: self.clone(), client: (population, slot) })
     }
 
+    /// How many clients have something in the queue.
+    pub(crate) fn clients(&self) -> usize {
+        self.counts().len()
+    }
+
     fn counts(&self) -> MutexGuard<'_, HashMap<ClientKey, u32>> {
         self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -10,7 +10,7 @@ use heli_api::{Bearer, Refusal, Role};
 use heli_local::Forgery;
 use heli_sdk::{Client, Error, Submission, Vector};
 
-use crate::harness::{DAY, World, name, reason};
+use crate::harness::{DAY, World, eventually, name, reason};
 
 const LENGTH: usize = 5000;
 const EXACT: &str = "max_dropout = 0.9, exact = true";
@@ -115,6 +115,29 @@ async fn no_upload_is_taken_or_blamed_without_the_decryptors_answer() {
 }
 
 #[tokio::test]
+async fn a_cheater_that_hangs_up_is_named_all_the_same() {
+    let world = World::with_task(&task(EXACT, "")).await;
+    let cheater = world.join("cheater").await;
+    // The lock holds the check up just before it names the cheater.
+    let database = world.aggregator.database().await;
+    let mut lock = database.begin().await.unwrap();
+    sqlx::query("LOCK excluded_slots").execute(&mut *lock).await.unwrap();
+    let waiting =
+        "SELECT FROM pg_locks WHERE relation = 'excluded_slots'::regclass AND NOT granted";
+    let is_held_up =
+        eventually(async || sqlx::query(waiting).fetch_optional(&database).await.unwrap());
+    let round = name("r");
+    tokio::select! {
+        verdict = cheater.forge(world.task(), &round, Forgery::Junk) => panic!("{verdict:?}"),
+        _ = is_held_up => {}
+    }
+    // A later call on the same connection shows that the aggregator has seen the stream end.
+    assert!(cheater.send(vec![Vec::new()]).await.is_ok());
+    lock.rollback().await.unwrap();
+    eventually(async || world.status("r").await.excluded_slots.pop()).await;
+}
+
+#[tokio::test]
 async fn a_client_that_joined_after_a_restore_passes_its_proof() {
     let mut world = World::with_decryptors(&task(EXACT, ""), 2).await;
     let backups = [world.aggregator.backup(), world.further[0].backup()];
@@ -207,7 +230,7 @@ async fn the_decryptor_releases_no_round_past_the_last_even_after_a_restore() {
 }
 
 #[tokio::test]
-async fn a_round_that_the_decryptor_has_no_release_left_for_is_abandoned() {
+async fn a_round_that_the_decryptor_has_no_release_left_for_is_abandoned_and_ends_the_task() {
     let world = World::with_task(&task(NOISY, "")).await;
     for client in devices(&world, 3).await {
         submit_zeros(&client, "last").await.unwrap();
@@ -216,6 +239,8 @@ async fn a_round_that_the_decryptor_has_no_release_left_for_is_abandoned() {
         world.release(round, 0..3).await.unwrap();
     }
     assert_eq!(world.freeze_until_error("last").await.state(), RoundState::Abandoned);
+    let late = world.join("late").await.forge(world.task(), &name("t"), Forgery::Junk).await;
+    assert_eq!(reason(late), TaskEnded);
 }
 
 #[tokio::test]
@@ -255,4 +280,21 @@ async fn a_device_of_an_open_population_stops_at_its_budget() {
     }
     assert!(outcomes[..12].iter().all(Result::is_ok), "{outcomes:?}");
     assert!(outcomes[12..].iter().all(|outcome| matches!(outcome, Err(Error::OverBudget))));
+}
+
+#[tokio::test]
+async fn an_upload_that_waits_for_its_check_in_is_not_sent_once_consent_is_withdrawn() {
+    let mut world = World::open(&task(NOISY, "")).await;
+    let client = new_device(&world).await.retry_for(Duration::from_secs(60));
+    client.join().await.unwrap();
+    world.aggregator.stop().await;
+    let withdraw = async {
+        let is_saved = async || client.spent().await.unwrap().filter(|spent| spent.epsilon > 0.0);
+        eventually(is_saved).await;
+        client.set_consent(false).await.unwrap();
+        world.aggregator.start().await.unwrap();
+    };
+    let (outcome, ()) = tokio::join!(submit_zeros(&client, "r"), withdraw);
+    assert!(matches!(outcome, Err(Error::NoConsent)), "{outcome:?}");
+    assert!(world.admin.rounds(&name("model")).await.unwrap().is_empty());
 }

@@ -119,7 +119,7 @@ mod tests {
                 Event::Released(Released {
                     round: vec![7; 16],
                     is_exact: true,
-                    counted_task: None,
+                    counted_task: Some(vec![8; 32]),
                 }),
             );
         }
@@ -127,6 +127,6 @@ mod tests {
         assert!(revocation.act.is_revocation());
         assert!(oldest.act.event == Some(Event::Unlisted(70)));
         assert_eq!(oldest.position.sequence + 1, next.position.sequence);
-        assert!(mark.encoded_len() < 110_000, "{}", mark.encoded_len());
+        assert!(mark.encoded_len() < 180_000, "{}", mark.encoded_len());
     }
 }

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use heli_api::Refusal;
 use heli_api::proto::ReleaseResponse;
+use heli_api::{Reason, Refusal};
 use heli_service::{Error, Ledger, Node, Opening};
 use prost::Message;
 use tokio::sync::OwnedSemaphorePermit;
@@ -18,8 +18,8 @@ use super::{MERGE_TIMEOUT, QUERY_TIMEOUT};
 use crate::decryptors::Decryptors;
 use crate::leasing::describe;
 use crate::store::rounds::{self, MergedRow};
-use crate::store::schedule;
 use crate::store::transitions::{Transition, transition};
+use crate::store::{schedule, tasks};
 use crate::tasks::Tasks;
 
 /// A kind whose rounds open with a release from each decryptor.
@@ -138,6 +138,10 @@ impl Releasing {
         let Some(fate) = fate(refusal.reason, &window, is_unused, &self.node.clock) else {
             return Err(refusal.into());
         };
+        if refusal.reason == Reason::NoRoundsLeft {
+            // A round that was released and never published has kept the task from ending by itself.
+            tasks::end(&self.node.pool(), &attempt.task, self.node.now()).await?;
+        }
         let cause = &describe(&refusal.into());
         let now = self.node.now();
         let mut transaction = self.node.pool().begin().await?;

@@ -18,6 +18,7 @@ use crate::decryptors::{self, Decryptors, failure};
 use crate::kinds::Context;
 use crate::store::reports::{self, NewTurn};
 
+#[derive(Clone)]
 pub(super) struct ProofChecker {
     node: Arc<Node>,
     decryptors: Arc<Decryptors>,
@@ -48,13 +49,10 @@ impl ProofChecker {
         let Some(proved) = public.with_norm() else { return Ok(upload) };
         let seed = target.population.vector_seed(&self.node.pool(), slot).await?;
 
-        // The permit goes with the work, which does not stop if the client hangs up.
-        let permit = self.permits.clone().acquire_owned().await;
-        let verify = move || {
-            let _permit = permit;
-            (proved.verify(slot, &seed, &upload.chunks()), upload)
-        };
+        let permit = self.permits.acquire().await;
+        let verify = move || (proved.verify(slot, &seed, &upload.chunks()), upload);
         let (verified, upload) = spawn_blocking(verify).await?;
+        drop(permit);
 
         // The decryptors are asked last, so that junk costs them nothing.
         let verdict = match verified {

@@ -50,7 +50,7 @@ impl VectorService for VectorHandler {
         let mut chunks = request.into_inner();
         let first = next(&mut chunks).await?;
         let first = SealedReport::decode(&first)?;
-        let target = self.admission.target(&first.header).await?;
+        let target = Arc::new(self.admission.target(&first.header).await?);
         let verdict = self.receive(&target, &first, chunks).await.map_err(Refusal::from);
         self.tally.count(Some((target.task.row, first.header.round)), &verdict);
         verdict?;
@@ -80,11 +80,11 @@ impl VectorHandler {
     /// All that can be refused without the other chunks is refused before they are read.
     async fn receive(
         &self,
-        target: &Target,
+        target: &Arc<Target>,
         first: &SealedReport<'_>,
         mut chunks: Streaming<UploadVectorRequest>,
     ) -> Result<Accepted, Error> {
-        let Target { task, population, .. } = target;
+        let Target { task, population, .. } = &**target;
         let slot = first.header.slot;
         let lattice = target.plan::<LatticePlan>()?.parameters;
         let mut upload = Upload::begin(first, lattice, target.key(slot)?)?;
@@ -93,7 +93,7 @@ impl VectorHandler {
 
         let senders = self.admission.senders(task, &[slot]).await?;
         let identity = senders.enrolled(slot)?.identity;
-        let _client_permit = self.fairness.admit(population.row, identity as Slot)?;
+        let client_permit = self.fairness.admit(population.row, identity as Slot)?;
         let intake = self.admission.round(task, &first.header.round).await?;
         if let Some(round) = intake.id() {
             let turns = reports::turns(&self.admission.node.pool(), round, &[identity]).await?;
@@ -108,7 +108,17 @@ impl VectorHandler {
             upload.push(&SealedReport::decode(&next(&mut chunks).await?)?)?;
         }
         let round = intake.open(&[identity]).await?;
-        let upload = self.proofs.check(target, round, identity, upload).await?;
+
+        // The check goes on if the client hangs up, and keeps its permits. Otherwise a cheater could
+        // have proofs checked without end, and never be left out.
+        let proofs = self.proofs.clone();
+        let target = target.clone();
+        let check = tokio::spawn(async move {
+            let checked = proofs.check(&target, round, identity, upload).await;
+            checked.map(|upload| (upload, permit, client_permit))
+        });
+        let (upload, permit, _client_permit) = check.await??;
+
         sleep(self.time_to_next_batch(bytes)).await;
         let complete = CompleteUpload { identity, upload };
         Ok(self.batcher.submit(permit, (task.digest(), round), complete).await?)
@@ -117,7 +127,11 @@ impl VectorHandler {
     /// How long an upload of `bytes` waits before it is queued.
     ///
     /// Uploads of one length all wait for the next multiple of the same period, and so share a batch.
+    /// The only client that is uploading has no one to wait for.
     fn time_to_next_batch(&self, bytes: usize) -> Duration {
+        if self.fairness.clients() == 1 {
+            return Duration::ZERO;
+        }
         let period =
             Duration::from_nanos(bytes as u64 * GATHERING_NANOS_PER_BYTE).min(MAX_GATHERING);
         let into_period = self.started.elapsed().as_nanos() % period.as_nanos();

@@ -143,7 +143,9 @@ fn summary([newest, total]: &[RoundResult; 2], grouping: Grouping) -> Markup {
             p.note {
                 @match newest.epsilon {
                     Some(epsilon) => {
-                        "Each round has noise for epsilon = " (epsilon) ". "
+                        "Each round has noise for epsilon = " (epsilon)
+                        @if let Some(rounds) = newest.epsilon_rounds { ", over all " (rounds) " rounds together" }
+                        ". "
                         "Bands and intervals hold that noise with 95% confidence, and not the sampling error. "
                     }
                     None => "The figures are for those who took part, with no noise. ",

@@ -93,12 +93,16 @@ fn row(page: &TaskPage, round: &Round, now: u64) -> Vec<Markup> {
     let starts_at =
         window.filter(|window| window.closes_at.is_some()).map(|window| window.starts_at);
     let is_lost = matches!(round.state(), RoundState::Abandoned | RoundState::Missed);
+    let excluded = Vec::from_iter(round.excluded_slots.iter().map(u32::to_string));
     vec![
         text(&round.name),
         starts_at.map(time).unwrap_or_default(),
         state_badge(round, now),
         text(count(round.participants)),
         text(count(round.roster)),
-        html! { @if is_lost { small { (round.last_error) } } },
+        html! {
+            @if is_lost { small { (round.last_error) } " " }
+            @if !excluded.is_empty() { small { "The proofs of these slots failed: " (excluded.join(", ")) } }
+        },
     ]
 }
