@@ -44,8 +44,15 @@ impl Matrix {
         }
         let skipped = problems.finish(matrix.count())?;
         ensure!(matrix.count() > 0, "the array has no rows");
-        let clipped = (clipped > 0)
-            .then(|| format!("Clipped {} to the task's `clip`.", counted(clipped, "value")));
+        let clipped = (clipped > 0).then(|| match encoding {
+            Encoding::Levels(_) => {
+                format!("Clipped {} to the task's `clip`.", counted(clipped, "value"))
+            }
+            Encoding::Norm(_) => {
+                let vectors = counted(clipped / encoding.length() as u64, "vector");
+                format!("Scaled {vectors} down to the task's `norm`.")
+            }
+        });
         Ok((matrix, skipped.into_iter().chain(clipped).collect()))
     }
 

@@ -80,11 +80,12 @@ impl RoundResult {
         before.chain(self.remark_rows()).chain(figures).chain(after)
     }
 
-    /// A row for each of `version`, `late_participants` and a roll-up's `rounds` that it has.
+    /// A row for each of `version`, `late_participants`, `epsilon_rounds` and a roll-up's `rounds` that it has.
     fn remark_rows(&self) -> impl Iterator<Item = ResultRow<'_>> {
         let remarks = [
             ("version", self.version.map(u64::from)),
             ("late_participants", self.late_participants),
+            ("epsilon_rounds", self.epsilon_rounds.map(u64::from)),
             ("rounds", self.rolled_up.as_ref().map(|rolled_up| rolled_up.rounds)),
         ];
         remarks.into_iter().filter_map(|(field, value)| {

@@ -53,6 +53,7 @@ fn summary(newest: &RoundResult, results: &[RoundResult]) -> Markup {
                     Some(epsilon) => {
                         "Each round has noise for differential privacy, with epsilon = " (epsilon)
                         @if let Some(delta) = newest.delta { " and delta = " (delta) }
+                        @if let Some(rounds) = newest.epsilon_rounds { ", over all " (rounds) " rounds together" }
                         ". "
                         "The 95% intervals, whiskers and bands show that noise, and not sampling error."
                     }
