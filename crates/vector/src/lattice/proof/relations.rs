@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use std::{array, iter};
 
 use heli_crypto::Canonical;
-use heli_group::{Point, Scalar};
+use heli_group::{FixedBase, Point, Scalar};
 use zeroize::Zeroizing;
 
 use super::projection::{LINKS, PROJECTED, ROWS, RowFactors};
@@ -46,26 +46,28 @@ pub(super) const COMMITTED: [Range<usize>; 2] = [0..QUOTIENTS.start, QUOTIENTS.s
 /// Each term of a constant-time sum takes a table of over a kilobyte, and this many stay in the cache.
 const TERMS_AT_ONCE: usize = 128;
 
-pub(super) static GENERATORS: LazyLock<Generators> = LazyLock::new(|| {
-    let generator = |index: usize| Canonical::new("norm generator").number(index as u64).to_point();
-    Generators {
-        wires: (0..WIRES).map(generator).collect(),
-        value: generator(WIRES),
-        blinding: generator(WIRES + 1),
-    }
+pub(super) static GENERATORS: LazyLock<Generators> = LazyLock::new(|| Generators {
+    wires: LazyLock::new(|| (0..WIRES).map(generator).collect()),
+    blinding: generator(WIRES + 1),
+    tables: [WIRES, WIRES + 1].map(|index| FixedBase::new(&generator(index))),
 });
+
+fn generator(index: usize) -> Point {
+    Canonical::new("norm generator").number(index as u64).to_point()
+}
 
 /// The generators of Pedersen commitments.
 pub(super) struct Generators {
-    pub(super) wires: Vec<Point>,
-    /// Carries a single number.
-    pub(super) value: Point,
+    /// A decryptor never needs these.
+    pub(super) wires: LazyLock<Vec<Point>>,
     pub(super) blinding: Point,
+    /// For the generator that carries a single number, and for `blinding`.
+    tables: [FixedBase; 2],
 }
 
 impl Generators {
     pub(super) fn commit_to_one(&self, value: Scalar, blinding: Scalar) -> Point {
-        Point::sum_of_products([value, blinding], [self.value, self.blinding])
+        self.tables[0].times(&value) + self.tables[1].times(&blinding)
     }
 
     /// Commits to the `wires` that are in `range`, in constant time.
