@@ -17,8 +17,8 @@ use crate::store::reports::{self, NewTurn, OpenRound, TurnRow};
 use crate::tally::Accepted;
 use crate::tasks::Tasks;
 
-/// A connection keeps a buffer as large as its largest statement.
-const CHUNKS_PER_STATEMENT: usize = 16;
+/// How many chunks of a batch's sum are in memory at once.
+const CHUNKS_AT_ONCE: usize = 16;
 
 /// An upload whose chunks have all arrived, and whose it is.
 pub(super) struct CompleteUpload {
@@ -122,16 +122,17 @@ async fn insert_sums(
     batch: &Arc<[CompleteUpload]>,
     added: &[usize],
 ) -> Result<(), Error> {
-    for first in (0..lattice.chunk_count()).step_by(CHUNKS_PER_STATEMENT) {
-        let chunks = first..lattice.chunk_count().min(first + CHUNKS_PER_STATEMENT);
+    for first in (0..lattice.chunk_count()).step_by(CHUNKS_AT_ONCE) {
+        let chunks = first..lattice.chunk_count().min(first + CHUNKS_AT_ONCE);
         let batch = batch.clone();
         let added = added.to_vec();
         let sums = spawn_blocking(move || {
             let uploads = Vec::from_iter(added.iter().map(|index| &batch[*index].upload));
             add_up(&lattice, &uploads, chunks)
         });
-        store::insert_sums(db, round, first, sums.await?.map_err(Error::corrupt("upload"))?)
-            .await?;
+        for (chunk, sum) in (first..).zip(sums.await?.map_err(Error::corrupt("upload"))?) {
+            store::insert_sum(db, round, chunk, &sum).await?;
+        }
     }
     Ok(())
 }

@@ -4,22 +4,21 @@ use futures::Stream;
 use heli_crypto::Slot;
 use sqlx::{PgConnection, PgPool};
 
-/// Stores a batch's encoded sums of the chunks from `first` on.
-pub(super) async fn insert_sums(
+/// Stores a batch's encoded sum of one chunk.
+///
+/// A statement with many chunks costs PostgreSQL more, since it copies each of its arrays several times.
+pub(super) async fn insert_sum(
     db: &mut PgConnection,
     round: i64,
-    first: usize,
-    sums: Vec<Vec<u8>>,
+    chunk: usize,
+    sum: &[u8],
 ) -> sqlx::Result<()> {
-    sqlx::query(
-        "INSERT INTO vector_sums (round, chunk, sum)
-         SELECT $1, $2 + number - 1, sum FROM unnest($3) WITH ORDINALITY AS new (sum, number)",
-    )
-    .bind(round)
-    .bind(first as i32)
-    .bind(sums)
-    .execute(db)
-    .await?;
+    sqlx::query("INSERT INTO vector_sums (round, chunk, sum) VALUES ($1, $2, $3)")
+        .bind(round)
+        .bind(chunk as i32)
+        .bind(sum)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
