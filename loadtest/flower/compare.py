@@ -147,8 +147,13 @@ def population(
         yield cluster, list(pool.map(cluster.client, range(roster)))
 
 
-def in_parallel(roster: int, clients: list[int]) -> dict[str, float]:
-    with population(roster) as (cluster, devices), ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool:
+def in_parallel(
+    roster: int, clients: list[int], vector: dict[str, float] = UNPROVED
+) -> dict[str, float]:
+    with (
+        population(roster, vector) as (cluster, devices),
+        ThreadPoolExecutor(UPLOADS_AT_ONCE) as pool,
+    ):
 
         def submit(client: int) -> None:
             devices[client].submit("model", update(client), "r", weight=WEIGHT)
@@ -218,8 +223,9 @@ def one_turn() -> list[tuple[float, float]]:
     client, server = through_flower(secaggplus_mod, workflow)
     together = in_parallel(CLIENTS, SURVIVORS)
     proved = in_turn(PROVED)
-    for name, cost in [("At once", together), ("One at a time", alone), ("Proved", proved)]:
-        print(f"{name}: {describe(cost)}")
+    proved_together = in_parallel(CLIENTS, SURVIVORS, PROVED)
+    print(f"At once: {describe(together)}\nOne at a time: {describe(alone)}")
+    print(f"Proved, at once: {describe(proved_together)}\nProved: {describe(proved)}")
     uploads = len(SURVIVORS)
     return [
         (alone["client"], client),
@@ -227,6 +233,7 @@ def one_turn() -> list[tuple[float, float]]:
         (alone["servers"], server),
         (proved["client"] - alone["client"], client),
         ((proved["aggregator"] - alone["aggregator"]) / uploads, server / uploads),
+        ((proved_together["decryptor"] - together["decryptor"]) / uploads, server / uploads),
         ((proved["decryptor"] - alone["decryptor"]) / uploads, server / uploads),
     ]
 
@@ -243,7 +250,8 @@ def compare() -> bool:
         row("Servers, with one upload at a time", one_by_one, 0.2),
         proof_row("The proof, at a client", proofs[0], 2),
         proof_row("The proof, at the aggregator", proofs[1], 0.4),
-        proof_row("The proof, at the decryptor", proofs[2], 0.001),
+        proof_row(f"The proof, at the decryptor, {UPLOADS_AT_ONCE} at once", proofs[2], 0.001),
+        proof_row("The proof, at the decryptor, one at a time", proofs[3], 0.001),
     ]
     print(f"\nAn upload is {upload:.3f} bytes a value, and the target is 7.")
     print(f"With a proof it is {proved_upload:.3f}, and the target is 2% more.")
