@@ -1,6 +1,7 @@
 //! A private PostgreSQL, started from the installed binaries.
 
 mod copies;
+mod scram;
 
 use std::fs::{self, DirBuilder, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -162,9 +163,13 @@ impl Home {
     /// Builds the data folder under another name, so that one cut short is never started.
     async fn initialise(&self) -> anyhow::Result<()> {
         let password = self.folder.join("password");
+        let verifier = self.folder.join("verifier");
         let draft = self.folder.join("draft");
-        fs::write(&password, random_token())?;
+        let token = random_token();
+        fs::write(&password, &token)?;
+        fs::write(&verifier, scram::verifier(&token))?;
         self.hand_over(&password)?;
+        self.hand_over(&verifier)?;
         if draft.exists() {
             fs::remove_dir_all(&draft)?;
         }
@@ -176,7 +181,7 @@ impl Home {
             "--no-locale",
             "--no-sync",
         ]);
-        command.arg("--pwfile").arg(self.as_seen_by_server("password"));
+        command.arg("--pwfile").arg(self.as_seen_by_server("verifier"));
         let mut initdb = Process::spawn(command.arg(self.as_seen_by_server("draft")))?;
         while initdb.is_running() {
             sleep(POLL).await;
