@@ -287,3 +287,21 @@ fn a_total_weight_that_drowns_in_noise_does_not_blow_the_mean_up() {
         assert!((0.49..=1.0).contains(&mean_with(weight_word)));
     }
 }
+
+/// A unit test makes the same tries on the projection alone, which is the only step that can fail.
+#[test]
+#[ignore = "it takes minutes"]
+fn ten_thousand_honest_proofs_at_the_bound_all_pass() {
+    let half = |name: &'static str| {
+        let mut trial = Trial::new(64, Some(10), Some(1.0), name);
+        for index in 0..5000 {
+            let values = trial.vector(100.0);
+            let upload = trial.upload(0, &trial.words(&values, index % 10 + 1));
+            assert_eq!(trial.verdict(0, &upload), Ok(()), "{name} {index}");
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| half("first"));
+        half("second");
+    });
+}
