@@ -8,7 +8,7 @@ use heli_api::proto::{
     GetStreamTaskRequest, GroupOutcome, LeftOut, QueryStreamsRequest, StreamGroup,
 };
 use heli_api::{Reason, Refusal};
-use heli_task::{Consent, Definition, Name, StreamPlan, Time};
+use heli_task::{Definition, Name, StreamPlan, Time};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -194,9 +194,8 @@ fn group_result(group: &StreamGroup, task: &Definition, plan: &StreamPlan) -> Gr
     let withheld = match group.outcome() {
         GroupOutcome::Opened => return GroupResult { sum: Some(group.sum), withheld: None },
         GroupOutcome::TooSmall => {
-            let has_unchecked_keys =
-                matches!(plan.consent, Some(Consent::Set | Consent::Threshold));
-            let or = if has_unchecked_keys { ", or a device's keys are malformed" } else { "" };
+            let or =
+                if plan.has_checked_keys() { "" } else { ", or a device's keys are malformed" };
             format!(
                 "fewer than {} streams with enough readings are in the group{or}",
                 task.policy().min_participants

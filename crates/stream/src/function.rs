@@ -1,7 +1,7 @@
 //! What is public of a stream's function: its family, and so its keys' layout and its limits.
 
 use crate::rounding::Scale;
-use crate::{TagModulus, lwr};
+use crate::{Purposes, TagModulus, lwr};
 
 /// A combination of attributes, or a purpose.
 pub type Cell = u32;
@@ -25,6 +25,8 @@ pub struct Function {
     pub(crate) depth: usize,
     pub(crate) max_weight: u16,
     pub(crate) tag_modulus: TagModulus,
+    /// If it has these, a query names a purpose in place of cells.
+    pub(crate) purposes: Option<Purposes>,
 }
 
 impl Function {
@@ -39,6 +41,7 @@ impl Function {
             depth,
             max_weight: 1,
             tag_modulus: TagModulus::Prime,
+            purposes: None,
         }
     }
 
@@ -57,6 +60,11 @@ impl Function {
     /// The function's family.
     pub fn shape(&self) -> Shape {
         self.shape
+    }
+
+    /// Whether one stream can answer to several of the cells or purposes that a query can name.
+    pub fn has_overlaps(&self) -> bool {
+        self.shape != Shape::Point || self.purposes.is_some()
     }
 
     /// The largest total that opens exactly.

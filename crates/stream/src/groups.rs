@@ -1,12 +1,13 @@
 //! The groups of cells that a query asks for, and a server's share of each.
 
-use crate::{Cell, Function, Malformed, Shape};
+use crate::{Cell, Function, Malformed};
 
 /// Groups of cells that no stream can be in twice.
 #[derive(Clone, Debug)]
 pub struct Groups {
+    /// The cells or the purpose of each group, as the query names them.
     groups: Vec<Vec<Cell>>,
-    /// Each cell with its group's index, in order.
+    /// Each cell to evaluate with its group's index, in order.
     by_cell: Vec<(Cell, usize)>,
 }
 
@@ -19,22 +20,28 @@ impl Groups {
             .flat_map(|(index, cells)| cells.iter().map(move |cell| (*cell, index)));
         let mut by_cell = Vec::from_iter(by_cell);
         by_cell.sort_unstable();
+        let nameable = function.purposes.map_or(function.cells, |purposes| purposes.count().into());
         let problem = match by_cell.last() {
             None => "a query needs a cell",
-            Some((last, _)) if u64::from(*last) >= function.cells => "the task has no such cell",
+            Some((last, _)) if u64::from(*last) >= nameable => "the task has no such cell",
             _ if groups.iter().any(|cells| cells.is_empty() || !cells.is_sorted()) => {
                 "a group's cells must ascend"
             }
             _ if !by_cell.is_sorted_by(|one, next| one.0 < next.0) => "a cell is asked for twice",
-            _ if function.shape != Shape::Point && by_cell.len() > 1 => {
+            _ if function.has_overlaps() && by_cell.len() > 1 => {
                 "a stream may allow several purposes, so a query is for one alone"
             }
-            _ => return Ok(Self { groups, by_cell }),
+            Some(&(named, _)) => {
+                if let Some(purposes) = function.purposes {
+                    by_cell = purposes.cells_allowing(named).map(|cell| (cell, 0)).collect();
+                }
+                return Ok(Self { groups, by_cell });
+            }
         };
         Err(Malformed(problem))
     }
 
-    /// The cells of each group.
+    /// The cells or the purpose of each group, as the query names them.
     pub fn cells(&self) -> &[Vec<Cell>] {
         &self.groups
     }

@@ -38,9 +38,7 @@ impl Function {
         let weight = u128::from(self.max_weight);
         let cells = groups.cell_count() as u128;
         let steps = match self.shape {
-            Shape::Point => {
-                count * groups.node_count(self.depth) as u128 + cells * 2 * (count + runs)
-            }
+            Shape::Point => self.point_steps(groups, count, runs),
             _ => cells * (count * self.payloads_len() as u128 + runs * 2 * lwr::DIMENSION as u128),
         };
         if ticks.saturating_mul(weight * u128::from(max)) > self.max_total().into() {
@@ -53,5 +51,18 @@ impl Function {
             return Err(TooLarge::Work);
         }
         Ok(())
+    }
+
+    /// The most streams without gaps on which every purpose can be evaluated, if it has purposes.
+    pub fn most_streams(&self) -> Option<u64> {
+        self.purposes?;
+        // The first purpose has the most cells, and the most nodes above them.
+        let first = Groups::new(self, vec![vec![0]]).ok()?;
+        Some(MAX_STEPS / self.point_steps(&first, 1, 1) as u64)
+    }
+
+    fn point_steps(&self, groups: &Groups, streams: u128, runs: u128) -> u128 {
+        let cells = groups.cell_count() as u128;
+        streams * groups.node_count(self.depth) as u128 + cells * 2 * (streams + runs)
     }
 }

@@ -9,6 +9,7 @@ use heli_api::proto::stream_service_client::StreamServiceClient;
 use heli_api::proto::*;
 use heli_api::streams::{Streams, decode_reading, encode_reading, readings_header};
 use heli_api::{Bearer, Refusal, ReportKey, Role, SealedReport};
+use heli_sdk::Values;
 use heli_sdk_core::Device;
 use heli_service::streams::Query;
 use heli_stream::Opening;
@@ -122,12 +123,16 @@ async fn the_decryptor_itself_refuses_small_groups_and_differencing() {
 
 /// A registered device that has chosen the north and sent nothing, and its signing key.
 async fn dishonest(meters: &Meters) -> (Device, SigningKey) {
+    dishonest_with(meters, &region("north")).await
+}
+
+async fn dishonest_with(meters: &Meters, values: &Values) -> (Device, SigningKey) {
     meters.registered(7, "user-7").await;
     let config = &meters.world.config;
     let folder = meters.folder.path().join("7");
     let state = std::fs::read(folder.join(format!("{}.state", config.population.id()))).unwrap();
     let mut device = Device::restore(Arc::new(config.clone()), &state).unwrap();
-    device.begin_stream("survey", &region("north"), None, 0, &mut thread_rng()).unwrap();
+    device.begin_stream("survey", values, None, 0, &mut thread_rng()).unwrap();
     // The state's first field, after its version, the field's number and its length.
     (device, SigningKey::from_bytes(state[3..].first_chunk().unwrap()))
 }
@@ -310,4 +315,62 @@ async fn a_stream_that_claims_to_begin_later_makes_up_for_no_dropout() {
         .unwrap();
 
     assert_eq!(ask(&meters, &[0], &stored(&meters).await[3..]).await, Ok(Err(vec![5])));
+}
+
+/// Devices 0 to 2 allow both purposes, 3 to 5 only the first, and 6 to 8 none. Device `d` reads `2^d`.
+async fn nine_with_policies(policy: &str) -> (Meters, Values) {
+    let meters = Meters::new(&format!("policy = '{policy}'\npurposes = ['first', 'second']")).await;
+    let allowing = |count: usize| match policy {
+        "set" => Values::new().set("first", count > 0).set("second", count > 1),
+        _ => Values::new().set("policy", ["none", "first", "second"][count]),
+    };
+    for device in 0..9 {
+        let client = meters.started(10 + device, &allowing(2 - device / 3), 0).await;
+        client.send_readings("survey", [(0, 1 << device)]).await.unwrap();
+    }
+    (meters, allowing(2))
+}
+
+#[tokio::test]
+async fn no_change_to_the_keys_of_a_policy_gets_in_or_spoils_a_total() {
+    for policy in ["set", "threshold"] {
+        let (meters, values) = nine_with_policies(policy).await;
+        let (mut device, signer) = dishonest_with(&meters, &values).await;
+        let [mut first, mut second] = device.start_requests("survey").unwrap().unwrap();
+
+        // Both servers get the same wrong step for the stream's label, which would have every group withheld.
+        let step = first.key.len() - 6 * 16 + 1;
+        first.key[step] ^= 1;
+        second.key[step] ^= 1;
+        second.endorsement = Some(start(&meters, &signer, Role::Aggregator, first).await.unwrap());
+        // It may try the decryptor as often as it likes, with any word changed further.
+        for word in (0..second.key.len()).step_by(16) {
+            let mut request = second.clone();
+            request.key[word + 2] ^= u8::from(word > 0);
+            let verdict = start(&meters, &signer, Role::Decryptor, request).await;
+            assert_eq!(reason(verdict), Reason::MalformedKey, "{policy} {word}");
+        }
+
+        device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+        let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
+        let mut readings = ReadingServiceClient::new(meters.world.aggregator.channel());
+        readings.submit_readings(request).await.unwrap();
+        assert_eq!(meters.sums(0..=0, "purpose=second", &[]).await.unwrap(), [Some(7)]);
+    }
+}
+
+#[tokio::test]
+async fn an_aggregator_can_name_a_purpose_and_never_the_cell_of_one_policy() {
+    for policy in ["set", "threshold"] {
+        let (meters, _) = nine_with_policies(policy).await;
+        let population = meters.world.decryptor.population(&meters.world).await;
+        for groups in [vec![vec![2]], vec![vec![3]], vec![vec![0, 1]], vec![vec![0], vec![1]]] {
+            let query = Query::new(population.clone(), meters.world.task().clone(), [0, 0], groups);
+            assert_eq!(reason(query.map(drop)), Reason::InvalidRequest);
+        }
+        // As a cell, 0 would be those who allow nothing.
+        let streams = stored(&meters).await;
+        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(63))));
+        assert_eq!(reason(ask(&meters, &[1], &streams).await), Reason::AlreadyQueried);
+    }
 }

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use heli_api::{Reason, Refusal};
-use heli_stream::Shape;
 use sqlx::PgConnection;
 
 use super::query::Query;
@@ -32,7 +31,7 @@ impl Query {
             }
             let problem = if earlier.cells.iter().any(|cell| cells.contains(cell)) {
                 "some of the same cells"
-            } else if self.plan.function.shape() != Shape::Point {
+            } else if self.plan.function.has_overlaps() {
                 "another purpose, which the same streams may allow"
             } else {
                 // Each stream is in one cell, so groups with no cell in common share no reading.

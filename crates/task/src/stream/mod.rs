@@ -6,7 +6,7 @@ mod windows;
 
 use heli_core::{Column, Edition, Fraction, Span, check_labels, folded};
 use heli_crypto::Canonical;
-use heli_stream::{Cell, Function, Shape, TagModulus};
+use heli_stream::{Cell, Function, Purposes, Shape, TagModulus};
 use heli_vector::Encoding;
 
 pub use self::filter::{Group, MAX_GROUPS};
@@ -18,7 +18,7 @@ use crate::plan::{Described, KindFacts, KindPlan};
 
 /// Each server hashes every cell when a stream starts.
 const MAX_CELLS: usize = 1 << 16;
-/// A key has 32 kB for each.
+/// Each set of purposes is a cell.
 const MAX_SET: usize = 16;
 /// Each reading rewrites its window's runs of ticks.
 const MAX_WINDOW: u64 = 10_000;
@@ -71,27 +71,16 @@ impl StreamPlan {
         }
         let cells =
             dimensions.iter().fold(1usize, |cells, (_, values)| cells.saturating_mul(values.len()));
-        let shape = match table.policy {
-            _ if cells > MAX_CELLS => {
-                return Err(StreamProblem::TooManyCells { most: MAX_CELLS });
-            }
-            Some(Consent::Set) if cells > MAX_SET => {
-                return Err(StreamProblem::TooManyPurposes { most: MAX_SET });
-            }
-            Some(Consent::Set) => Shape::Set(cells),
-            Some(Consent::Threshold) => Shape::Below,
-            Some(Consent::Equality) | None => Shape::Point,
-        };
-        // Those who allow nothing have a cell past the last, which no query can name.
-        let spare = Cell::from(table.policy == Some(Consent::Equality));
-        let tag_modulus = match file.edition {
-            Edition::V1 => TagModulus::PowerOfTwo,
-            Edition::V2 => TagModulus::Prime,
-        };
-        let function =
-            Function::new(shape, cells as Cell - 1 + spare).with_tag_modulus(tag_modulus);
-        let max_streams =
-            file.max_clients.min(MAX_STREAMS).min(MAX_KEY_BYTES / function.key_len() as u64);
+        if cells > MAX_CELLS {
+            return Err(StreamProblem::TooManyCells { most: MAX_CELLS });
+        }
+        if table.policy == Some(Consent::Set) && cells > MAX_SET {
+            return Err(StreamProblem::TooManyPurposes { most: MAX_SET });
+        }
+        let function = function_of(table.policy, cells as Cell, file.edition);
+        let max_streams = (file.max_clients.min(MAX_STREAMS))
+            .min(MAX_KEY_BYTES / function.key_len() as u64)
+            .min(function.most_streams().unwrap_or(u64::MAX));
         if max_streams < file.privacy.min_participants.into() {
             return Err(StreamProblem::TooFewStreams { most: max_streams });
         }
@@ -115,7 +104,12 @@ impl StreamPlan {
         })
     }
 
-    /// How many cells a query can name.
+    /// Whether the servers check each key, so that a device can be in no group that an honest one could not.
+    pub fn has_checked_keys(&self) -> bool {
+        self.function.shape() == Shape::Point
+    }
+
+    /// How many cells or purposes a query can name.
     pub fn cell_count(&self) -> usize {
         self.dimensions.iter().map(|(_, values)| values.len()).product()
     }
@@ -172,6 +166,26 @@ impl KindPlan for StreamPlan {
                 out.bytes(name).list(values, |out, value| out.bytes(value))
             })
     }
+}
+
+/// The function that hides a device's attributes or policy, among so many combinations or purposes.
+fn function_of(consent: Option<Consent>, count: Cell, edition: Edition) -> Function {
+    let function = match (consent, edition) {
+        (None, _) => Function::new(Shape::Point, count - 1),
+        // Those who allow nothing have a cell past the last, which no query can name.
+        (Some(Consent::Equality), _) => Function::new(Shape::Point, count),
+        (Some(Consent::Set), Edition::V2) => Function::of_policies(Purposes::Set(count)),
+        (Some(Consent::Threshold), Edition::V2) => {
+            Function::of_policies(Purposes::Threshold(count))
+        }
+        // The stored keys of these tasks cannot be checked.
+        (Some(Consent::Set), Edition::V1) => Function::new(Shape::Set(count as usize), count - 1),
+        (Some(Consent::Threshold), Edition::V1) => Function::new(Shape::Below, count - 1),
+    };
+    function.with_tag_modulus(match edition {
+        Edition::V1 => TagModulus::PowerOfTwo,
+        Edition::V2 => TagModulus::Prime,
+    })
 }
 
 /// Why a task with a `[stream]` cannot have `key`, to complete "cannot have".

@@ -30,7 +30,7 @@ impl StreamPlan {
         }
     }
 
-    /// The device's cell, the cells of its set, or its bound.
+    /// The device's cell. In a task with unchecked keys, it is the cells of its set, or its bound.
     pub fn points(&self, values: &Values) -> Result<Vec<Cell>, ValueError> {
         let columns = self.columns();
         if let Some(unknown) =
@@ -55,6 +55,9 @@ impl StreamPlan {
             }
         }
         Ok(match self.consent {
+            Some(Consent::Set) if self.has_checked_keys() => {
+                vec![set.iter().map(|purpose| 1 << purpose).sum()]
+            }
             Some(Consent::Set) => set,
             Some(Consent::Equality) => {
                 vec![cell.checked_sub(1).unwrap_or(self.cell_count()) as Cell]

@@ -102,11 +102,6 @@ fn a_wrong_stream_is_told_why() {
         ("", format!("{usual}attributes = {{ a = ['n', 'N'] }}"), "twice"),
         ("", format!("{usual}attributes = {{ a = {many}, b = {many} }}"), "65536 combinations"),
         ("", format!("{usual}policy = 'set'\npurposes = {many}"), "at most 16 purposes"),
-        (
-            "",
-            "max = 4000000000\nwindow = 4\npolicy = 'threshold'\npurposes = ['a']".into(),
-            "could pass",
-        ),
         ("schedule = '1d'", format!("{usual}{region}"), "give it a `tick`"),
         ("", format!("{usual}policy = 'equality'\npurposes = ['None']"), "cannot be a purpose"),
         ("audit = true", format!("{usual}{region}"), "`audit`"),
@@ -133,4 +128,31 @@ fn values_that_do_not_fit_are_refused() {
         [true, false, false]
     );
     assert!(task.metrics().is_err());
+}
+
+fn policy_file(policy: &str, purposes: usize) -> String {
+    let purposes = Vec::from_iter((0..purposes).map(|purpose| format!("p{purpose}")));
+    let head = HEAD.replace("= 100", "= 250_000");
+    format!("{head}[stream]\nmax = 9\nwindow = 4\npolicy = '{policy}'\npurposes = {purposes:?}")
+}
+
+#[test]
+fn a_new_policy_has_small_checked_keys_and_room_for_more_streams_than_a_stored_one() {
+    let sizes = (1..=16).map(|purposes| ("set", purposes));
+    for (policy, purposes) in sizes.chain([1, 2, 100, 4096].map(|count| ("threshold", count))) {
+        let file = policy_file(policy, purposes);
+        let new = Definition::from_toml(&file).unwrap();
+        let stored = Definition::from_stored(&file).unwrap();
+        let [new, stored] = [&new, &stored].map(|task| task.plan::<StreamPlan>().unwrap());
+        assert!(new.has_checked_keys() && new.function.key_len() < 500);
+        assert!(!stored.has_checked_keys() && stored.function.key_len() > 32_000);
+        assert!(new.max_streams > stored.max_streams, "{policy} {purposes}");
+    }
+}
+
+#[test]
+fn a_stored_policy_keeps_its_lower_limit_on_totals() {
+    let file = policy_file("threshold", 1).replace("max = 9", "max = 4000000000");
+    assert!(Definition::from_stored(&file).unwrap_err().to_string().contains("could pass"));
+    assert!(Definition::from_toml(&file).is_ok());
 }
