@@ -46,7 +46,7 @@ pub fn parse_streams(
 ) -> anyhow::Result<(BTreeMap<String, Streamer>, Vec<String>)> {
     ensure!(
         reading.weight_column.is_none(),
-        "a stream has no weight, so --weight-column is of no use"
+        "--weight-column is not for a stream, whose `max_weight` reads the column `weight`"
     );
     let column = |name: &str, domain, allowed| Column {
         name: name.into(),
@@ -114,6 +114,7 @@ impl Row {
             .skip(3)
             .map(|(cell, column)| Ok((&column.name, cell.value(column, notation)?)));
         let values: Values = values.collect::<Result<_, RowProblem>>()?;
+        plan.weight(&values)?;
         Ok(Self { client, tick, value, values })
     }
 

@@ -172,13 +172,15 @@ pub enum StreamProblem {
         "`max` is at least 1, `window` is 1 to {max_window} ticks, and `tick` is at least \"1s\""
     )]
     Ranges { max_window: u64 },
+    #[error("`max_weight` must be from 1 to {}", u16::MAX)]
+    MaxWeight,
     #[error("give either `attributes`, or a `policy` with its `purposes`")]
     AttributesOrPolicy,
     #[error("attribute {0:?} needs a value, and a name without '=', '!' or ','")]
     Attribute(String),
     #[error("\"none\" cannot be a purpose: it is the policy that allows none")]
     PurposeNone,
-    #[error("{0:?} is the name of a column that every file of readings has")]
+    #[error("{0:?} is the name of a column that a file of readings needs for itself")]
     ReservedName(String),
     #[error("the attributes have more than {most} combinations")]
     TooManyCells { most: usize },
@@ -186,7 +188,7 @@ pub enum StreamProblem {
     TooManyPurposes { most: usize },
     #[error("it can have {most} streams, which is below min_participants")]
     TooFewStreams { most: u64 },
-    #[error("a window's total could pass {most}; lower max, window or max_clients")]
+    #[error("a window's total could pass {most}; lower max, max_weight, window or max_clients")]
     TotalTooLarge { most: u64 },
 }
 

@@ -332,3 +332,20 @@ async fn one_long_stream_does_not_use_up_everyones_week() {
         (&124.into(), &28.into())
     );
 }
+
+#[tokio::test]
+async fn each_reading_counts_times_a_weight_that_only_its_device_knows() {
+    let meters =
+        Meters::new("max_weight = 60_000\npolicy = 'threshold'\npurposes = ['billing']").await;
+    let profile = |policy, weight: u32| Values::new().set("policy", policy).set("weight", weight);
+    for (device, (policy, weight)) in
+        [("billing", 1), ("billing", 28), ("billing", 60_000), ("none", 5)].into_iter().enumerate()
+    {
+        meters.started(device, &profile(policy, weight), 0).await;
+        let restarted = meters.app(device).await;
+        restarted.send_readings("survey", [(0, 1000), (2, 1)]).await.unwrap();
+        let changed = restarted.start_stream("survey", &profile(policy, 2), None).await;
+        assert!(matches!(changed, Err(Error::Values(_))));
+    }
+    assert_eq!(meters.sums(0..=0, "purpose=billing", &[]).await.unwrap(), [Some(1001 * 60_029)]);
+}

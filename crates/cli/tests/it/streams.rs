@@ -114,3 +114,18 @@ fn the_example_of_smart_meters_is_exact() {
     };
     assert_eq!(sums(&result), json!([{ "electric": total("electric"), "other": total("other") }]));
 }
+
+#[test]
+fn a_file_of_readings_gives_each_client_its_weight() {
+    let desk = Desk::new();
+    desk.write(
+        "tariffs.toml",
+        &format!("{HEAD}max_weight = 40\nattributes = {{ region = ['north'] }}"),
+    );
+    let rows = "client,tick,value,region,Weight\na,0,2,north,10\nb,0,3,north,20\nc,0,5,north,40\n";
+    desk.write("tariffs.csv", rows);
+    let result = desk.json("demo --task tariffs.toml --input tariffs.csv --json");
+    assert_eq!(result["windows"][0]["groups"]["north"]["sum"], 280);
+    desk.write("tariffs.csv", &rows.replace("40", "41"));
+    desk.fails("demo --task tariffs.toml --input tariffs.csv", "line 4");
+}

@@ -19,8 +19,9 @@ pub(super) fn describe(task: &Definition, plan: &StreamPlan) -> Vec<Block> {
     let key_bytes = count(plan.function.key_len() as u64);
     let attributes =
         format!("A device gives these once, hidden in a key of {key_bytes} B for each server:");
+    let weighted = plan.max_weight.map_or("", |_| " A total counts each reading times its weight.");
     let readings = format!(
-        "Then it sends readings from 0 to {}, of 8 B each and a tag of 16 B.\n\
+        "Then it sends readings from 0 to {}, of 8 B each and a tag of 16 B.{weighted}\n\
          A window has {}. {pace}.\nThe task takes up to {}.\n\n\
          A query reveals which devices have readings at which ticks, and each group's exact total if it has at least {}.\n{once}\n\
          Nothing proves that a reading is in range, so one dishonest device can spoil a total.",

@@ -161,6 +161,7 @@ impl TaskFile {
             || self.once
             || self.version.is_some()
             || self.privacy.delta.is_some()
+            || self.stream.as_ref().is_some_and(|stream| stream.max_weight.is_some())
             || self.vector.as_ref().is_some_and(VectorTable::has_norm)
             || self.metrics.iter().any(Metric::needs_edition_2);
         if needs_edition_2 && self.edition.is_v1() {

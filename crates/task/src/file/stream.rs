@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 pub(crate) struct StreamTable {
     pub(crate) max: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_weight: Option<u32>,
     pub(crate) window: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tick: Option<Span>,

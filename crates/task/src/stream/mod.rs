@@ -28,6 +28,8 @@ const MAX_STREAMS: u64 = 250_000;
 const MAX_KEY_BYTES: u64 = 1 << 30;
 /// The columns of a file of readings.
 const RESERVED: [&str; 3] = ["client", "tick", "value"];
+/// The column that a task with `max_weight` has too.
+const WEIGHT: &str = "weight";
 /// The policy that allows no purpose.
 const NOTHING: &str = "none";
 
@@ -38,6 +40,8 @@ pub struct StreamPlan {
     pub function: Function,
     /// The largest reading.
     pub max: u64,
+    /// The highest weight, if each device multiplies its readings by a hidden one.
+    pub max_weight: Option<u16>,
     /// The length of a window, in ticks.
     pub window: u64,
     /// The length of a tick. Without one, the app numbers the ticks.
@@ -77,14 +81,20 @@ impl StreamPlan {
         if table.policy == Some(Consent::Set) && cells > MAX_SET {
             return Err(StreamProblem::TooManyPurposes { most: MAX_SET });
         }
-        let function = function_of(table.policy, cells as Cell, file.edition);
+        let in_range = |most: u32| u16::try_from(most).ok().filter(|most| *most > 0);
+        let max_weight =
+            table.max_weight.map(|most| in_range(most).ok_or(StreamProblem::MaxWeight));
+        let max_weight = max_weight.transpose()?;
+        let heaviest = max_weight.unwrap_or(1);
+        let function = function_of(table.policy, cells as Cell, file.edition).weighted(heaviest);
         let max_streams = (file.max_clients.min(MAX_STREAMS))
             .min(MAX_KEY_BYTES / function.key_len() as u64)
             .min(function.most_streams().unwrap_or(u64::MAX));
         if max_streams < file.privacy.min_participants.into() {
             return Err(StreamProblem::TooFewStreams { most: max_streams });
         }
-        if u128::from(max * window) * u128::from(max_streams) > function.max_total().into() {
+        let most_of_one = max * window * u64::from(heaviest);
+        if u128::from(most_of_one) * u128::from(max_streams) > function.max_total().into() {
             return Err(StreamProblem::TotalTooLarge { most: function.max_total() });
         }
         let tick = table.tick;
@@ -94,6 +104,7 @@ impl StreamPlan {
         Ok(Self {
             function,
             max,
+            max_weight,
             window,
             tick,
             consent,
@@ -102,6 +113,11 @@ impl StreamPlan {
             min_coverage,
             not_before,
         })
+    }
+
+    /// The most that one honest reading adds to a total.
+    pub fn max_weighted(&self) -> u64 {
+        self.max * u64::from(self.max_weight.unwrap_or(1))
     }
 
     /// Whether the servers check each key, so that a device can be in no group that an honest one could not.
@@ -160,11 +176,13 @@ impl KindPlan for StreamPlan {
             Some(Consent::Threshold) => "threshold",
         };
         let out = out.bytes("stream").bytes(hidden).number(self.max).number(self.window);
-        out.number(self.tick.map_or(0, |tick| tick.0))
+        let out = out
+            .number(self.tick.map_or(0, |tick| tick.0))
             .number(self.min_coverage.of(1_000_000))
             .list(&self.dimensions, |out, (name, values)| {
                 out.bytes(name).list(values, |out, value| out.bytes(value))
-            })
+            });
+        self.max_weight.iter().fold(out, |out, most| out.bytes("max_weight").number((*most).into()))
     }
 }
 
@@ -197,7 +215,7 @@ fn objection(key: OptionalKey, table: &StreamTable) -> Option<&'static str> {
         OptionalKey::Epsilon => Some("an epsilon, because its totals are exact"),
         OptionalKey::Once => Some("`once`"),
         OptionalKey::Version => Some("a `version`; give the new task another name"),
-        OptionalKey::MaxWeight => Some("a max_weight"),
+        OptionalKey::MaxWeight => Some("weights from credentials; put max_weight under [stream]"),
         OptionalKey::Audit | OptionalKey::Collector => Some("`audit` or a `collector`"),
         OptionalKey::Rules | OptionalKey::Proof => Some("`rules` or a `proof`"),
     }
@@ -221,12 +239,11 @@ impl StreamTable {
             return Err(StreamProblem::PurposeNone);
         }
         let set = self.purposes.iter().filter(|_| self.policy == Some(Consent::Set));
-        match self
-            .attributes
-            .keys()
-            .chain(set)
-            .find(|name| RESERVED.contains(&folded(name).as_str()))
-        {
+        let is_reserved = |name: &&String| {
+            let name = folded(name);
+            RESERVED.contains(&name.as_str()) || self.max_weight.is_some() && name == WEIGHT
+        };
+        match self.attributes.keys().chain(set).find(is_reserved) {
             Some(name) => Err(StreamProblem::ReservedName(name.clone())),
             None => Ok(dimensions),
         }

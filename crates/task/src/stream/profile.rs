@@ -1,15 +1,46 @@
-//! What a device gives: its attributes or its policy, once, and then readings.
+//! What a device gives: its attributes or its policy and any weight, once, and then readings.
 
 use heli_core::{
     Column, Content, Domain, ValueError, Values, columns_set, content_of, one_of, position,
 };
 use heli_stream::{Cell, Tick};
 
-use super::{Consent, NOTHING, StreamPlan};
+use super::{Consent, NOTHING, StreamPlan, WEIGHT};
 
 impl StreamPlan {
     /// The values that start a stream.
     pub fn columns(&self) -> Vec<Column> {
+        self.cell_columns().into_iter().chain(self.weight_column()).collect()
+    }
+
+    fn weight_column(&self) -> Option<Column> {
+        self.max_weight.map(|most| Column {
+            name: WEIGHT.into(),
+            domain: Domain::Number,
+            is_optional: false,
+            allowed: format!("a whole number from 1 to {most}"),
+        })
+    }
+
+    /// The number by which the device multiplies its readings. It is 1 in a task with no `max_weight`.
+    pub fn weight(&self, values: &Values) -> Result<u16, ValueError> {
+        let Some((Column { name, allowed, .. }, most)) = self.weight_column().zip(self.max_weight)
+        else {
+            return Ok(1);
+        };
+        match content_of(values, &name) {
+            Some(&Content::Number(weight))
+                if (1.0..=most.into()).contains(&weight) && weight.fract() == 0.0 =>
+            {
+                Ok(weight as u16)
+            }
+            Some(_) => Err(ValueError::NotAllowed { column: name, allowed }),
+            None => Err(ValueError::Missing(name)),
+        }
+    }
+
+    /// The values that decide a device's cell.
+    fn cell_columns(&self) -> Vec<Column> {
         let column = |name: &str, domain, allowed| Column {
             name: name.into(),
             domain,
@@ -40,7 +71,7 @@ impl StreamPlan {
         }
         let mut cell = 0;
         let mut set = Vec::new();
-        for (index, Column { name, domain, allowed, .. }) in (0..).zip(columns) {
+        for (index, Column { name, domain, allowed, .. }) in (0..).zip(self.cell_columns()) {
             let not_allowed =
                 || ValueError::NotAllowed { column: name.clone(), allowed: allowed.clone() };
             match (

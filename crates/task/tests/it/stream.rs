@@ -1,4 +1,7 @@
-use heli_task::{Definition, StreamPlan, ValueError, Values};
+use std::collections::BTreeSet;
+
+use heli_crypto::Digest;
+use heli_task::{Definition, StreamPlan, Task, ValueError, Values};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -102,6 +105,19 @@ fn a_wrong_stream_is_told_why() {
         ("", format!("{usual}attributes = {{ a = ['n', 'N'] }}"), "twice"),
         ("", format!("{usual}attributes = {{ a = {many}, b = {many} }}"), "65536 combinations"),
         ("", format!("{usual}policy = 'set'\npurposes = {many}"), "at most 16 purposes"),
+        ("", format!("{usual}max_weight = 0\n{region}"), "`max_weight` must be from 1 to 65535"),
+        ("", format!("{usual}max_weight = 65536\n{region}"), "`max_weight` must be from 1"),
+        (
+            "",
+            format!("{usual}max_weight = 2\nattributes = {{ Weight = ['n'] }}"),
+            "name of a column",
+        ),
+        ("max_weight = 2", format!("{usual}{region}"), "put max_weight under [stream]"),
+        (
+            "",
+            format!("max = 4000000000\nwindow = 10000\nmax_weight = 65535\n{region}"),
+            "could pass",
+        ),
         ("schedule = '1d'", format!("{usual}{region}"), "give it a `tick`"),
         ("", format!("{usual}policy = 'equality'\npurposes = ['None']"), "cannot be a purpose"),
         ("audit = true", format!("{usual}{region}"), "`audit`"),
@@ -155,4 +171,20 @@ fn a_stored_policy_keeps_its_lower_limit_on_totals() {
     let file = policy_file("threshold", 1).replace("max = 9", "max = 4000000000");
     assert!(Definition::from_stored(&file).unwrap_err().to_string().contains("could pass"));
     assert!(Definition::from_toml(&file).is_ok());
+}
+
+#[test]
+fn a_weight_is_in_the_digest_and_must_be_whole_and_in_range() {
+    let task = |more: &str| {
+        read("", &format!("max = 9\nwindow = 4\n{more}\nattributes = {{ a = ['n'] }}"))
+    };
+    let tasks = ["", "max_weight = 1", "max_weight = 30"].map(|more| task(more).unwrap());
+    let digests = tasks.clone().map(|task| Task::new(&Digest([0; 32]), task).digest());
+    assert_eq!(BTreeSet::from(digests).len(), 3);
+
+    let plan = tasks[2].plan::<StreamPlan>().unwrap();
+    let weight = |weight: f64| plan.weight(&Values::new().set("weight", weight)).ok();
+    assert_eq!([1.0, 30.0].map(weight), [Some(1), Some(30)]);
+    assert_eq!([0.0, 31.0, 1.5, -1.0, f64::NAN].map(weight), [None; 5]);
+    assert_eq!(plan.weight(&Values::new()), Err(ValueError::Missing("weight".into())));
 }

@@ -25,11 +25,12 @@ impl Device {
     ) -> Result<(), Error> {
         let (task, plan) = stream_task(&self.config, task)?;
         let points = plan.points(values)?;
+        let weight = plan.max_weight.and(Some(plan.weight(values)?.into()));
         let first_tick = first_tick.or(plan.tick_at(now)).unwrap_or(0);
         plan.check_reading(first_tick, 0)?;
         self.keys.as_ref().ok_or(Error::NotRegistered)?;
         match self.streams.iter().find(|stream| stream.task == task.digest().0) {
-            Some(stream) if stream.points == points => return Ok(()),
+            Some(stream) if stream.points == points && stream.weight == weight => return Ok(()),
             Some(_) => {
                 return Err(unfit(
                     "this device's stream has started with other values, which cannot change",
@@ -48,6 +49,7 @@ impl Device {
             next_tick: first_tick,
             is_started: false,
             pending: Vec::new(),
+            weight,
         });
         Ok(())
     }
@@ -185,7 +187,9 @@ impl Device {
 
 impl Stream {
     fn secret(&self, plan: &StreamPlan) -> Result<Secret, Error> {
-        let points = Vec::from_iter(self.points.iter().map(|cell| (*cell, 1)));
+        // No task takes a weight of 0.
+        let weight = u16::try_from(self.weight.unwrap_or(1)).unwrap_or(0);
+        let points = Vec::from_iter(self.points.iter().map(|cell| (*cell, weight)));
         let secret =
             self.seed.first_chunk().and_then(|seed| Secret::new(plan.function, &points, seed));
         secret.ok_or_else(|| {

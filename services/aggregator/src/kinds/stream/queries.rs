@@ -178,7 +178,10 @@ impl QueryHandler {
                 let totals = spawn_blocking(move || opening.totals(&answer, minimum))
                     .await?
                     .map_err(|problem| wrong(&problem))?;
-                let most = streams.values().map(|readings| readings.count() * query.plan.max).sum();
+                let most = streams
+                    .values()
+                    .map(|readings| readings.count() * query.plan.max_weighted())
+                    .sum();
                 let common = StreamGroup {
                     participants: selected.members().count() as u64,
                     left_out: Some(selected.left_out),
