@@ -1,10 +1,7 @@
 //! What is public of a stream's function: its family, and so its keys' layout and its limits.
 
 use crate::rounding::Scale;
-use crate::{Purposes, TagModulus, lwr};
-
-/// A combination of attributes, or a purpose.
-pub type Cell = u32;
+use crate::{Cell, Purposes, TagModulus, lwr};
 
 /// The family of functions from cells to weights that a task's streams hide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +40,11 @@ impl Function {
             tag_modulus: TagModulus::Prime,
             purposes: None,
         }
+    }
+
+    /// The point function whose cell is a policy. A set has fewer than 32 purposes.
+    pub fn of_policies(purposes: Purposes) -> Self {
+        Self { purposes: Some(purposes), ..Self::new(Shape::Point, purposes.last_cell()) }
     }
 
     /// Allows weights up to `max_weight`.

@@ -29,16 +29,19 @@ mod tree;
 mod words;
 
 pub use evaluation::Evaluation;
-pub use function::{Cell, Function, Shape};
+pub use function::{Function, Shape};
 pub use gate::{Member, Opening, ThresholdGate};
 pub use groups::{Groups, Share};
 pub use key::Key;
-pub use limits::TooLarge;
+pub use limits::{RUNS_WITH_ROOM, TooLarge};
 pub use point::plain_shares;
 pub use purposes::Purposes;
 pub use readings::{Reading, Readings};
 pub use secret::{Secret, Writer};
 pub use tag_modulus::TagModulus;
+
+/// A combination of attributes, a purpose, or a consent policy.
+pub type Cell = u32;
 
 /// The number of a moment at which a device takes a reading.
 pub type Tick = u64;

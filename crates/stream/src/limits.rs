@@ -7,6 +7,9 @@ use crate::{Function, Groups, Readings, Shape, lwr};
 /// The blocks of AES, roughly, that one evaluation may take.
 const MAX_STEPS: u64 = 1 << 30;
 
+/// The runs of ticks that each stream of a task with purposes has room for, when the task is full.
+pub const RUNS_WITH_ROOM: usize = 4;
+
 /// Why a query is too large to answer.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each message says what its variant means")]
@@ -53,12 +56,12 @@ impl Function {
         Ok(())
     }
 
-    /// The most streams without gaps on which every purpose can be evaluated, if it has purposes.
+    /// The most streams of [`RUNS_WITH_ROOM`] on which every purpose can be evaluated, if it has purposes.
     pub fn most_streams(&self) -> Option<u64> {
         self.purposes?;
         // The first purpose has the most cells, and the most nodes above them.
         let first = Groups::new(self, vec![vec![0]]).ok()?;
-        Some(MAX_STEPS / self.point_steps(&first, 1, 1) as u64)
+        Some(MAX_STEPS / self.point_steps(&first, 1, RUNS_WITH_ROOM as u128) as u64)
     }
 
     fn point_steps(&self, groups: &Groups, streams: u128, runs: u128) -> u128 {

@@ -3,7 +3,7 @@
 //! A stream's whole policy is one cell. A query names a purpose, and each server works out by itself
 //! which cells allow it. So no query can reach a stream that does not.
 
-use crate::{Cell, Function, Shape};
+use crate::Cell;
 
 /// How a cell says which purposes a stream allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Purposes {
     }
 
     /// The cell of a stream that allows every purpose.
-    fn last_cell(self) -> Cell {
+    pub(crate) fn last_cell(self) -> Cell {
         match self {
             Self::Set(count) => (1 << count) - 1,
             Self::Threshold(count) => count,
@@ -34,12 +34,5 @@ impl Purposes {
             Self::Set(_) => cell >> purpose & 1 == 1,
             Self::Threshold(_) => *cell > purpose,
         })
-    }
-}
-
-impl Function {
-    /// The point function whose cell is a policy. A set has fewer than 32 purposes.
-    pub fn of_policies(purposes: Purposes) -> Self {
-        Self { purposes: Some(purposes), ..Self::new(Shape::Point, purposes.last_cell()) }
     }
 }

@@ -349,3 +349,24 @@ async fn each_reading_counts_times_a_weight_that_only_its_device_knows() {
     }
     assert_eq!(meters.sums(0..=0, "purpose=billing", &[]).await.unwrap(), [Some(1001 * 60_029)]);
 }
+
+#[tokio::test]
+async fn streams_with_many_gaps_cannot_block_a_window_of_sixteen_purposes() {
+    let purposes = Vec::from_iter((0..16).map(|purpose| format!("p{purpose}")));
+    let mut meters = Meters::new(REGIONS).await;
+    let task = format!(
+        "name = 'wide'\nmax_clients = 100\ntrust_clients = true\n\
+         privacy = {{ min_participants = 3, max_dropout = 0.9, exact = true }}\n\
+         stream = {{ max = 9, window = 512, policy = 'set', purposes = {purposes:?}, min_coverage = 0 }}"
+    );
+    meters.world.use_task(&task).await;
+    let allows_all: Values = purposes.iter().map(|purpose| (purpose, true)).collect();
+    // Each gappy stream is just within the usual limit of runs, and 64 of them pass the limit of work.
+    for device in 0..72 {
+        let client = meters.registered(device, &format!("user-{device}")).await;
+        client.start_stream("wide", &allows_all, Some(0)).await.unwrap();
+        let runs = if device < 8 { 1 } else { 256 };
+        client.send_readings("wide", (0..runs).map(|run| (2 * run, 1))).await.unwrap();
+    }
+    assert_eq!(meters.sums(0..=0, "purpose=p0", &[]).await.unwrap(), [Some(8)]);
+}

@@ -6,7 +6,7 @@ use heli_api::streams::Streams;
 use heli_api::{Reason, Refusal};
 use heli_service::streams::{QueriedGroup, Query};
 use heli_service::{Error, Ledger, Node};
-use heli_stream::TooLarge;
+use heli_stream::{RUNS_WITH_ROOM, TooLarge};
 use prost::Message;
 use sqlx::PgPool;
 
@@ -52,10 +52,7 @@ pub(super) async fn close(
         let mut selected = selection::of_query(pool, task, query).await?;
         // Retention may have taken a window meanwhile.
         is_closed(pool, task, query).await?;
-        if matches!(check_size(query, &selected.streams), Err(TooLarge::Gaps | TooLarge::Work)) {
-            selected.left_out.gaps =
-                selected.remove(|_, readings| readings.runs().len() > USUAL_RUNS);
-        }
+        leave_out_gaps(query, &mut selected);
         check_size(query, &selected.streams).map_err(Refusal::from)?;
         query.check_participants(selected.members().count(), roster)?;
         coverage::check(query, &mut selected, may_leave_out_longest)?;
@@ -71,6 +68,22 @@ pub(super) async fn close(
         if was_closed {
             return Ok(Closed { recorded, selected, roster });
         }
+    }
+}
+
+/// Leaves out the streams with the most gaps, if the query is too large with them.
+///
+/// One purpose in one window cannot be asked for in smaller parts, so there it goes on until the query fits.
+fn leave_out_gaps(query: &Query, selected: &mut Selected) {
+    let [first, last] = query.bounds();
+    let is_smallest = first == last && query.plan.function.most_streams().is_some();
+    let fewest_runs = if is_smallest { RUNS_WITH_ROOM } else { USUAL_RUNS };
+    let mut most_runs = USUAL_RUNS;
+    while most_runs >= fewest_runs
+        && matches!(check_size(query, &selected.streams), Err(TooLarge::Gaps | TooLarge::Work))
+    {
+        selected.left_out.gaps += selected.remove(|_, readings| readings.runs().len() > most_runs);
+        most_runs /= 2;
     }
 }
 
