@@ -107,7 +107,9 @@ def test_total_weights_show_a_weight_only_without_noise(cluster):
     assert np.sqrt(np.mean(np.square(errors))) > 10
 
 
-@pytest.mark.parametrize("failure", ["overflow", "exception", "error", "no examples", "too heavy"])
+@pytest.mark.parametrize(
+    "failure", ["overflow", "exception", "exit", "error", "no examples", "too heavy"]
+)
 def test_a_node_whose_training_fails_replies_like_any_other(cluster, failure):
     def fails_for_the_victim(message, context, call_next):
         reply = call_next(message, context)
@@ -115,6 +117,8 @@ def test_a_node_whose_training_fails_replies_like_any_other(cluster, failure):
             return reply
         if failure == "exception":
             raise ValueError("a secret")
+        if failure == "exit":
+            raise SystemExit("a secret")
         if failure == "error":
             return Message(Error(0, "a secret"), reply_to=message)
         if failure == "overflow":
@@ -130,3 +134,10 @@ def test_a_node_whose_training_fails_replies_like_any_other(cluster, failure):
     victims, other = server.ask(dict.fromkeys([VICTIM, OTHERS[0]], digits_app.START))
     assert victims.content == other.content
     assert cluster.analyst.round(name, victims.content["heli"]["round"])["participants"] == 2
+
+
+def test_a_complex_model_is_refused_before_any_training(cluster):
+    mod = HeliMod("complex", lambda node: cluster.client(node.node_config["partition-id"]))
+    server = Server(cluster, digits.TASK, "complex", mod)
+    (reply,) = server.ask({VICTIM: digits_app.START.astype(complex)})
+    assert "real numbers of at most double precision" in reply.error.reason

@@ -117,7 +117,7 @@ def _or_blank(train: Callable[[], _Weighted], layout: Layout, max_weight: int) -
         if np.isfinite(vector).all():
             return vector, min(max(round(weight), 1), max_weight)
         _log.error("The update is not finite, so zeros are sent in its place")
-    except Exception:
+    except (Exception, SystemExit):
         _log.exception("There is no update, so zeros are sent in its place")
     return layout.blank(), 1
 

@@ -40,6 +40,9 @@ class Layout:
     def __init__(self, task: Mapping[str, Any], model: Model, bounds: Mapping[str, float]) -> None:
         self._model = model
         self._bounds = bounds
+        self._precision = np.result_type(np.float32, *{array.dtype for array in model.values()})
+        if self._precision not in (np.float32, np.float64):
+            raise InvalidValues("a model must have real numbers of at most double precision")
         self._model_end = size_of(model)
         self._metrics_end = self._model_end + len(bounds)
         self._length = int(task.get("vector", {}).get("length", 0))
@@ -52,8 +55,7 @@ class Layout:
 
     def pack(self, trained: Model, metrics: Mapping[str, object]) -> NDArray[np.floating]:
         """One node's vector. Each metric is scaled so that its bound is the most that it may be."""
-        precision = np.result_type(np.float32, *{array.dtype for array in self._model.values()})
-        vector = np.zeros(self._length, precision)
+        vector = np.zeros(self._length, self._precision)
         write_difference(trained, self._model, vector[: self._model_end])
         for place, (name, bound) in enumerate(self._bounds.items(), self._model_end):
             value = metrics.get(name)
