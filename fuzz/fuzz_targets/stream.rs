@@ -5,8 +5,8 @@ use heli_api::proto::StreamReadings;
 use heli_api::streams::decode_readings;
 use heli_fuzz::{bent, rng, task};
 use heli_stream::{
-    Evaluation, Function, Groups, Key, Member, Opening, Readings, Secret, Shape, Share,
-    ThresholdGate,
+    Builder, Evaluation, Function, Groups, Key, Member, OneWayOpening, Readings, Secret, Shape,
+    Share,
 };
 use prost::Message;
 
@@ -46,11 +46,18 @@ fn query(function: Function, send: impl Fn(u8, &[u8]) -> Vec<u8>) -> Option<()> 
         evaluation.finish()
     };
 
-    let gate = ThresholdGate::new(&[8; 32]);
+    let gate = Builder::new(&[8; 32]);
     let offer = send(3, &gate.offer());
-    let (opening, request) = Opening::new(&offer, &function, evaluate(&own), &mut rng()).ok()?;
+    let (opening, request) =
+        OneWayOpening::new(&offer, &function, evaluate(&own), &mut rng()).ok()?;
     let members = [Member { label_step: theirs.label_step(), counts: true }];
-    let answer =
-        gate.answer(&send(4, &request), &function, &evaluate(&theirs), &members, 1, &mut rng());
+    let answer = gate.answer_one_way(
+        &send(4, &request),
+        &function,
+        &evaluate(&theirs),
+        &members,
+        1,
+        &mut rng(),
+    );
     opening.totals(&send(5, &answer.ok()?), 1).ok().map(drop)
 }

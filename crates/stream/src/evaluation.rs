@@ -1,9 +1,7 @@
 //! One server's shares of the totals of some groups of cells.
 
-use crate::{Function, Groups, Key, Readings, Shape, Share, point, predicate};
-
-/// Their keys stay in the first-level cache.
-const STREAMS_AT_ONCE: usize = 64;
+use crate::tree::STREAMS_AT_ONCE;
+use crate::{Function, Groups, Key, Readings, Release, Shape, Share, point, predicate};
 
 /// One server's running shares of the totals of some groups.
 pub struct Evaluation {
@@ -23,12 +21,20 @@ impl Evaluation {
     /// Both servers must add the same readings in the same order, with keys of this function.
     pub fn add(&mut self, streams: &[(&Key, &Readings)]) {
         for streams in streams.chunks(STREAMS_AT_ONCE) {
-            self.shares
-                .iter_mut()
-                .for_each(|share| share.labels.resize(share.labels.len() + streams.len(), 0));
+            let is_two_way = self.function.release == Release::TwoWayGate;
+            for share in &mut self.shares {
+                share.labels.resize(share.labels.len() + streams.len(), 0);
+                if is_two_way {
+                    share.reverse_labels.resize(share.labels.len(), 0);
+                }
+            }
+            let depth = self.function.depth;
             match self.function.shape {
+                Shape::Point if is_two_way => {
+                    point::evaluate::<3>(&self.groups, streams, depth, &mut self.shares)
+                }
                 Shape::Point => {
-                    point::evaluate(&self.groups, streams, self.function.depth, &mut self.shares)
+                    point::evaluate::<2>(&self.groups, streams, depth, &mut self.shares)
                 }
                 _ => predicate::evaluate(&self.groups, streams, &mut self.shares),
             }

@@ -14,31 +14,35 @@ use crate::{Cell, Key, Shape};
 impl Key {
     /// A hash of the aggregator's key for the decryptor to check. It says nothing of the function.
     pub fn fingerprint(&self) -> Digest {
-        self.fingerprint_with([0, 0])
+        self.fingerprint_with([0, 0, self.label_step()])
     }
 
     /// Whether the aggregator's key is the mate of this one, which is the decryptor's. For a point
-    /// function that also shows one point, of weight 1. It takes time in proportion to the cells.
+    /// function that also shows one point, of weight 1, whose labels differ by the steps that the
+    /// servers have. It takes time in proportion to the cells.
     pub fn matches(&self, fingerprint: Digest) -> bool {
-        self.label_step() & 1 == 1 && self.fingerprint_with([self.label_step(), 1]) == fingerprint
+        self.fingerprint_with([self.label_step(), 1, 0]) == fingerprint
     }
 
-    fn fingerprint_with(&self, payload: [u128; 2]) -> Digest {
+    /// `lead` is how far the other server's outputs should be ahead of this one's, in each word.
+    fn fingerprint_with(&self, lead: [u128; 3]) -> Digest {
         let mut common = Vec::new();
         words::encode(self.common(), &mut common);
         let print = Canonical::new("stream key").bytes(common);
         match self.function.shape {
-            Shape::Point => print.bytes(hash_of_leaves(self, payload)).digest(),
+            Shape::Point => print.bytes(hash_of_leaves(self, lead)).digest(),
             _ => print.digest(),
         }
     }
 }
 
-/// A hash of every leaf, and of the sum of their outputs plus `payload`.
+/// A hash of every leaf, and of the sum of their outputs plus `lead`.
 ///
 /// The key's check words can reconcile the two servers' hashes of only one leaf (de Castro and
 /// Polychroniadou, 2022). So equal fingerprints show at most one point, and the sums its payload.
-fn hash_of_leaves(key: &Key, mut payload: [u128; 2]) -> [u8; 32] {
+fn hash_of_leaves(key: &Key, lead: [u128; 3]) -> [u8; 32] {
+    let mut sums = lead;
+    let sums = &mut sums[..key.function.payload_len()];
     let mut print = Sha256::new();
     let mut walk = Walk::new([key.tree(0)], key.function.depth);
     for cell in (0..key.function.cells).map(|cell| cell as Cell) {
@@ -46,12 +50,12 @@ fn hash_of_leaves(key: &Key, mut payload: [u128; 2]) -> [u8; 32] {
         for (hash, check) in iter::zip(leaf_hash(cell, leaf), key.check()) {
             print.update((hash ^ check & low_bit_mask(leaf)).to_le_bytes());
         }
-        let pads = Hash::Payload.of([leaf, tweak(leaf, 1)]);
-        payload = array::from_fn(|word| {
-            payload[word].wrapping_add(output(leaf, pads[word], key.payloads()[word]))
-        });
+        let pads = Hash::Payload.of([0, 1, 2].map(|word| tweak(leaf, word)));
+        for (word, sum) in sums.iter_mut().enumerate() {
+            *sum = sum.wrapping_add(output(leaf, pads[word], key.payloads()[word]));
+        }
     }
-    payload.iter().for_each(|word| print.update(word.to_le_bytes()));
+    sums.iter().for_each(|word| print.update(word.to_le_bytes()));
     print.finalize().into()
 }
 

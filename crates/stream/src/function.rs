@@ -14,6 +14,17 @@ pub enum Shape {
     Below,
 }
 
+/// How a total gets out, which decides the labels in a stream's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// Exactly, through a gate that the decryptor builds. A stream has a label for the decryptor's counter.
+    OneWayGate,
+    /// Exactly, through a gate that both servers build. A stream has a label for each one's counter.
+    TwoWayGate,
+    /// With noise. A stream's label has a step of 1, so the labels add up to shares of a count.
+    Noise,
+}
+
 /// What is public of every stream's function in one task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
@@ -22,12 +33,15 @@ pub struct Function {
     pub(crate) depth: usize,
     pub(crate) max_weight: u16,
     pub(crate) tag_modulus: TagModulus,
+    pub(crate) release: Release,
+    /// Whether the servers check the readings, which takes a walk over all cells.
+    pub(crate) has_proofs: bool,
     /// If it has these, a query names a purpose in place of cells.
     pub(crate) purposes: Option<Purposes>,
 }
 
 impl Function {
-    /// A function of this shape on the cells up to `last`, with a weight of 1.
+    /// A function of this shape on the cells up to `last`, with a weight of 1 and exact totals.
     pub fn new(shape: Shape, last: Cell) -> Self {
         // A bound may be just past the last cell.
         let highest = last.saturating_add((shape == Shape::Below).into());
@@ -38,6 +52,8 @@ impl Function {
             depth,
             max_weight: 1,
             tag_modulus: TagModulus::Prime,
+            release: if shape == Shape::Point { Release::TwoWayGate } else { Release::OneWayGate },
+            has_proofs: false,
             purposes: None,
         }
     }
@@ -59,6 +75,28 @@ impl Function {
         Self { tag_modulus, ..self }
     }
 
+    /// Sets how the totals of a point function get out.
+    #[must_use]
+    pub fn released_by(self, release: Release) -> Self {
+        Self { release, ..self }
+    }
+
+    /// Sets whether the readings of a point function are proved.
+    #[must_use]
+    pub fn with_proofs(self, has_proofs: bool) -> Self {
+        Self { has_proofs, ..self }
+    }
+
+    /// How its totals get out.
+    pub fn release(&self) -> Release {
+        self.release
+    }
+
+    /// Whether its readings are proved.
+    pub fn has_proofs(&self) -> bool {
+        self.has_proofs
+    }
+
     /// The function's family.
     pub fn shape(&self) -> Shape {
         self.shape
@@ -71,7 +109,8 @@ impl Function {
 
     /// The largest total that opens exactly.
     pub fn max_total(&self) -> u64 {
-        self.scale().max_total()
+        // Noise can take a total below zero, or far above, and the result must fit in an `i64`.
+        if self.release == Release::Noise { 1 << 62 } else { self.scale().max_total() }
     }
 
     pub(crate) fn scale(&self) -> Scale {
@@ -87,9 +126,14 @@ impl Function {
         self.max_weight.ilog2() as usize + 1
     }
 
-    /// In words: a label and a weight, or a label and then a weight and an LWR key for each plane.
+    /// In words. A point has a label, a weight and any reverse label. A predicate has a label, and
+    /// then a weight and an LWR key for each plane.
     pub(crate) fn payload_len(&self) -> usize {
-        if self.shape == Shape::Point { 2 } else { 1 + self.plane_count() * (1 + lwr::DIMENSION) }
+        match (self.shape, self.release) {
+            (Shape::Point, Release::TwoWayGate) => 3,
+            (Shape::Point, _) => 2,
+            _ => 1 + self.plane_count() * (1 + lwr::DIMENSION),
+        }
     }
 
     pub(crate) fn payloads_len(&self) -> usize {

@@ -72,9 +72,20 @@ pub struct Share {
     /// In the top 64 bits. A server rounds once, at the end.
     pub(crate) sum: u128,
     pub(crate) labels: Vec<u128>,
+    /// For the aggregator's counter, if it builds one. Here the decryptor's is the greater.
+    pub(crate) reverse_labels: Vec<u128>,
 }
 
 impl Share {
+    /// Its share of the total, and of how many of the streams that `counts` are in the group.
+    ///
+    /// It is for a function that is released with [noise](crate::Release::Noise).
+    pub fn sum_and_count(&self, counts: impl IntoIterator<Item = bool>) -> [u64; 2] {
+        let counted = self.labels.iter().zip(counts).filter(|(_, counts)| *counts);
+        let count = counted.fold(0u64, |count, (label, _)| count.wrapping_add(*label as u64));
+        [self.rounded(), count]
+    }
+
     pub(crate) fn rounded(&self) -> u64 {
         (self.sum >> 64) as u64
     }

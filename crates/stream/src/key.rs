@@ -4,7 +4,8 @@
 //! label step | tag seed | root of each tree | flips and corrections of each tree | payloads | check (4)
 //! ```
 //!
-//! The first two are zero in the aggregator's key. All that follows the roots is the same in both.
+//! A server has a step only if it builds a counter, and only the decryptor has the seed. Otherwise
+//! those words are zero. All that follows the roots is the same in both keys.
 
 use std::fmt;
 
@@ -13,7 +14,7 @@ use zeroize::Zeroizing;
 use crate::tag::TagKey;
 use crate::tree::Tree;
 use crate::words::{self, WORD};
-use crate::{Function, Malformed, Readings};
+use crate::{Function, Malformed, Readings, Release};
 
 pub(crate) const CHECK_WORDS: usize = 4;
 const ROOTS: usize = 2;
@@ -52,13 +53,17 @@ impl Key {
     /// Whether these are the device's own ciphertexts, of these very ticks. Only the decryptor's
     /// key can tell.
     pub fn authenticates(&self, readings: &Readings) -> bool {
-        TagKey { seed: self.words[1], modulus: self.function.tag_modulus }.authenticates(readings)
+        TagKey { seed: self.tag_seed(), modulus: self.function.tag_modulus }.authenticates(readings)
     }
 
-    /// How much greater the aggregator's label is, if the stream is in a group. Only the
-    /// decryptor's key has it.
+    /// How much greater the other server's label is, if the stream is in a group. It is odd, so the
+    /// lowest bits of the two labels differ just then.
     pub fn label_step(&self) -> u128 {
-        self.words[0]
+        if self.function.release == Release::Noise { 1 } else { self.words[0] | 1 }
+    }
+
+    pub(crate) fn tag_seed(&self) -> u128 {
+        self.words[1]
     }
 
     pub(crate) fn tree(&self, index: usize) -> Tree<'_> {

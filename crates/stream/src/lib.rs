@@ -3,7 +3,9 @@
 //! 1. A device's [`Secret`] hides a function from cells to weights, and gives each server a [`Key`].
 //! 2. Its [`Writer`] encrypts a [`Reading`] for each tick, which the aggregator adds to its [`Readings`].
 //! 3. Each server's [`Evaluation`] gives it a [`Share`] of the total of each of some [`Groups`].
-//! 4. The decryptor's [`ThresholdGate`] lets the aggregator's [`Opening`] find the totals that enough streams are in.
+//! 4. The [`AggregatorGate`] and the [`DecryptorGate`] open the exact totals that enough streams are in.
+//!    Or else each server adds noise to its shares, and needs no gate.
+//!
 //!
 //! This crate is internal to Heli and has no stable API.
 
@@ -16,7 +18,6 @@ mod hash;
 mod key;
 mod limits;
 mod lwr;
-mod ot_extension;
 mod point;
 mod predicate;
 mod purposes;
@@ -29,12 +30,15 @@ mod tree;
 mod words;
 
 pub use evaluation::Evaluation;
-pub use function::{Function, Shape};
-pub use gate::{Member, Opening, ThresholdGate};
+pub use function::{Function, Release, Shape};
+pub use gate::{
+    AggregatorGate, AggregatorTokens, Builder, Confirmation, DecryptorGate, DecryptorTokens,
+    Member, OneWayOpening, Proposal,
+};
 pub use groups::{Groups, Share};
 pub use key::Key;
 pub use limits::{RUNS_WITH_ROOM, TooLarge};
-pub use point::plain_shares;
+pub use point::{plain_shares, whole_shares};
 pub use purposes::Purposes;
 pub use readings::{Reading, Readings};
 pub use secret::{Secret, Writer};

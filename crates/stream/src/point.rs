@@ -2,10 +2,10 @@
 //!
 //! The two leaves at the point key the pads, and equal leaves cancel.
 
-use std::iter;
+use std::{array, iter};
 
 use crate::hash::{Hash, tweak};
-use crate::tree::{Walk, output};
+use crate::tree::{STREAMS_AT_ONCE, Walk, output};
 use crate::{Cell, Groups, Key, Readings, Share, Tick};
 
 pub(crate) fn pad([a, d]: [u128; 2], tick: Tick) -> u64 {
@@ -13,45 +13,107 @@ pub(crate) fn pad([a, d]: [u128; 2], tick: Tick) -> u64 {
     a.wrapping_sub(d) as u64
 }
 
-/// Adds the streams to `shares`, each of which already ends in a label of zero for each stream.
-pub(crate) fn evaluate(
+/// The words of a point's payload.
+const LABEL: usize = 0;
+const WEIGHT: usize = 1;
+const REVERSE_LABEL: usize = 2;
+
+/// Adds the streams to `shares`, each of which already ends in labels of zero for each stream.
+///
+/// A payload has `WORDS` words.
+pub(crate) fn evaluate<const WORDS: usize>(
     groups: &Groups,
     streams: &[(&Key, &Readings)],
     depth: usize,
     shares: &mut [Share],
 ) {
     let mut walk = Walk::new(streams.iter().map(|(key, _)| key.tree(0)), depth);
-    let payloads = Vec::from_iter(
-        streams.iter().map(|(key, readings)| (key.payloads(), readings.ciphertext as u64)),
-    );
-    let runs = streams
-        .iter()
-        .enumerate()
-        .flat_map(|(index, (_, readings))| readings.runs().iter().map(move |run| (index, run)));
-    let runs = Vec::from_iter(runs.map(|(index, run)| (index, [run.start, run.end])));
-    let mut outputs = vec![[0; 2]; streams.len()];
-    let mut pads = vec![[0; 2]; runs.len()];
+    let corrections: Vec<[u128; WORDS]> =
+        streams.iter().map(|(key, _)| array::from_fn(|word| key.payloads()[word])).collect();
+    let ciphertexts = Vec::from_iter(streams.iter().map(|(_, sum)| sum.ciphertext as u64));
+    let mut pads = Pads::new(streams);
+    let mut outputs = vec![[0; WORDS]; streams.len()];
     for &(cell, group) in groups.by_cell() {
         let leaves = walk.go_to(cell);
-        let share = &mut shares[group];
-        iter::zip(&mut outputs, leaves).for_each(|(words, leaf)| *words = [*leaf, tweak(*leaf, 1)]);
+        for (words, leaf) in iter::zip(&mut outputs, leaves) {
+            *words = array::from_fn(|word| tweak(*leaf, word as u64));
+        }
         Hash::Payload.in_place(outputs.as_flattened_mut());
-        iter::zip(&mut pads, &runs)
-            .for_each(|(pads, (index, ends))| *pads = ends.map(|end| tweak(leaves[*index], end)));
-        Hash::Pad.in_place(pads.as_flattened_mut());
 
-        let mut sum = pads
-            .iter()
-            .fold(0u64, |sum, [start, end]| sum.wrapping_add(end.wrapping_sub(*start) as u64));
+        // share = weight * ciphertext - (pad(start) - pad(end))
+        let mut sum = pads.at(leaves).fold(0u64, |sum, (_, pad)| sum.wrapping_sub(pad));
+        let share = &mut shares[group];
         let first = share.labels.len() - streams.len();
-        let streams = iter::zip(leaves, &outputs).zip(&payloads).zip(&mut share.labels[first..]);
-        for (((leaf, pads), (payload, ciphertext)), label) in streams {
-            *label = label.wrapping_add(output(*leaf, pads[0], payload[0]));
-            sum = sum.wrapping_add(
-                (output(*leaf, pads[1], payload[1]) as u64).wrapping_mul(*ciphertext),
-            );
+        let labels = &mut share.labels[first..];
+        let reverse_labels = share.reverse_labels.get_mut(first..).unwrap_or_default();
+        for (stream, leaf) in leaves.iter().enumerate() {
+            let word =
+                |word: usize| output(*leaf, outputs[stream][word], corrections[stream][word]);
+            sum = sum.wrapping_add((word(WEIGHT) as u64).wrapping_mul(ciphertexts[stream]));
+            labels[stream] = labels[stream].wrapping_add(word(LABEL));
+            if WORDS > REVERSE_LABEL {
+                reverse_labels[stream] = reverse_labels[stream].wrapping_add(word(REVERSE_LABEL));
+            }
         }
         share.sum = share.sum.wrapping_add(u128::from(sum) << 64);
+    }
+}
+
+/// Each stream's share over all cells together. The keys are of one point function.
+///
+/// The aggregator's less the decryptor's is the sum of the stream's readings, so neither may be shown.
+pub fn whole_shares(streams: &[(&Key, &Readings)]) -> Vec<u64> {
+    let mut shares = vec![0u64; streams.len()];
+    for (streams, shares) in streams.chunks(STREAMS_AT_ONCE).zip(shares.chunks_mut(STREAMS_AT_ONCE))
+    {
+        let function = streams[0].0.function;
+        let mut walk = Walk::new(streams.iter().map(|(key, _)| key.tree(0)), function.depth);
+        let corrections = Vec::from_iter(streams.iter().map(|(key, _)| key.payloads()[WEIGHT]));
+        let mut pads = Pads::new(streams);
+        let mut weights = vec![0; streams.len()];
+        for cell in 0..function.cells {
+            let leaves = walk.go_to(cell as Cell);
+            for (weight, leaf) in iter::zip(&mut weights, leaves) {
+                *weight = tweak(*leaf, WEIGHT as u64);
+            }
+            Hash::Payload.in_place(&mut weights);
+            for (stream, leaf) in leaves.iter().enumerate() {
+                let weight = output(*leaf, weights[stream], corrections[stream]) as u64;
+                let padded = weight.wrapping_mul(streams[stream].1.ciphertext as u64);
+                shares[stream] = shares[stream].wrapping_add(padded);
+            }
+            for (stream, pad) in pads.at(leaves) {
+                shares[stream] = shares[stream].wrapping_sub(pad);
+            }
+        }
+    }
+    shares
+}
+
+/// Works out one server's part of the pads of some streams' runs.
+struct Pads {
+    /// Each run's stream, its first tick, and the tick after its last.
+    runs: Vec<(usize, [Tick; 2])>,
+    hashes: Vec<[u128; 2]>,
+}
+
+impl Pads {
+    fn new(streams: &[(&Key, &Readings)]) -> Self {
+        let mut runs = Vec::new();
+        for (stream, (_, readings)) in streams.iter().enumerate() {
+            runs.extend(readings.runs().iter().map(|run| (stream, [run.start, run.end])));
+        }
+        Self { hashes: vec![[0; 2]; runs.len()], runs }
+    }
+
+    /// Each run's stream, with `pad(start) - pad(end)` under that stream's leaf.
+    fn at(&mut self, leaves: &[u128]) -> impl Iterator<Item = (usize, u64)> {
+        for (hashes, (stream, ends)) in iter::zip(&mut self.hashes, &self.runs) {
+            *hashes = ends.map(|end| tweak(leaves[*stream], end));
+        }
+        Hash::Pad.in_place(self.hashes.as_flattened_mut());
+        iter::zip(&self.runs, &self.hashes)
+            .map(|((stream, _), [start, end])| (*stream, start.wrapping_sub(*end) as u64))
     }
 }
 
@@ -60,10 +122,10 @@ pub fn plain_shares(keys: &[Key], cell: Cell) -> u64 {
     let depth = keys.first().map_or(0, |key| key.function.depth);
     let mut walk = Walk::new(keys.iter().map(|key| key.tree(0)), depth);
     let leaves = walk.go_to(cell);
-    let mut pads = Vec::from_iter(leaves.iter().map(|leaf| tweak(*leaf, 1)));
+    let mut pads = Vec::from_iter(leaves.iter().map(|leaf| tweak(*leaf, WEIGHT as u64)));
     Hash::Payload.in_place(&mut pads);
     let shares = iter::zip(leaves, pads)
         .zip(keys)
-        .map(|((leaf, pad), key)| output(*leaf, pad, key.payloads()[1]));
+        .map(|((leaf, pad), key)| output(*leaf, pad, key.payloads()[WEIGHT]));
     shares.fold(0, u128::wrapping_add) as u64
 }

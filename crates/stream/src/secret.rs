@@ -9,14 +9,14 @@ use crate::hash::Hash;
 use crate::key::CHECK_WORDS;
 use crate::tag::TagKey;
 use crate::tree::{grow, hide, side};
-use crate::{Cell, Function, Key, Reading, Shape, Tick, lwr, point, predicate};
+use crate::{Cell, Function, Key, Reading, Release, Shape, Tick, lwr, point, predicate};
 
 /// A device's function, with the seeds of all its keys.
 pub struct Secret {
     function: Function,
     /// One for each tree.
     points: Zeroizing<Vec<(Cell, u16)>>,
-    /// The label's step, the tag's seed, the LWR key's seed, and then two roots for each tree.
+    /// The label's step, the tag's seed, the reverse label's step or the LWR key's seed, and then two roots for each tree.
     seeds: Zeroizing<Vec<u128>>,
 }
 
@@ -55,7 +55,10 @@ impl Secret {
             let mut add = |nodes, weight| {
                 let start = payloads.len();
                 match function.shape {
-                    Shape::Point => payloads.extend([self.label_step(), 1]),
+                    Shape::Point => {
+                        let payload = [self.label_step(), 1, self.reverse_step().wrapping_neg()];
+                        payloads.extend(&payload[..function.payload_len()]);
+                    }
                     _ => predicate::payload(
                         &function,
                         weight,
@@ -77,7 +80,9 @@ impl Secret {
                 check = std::array::from_fn(|word| a[word] ^ d[word]);
             }
         }
-        [(0, [0, 0]), (1, [self.label_step(), self.seeds[1]])].map(|(server, own)| {
+        let aggregators = [self.reverse_step(), 0];
+        let decryptors = [self.label_step(), self.seeds[1]];
+        [(0, aggregators), (1, decryptors)].map(|(server, own)| {
             let roots = Zeroizing::new(Vec::from_iter(
                 (0..self.points.len()).map(|tree| self.roots(tree)[server]),
             ));
@@ -101,7 +106,12 @@ impl Secret {
 
     /// It is odd, so the lowest bits of the two labels differ just if the stream is in the group.
     fn label_step(&self) -> u128 {
-        self.seeds[0] | 1
+        if self.function.release == Release::Noise { 1 } else { self.seeds[0] | 1 }
+    }
+
+    /// The same for the aggregator's counter, or zero if it builds none.
+    fn reverse_step(&self) -> u128 {
+        if self.function.release == Release::TwoWayGate { self.seeds[2] | 1 } else { 0 }
     }
 
     fn lwr_key(&self) -> Zeroizing<Vec<u128>> {
@@ -135,16 +145,30 @@ enum Pads {
 impl Writer {
     /// A tick must be used once: two ciphertexts for it show their difference. It is below `Tick::MAX`.
     pub fn encrypt(&self, tick: Tick, value: u64) -> Reading {
-        let (value, [start, end]) = match &self.pads {
-            Pads::Point { leaves, weight } => (
-                value.wrapping_mul((*weight).into()),
-                [tick, tick + 1].map(|tick| point::pad(**leaves, tick)),
-            ),
-            Pads::Predicate(key) => (value, [tick, tick + 1].map(|tick| lwr::evaluate(key, tick))),
-        };
-        let ciphertext = self.function.scale().apply(value).wrapping_add(start).wrapping_sub(end);
+        let [start, end] = [tick, tick + 1].map(|tick| match &self.pads {
+            Pads::Point { leaves, .. } => point::pad(**leaves, tick),
+            Pads::Predicate(key) => lwr::evaluate(key, tick),
+        });
+        let scaled = self.function.scale().apply(self.weighted(value));
+        let ciphertext = scaled.wrapping_add(start).wrapping_sub(end);
         let key = TagKey { seed: *self.tag_seed, modulus: self.function.tag_modulus };
         let tag = key.tag(std::slice::from_ref(&(tick..tick + 1)), ciphertext.into());
         Reading { tick, ciphertext, tag }
+    }
+
+    /// What a ciphertext holds for `value`.
+    pub(crate) fn weighted(&self, value: u64) -> u64 {
+        match self.pads {
+            Pads::Point { weight, .. } => value.wrapping_mul(weight.into()),
+            Pads::Predicate(_) => value,
+        }
+    }
+
+    pub(crate) fn function(&self) -> &Function {
+        &self.function
+    }
+
+    pub(crate) fn tag_seed(&self) -> u128 {
+        *self.tag_seed
     }
 }

@@ -9,6 +9,9 @@ use crate::Cell;
 use crate::hash::Hash;
 use crate::words::{low_bit_mask, low_bit_sign};
 
+/// How many streams' trees are walked together. Their keys stay in the first-level cache.
+pub(crate) const STREAMS_AT_ONCE: usize = 64;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Tree<'a> {
     pub(crate) root: u128,

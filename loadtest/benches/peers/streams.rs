@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use heli_stream::{
-    Cell, Evaluation, Function, Groups, Key, Member, Opening, Reading, Readings, Secret, Shape,
-    Share, ThresholdGate, plain_shares,
+    Builder, Cell, Evaluation, Function, Groups, Key, Member, OneWayOpening, Reading, Readings,
+    Secret, Shape, Share, plain_shares,
 };
 use rand::{Rng, thread_rng};
 
@@ -102,10 +102,12 @@ impl Streams {
         let steps = Vec::from_iter(
             self.keys[1].iter().map(|key| Member { label_step: key.label_step(), counts: true }),
         );
-        let gate = ThresholdGate::new(&rng.r#gen());
-        let (opening, request) = Opening::new(&gate.offer(), &self.function, own, &mut rng)?;
-        let totals = opening
-            .totals(&gate.answer(&request, &self.function, &theirs, &steps, 100, &mut rng)?, 100)?;
+        let gate = Builder::new(&rng.r#gen());
+        let (opening, request) = OneWayOpening::new(&gate.offer(), &self.function, own, &mut rng)?;
+        let totals = opening.totals(
+            &gate.answer_one_way(&request, &self.function, &theirs, &steps, 100, &mut rng)?,
+            100,
+        )?;
         ensure!(totals[0] == Some(self.total), "the total is wrong");
         Ok((evaluating, start.elapsed()))
     }

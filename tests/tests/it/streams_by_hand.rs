@@ -12,7 +12,7 @@ use heli_api::{Bearer, Refusal, ReportKey, Role, SealedReport};
 use heli_sdk::Values;
 use heli_sdk_core::Device;
 use heli_service::streams::Query;
-use heli_stream::Opening;
+use heli_stream::OneWayOpening;
 use prost::Message;
 use rand::thread_rng;
 
@@ -54,7 +54,7 @@ async fn ask(
         .await?
         .into_inner();
     let (opening, transfers) =
-        Opening::new(&offer, &query.plan.function, shares, &mut thread_rng()).unwrap();
+        OneWayOpening::new(&offer, &query.plan.function, shares, &mut thread_rng()).unwrap();
     let request = PassGateRequest {
         population_id,
         task_definition: world.task().definition().to_toml(),

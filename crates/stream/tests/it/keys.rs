@@ -3,7 +3,9 @@
 use std::iter;
 
 use heli_crypto::Canonical;
-use heli_stream::{Function, Key, Reading, Readings, Secret, Shape, TagModulus, plain_shares};
+use heli_stream::{
+    Function, Key, Reading, Readings, Release, Secret, Shape, TagModulus, plain_shares,
+};
 
 const LAST: u32 = 5;
 
@@ -145,6 +147,7 @@ fn verdicts_on_shifted_sums_teach_nothing_of_the_tag_key() {
 fn keys_and_ciphertexts_are_frozen() {
     let digests = [Shape::Point, Shape::Set(2), Shape::Below].map(|shape| {
         let function = Function::new(shape, LAST).with_tag_modulus(TagModulus::PowerOfTwo);
+        let function = function.released_by(Release::OneWayGate);
         let secret = Secret::new(function, &[(2, 1)], &[7; 16]).unwrap();
         let keys = secret.keys();
         let Reading { ciphertext, tag, .. } = secret.writer().encrypt(9, 1000);

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use heli_stream::{Cell, Function, Groups, Readings, Secret, Shape, TooLarge};
+use heli_stream::{Cell, Function, Groups, Readings, Release, Secret, Shape, TooLarge};
 use rand::seq::index;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -23,7 +23,11 @@ fn agrees(shape: Shape, most_streams: usize, seed: u64) {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let cells = rng.gen_range(3..20);
     let max_weight = [1, 1, 6, 255][rng.gen_range(0..4)];
-    let function = Function::new(shape, cells - 1).weighted(max_weight);
+    let mut function = Function::new(shape, cells - 1).weighted(max_weight);
+    if shape == Shape::Point {
+        let releases = [Release::OneWayGate, Release::TwoWayGate, Release::Noise];
+        function = function.released_by(releases[seed as usize % 3]);
+    }
     let mut groups = vec![Vec::new(); 4];
     match shape {
         Shape::Point => (0..cells).for_each(|cell| {

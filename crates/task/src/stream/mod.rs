@@ -6,7 +6,7 @@ mod windows;
 
 use heli_core::{Column, Edition, Fraction, Span, check_labels, folded};
 use heli_crypto::Canonical;
-use heli_stream::{Cell, Function, Purposes, Shape, TagModulus};
+use heli_stream::{Cell, Function, Purposes, Release, Shape, TagModulus};
 use heli_vector::Encoding;
 
 pub use self::filter::{Group, MAX_GROUPS};
@@ -200,7 +200,7 @@ fn function_of(consent: Option<Consent>, count: Cell, edition: Edition) -> Funct
         (Some(Consent::Set), Edition::V1) => Function::new(Shape::Set(count as usize), count - 1),
         (Some(Consent::Threshold), Edition::V1) => Function::new(Shape::Below, count - 1),
     };
-    function.with_tag_modulus(match edition {
+    function.released_by(Release::OneWayGate).with_tag_modulus(match edition {
         Edition::V1 => TagModulus::PowerOfTwo,
         Edition::V2 => TagModulus::Prime,
     })

@@ -18,7 +18,7 @@ use heli_service::streams::{
     Identities, Members, Query, StreamKeyInfo, check_served, repeats_a_tick,
 };
 use heli_service::{Error, Ledger, Node, Population};
-use heli_stream::{Member, ThresholdGate};
+use heli_stream::{Builder, Member};
 use heli_task::MAX_GROUPS;
 use rand::Rng;
 use rand::rngs::OsRng;
@@ -72,7 +72,7 @@ impl GateHandler {
                 format!("the population has used its quota of {quota} queries in 24 hours");
             return Err(Refusal::new(Reason::QuotaExceeded, message).into());
         }
-        let gate = ThresholdGate::new(&population.secrets.gate_seed(&nonce));
+        let gate = Builder::new(&population.secrets.gate_seed(&nonce));
         let offer = spawn_blocking(move || gate.offer()).await?;
         Ok(OfferGateResponse { nonce: nonce.into(), offer })
     }
@@ -90,7 +90,7 @@ impl GateHandler {
             let message = "the offer is unknown or too old, or has been used";
             return Err(Refusal::invalid(message).into());
         }
-        let gate = ThresholdGate::new(&population.secrets.gate_seed(&request.nonce));
+        let gate = Builder::new(&population.secrets.gate_seed(&request.nonce));
         let Decoded { query, streams, readings, transfers } =
             spawn_blocking(move || decode(population, request)).await??;
 
@@ -105,8 +105,9 @@ impl GateHandler {
 
         let function = query.plan.function;
         let minimum = query.minimum();
-        let lock_shares =
-            move || gate.answer(&transfers, &function, &shares, &members, minimum, &mut OsRng);
+        let lock_shares = move || {
+            gate.answer_one_way(&transfers, &function, &shares, &members, minimum, &mut OsRng)
+        };
         let answer = spawn_blocking(lock_shares).await?.map_err(Refusal::from)?;
 
         let mut ledger = Ledger::lock(&self.node, &query.population).await?;

@@ -10,7 +10,7 @@ use heli_api::proto::*;
 use heli_api::{Reason, Refusal};
 use heli_service::streams::{QueriedGroup, Query};
 use heli_service::{Error, Node};
-use heli_stream::{Groups, Opening};
+use heli_stream::{Groups, OneWayOpening};
 use heli_task::StreamPlan;
 use prometheus::{Histogram, IntCounterVec};
 use prost::Message;
@@ -157,7 +157,7 @@ impl QueryHandler {
             let OfferGateResponse { nonce, offer } = offer.map_err(from(role))?.into_inner();
             let (shares, _) = query.evaluate(&self.node.pool(), groups, &streams).await?;
             let opening =
-                spawn_blocking(move || Opening::new(&offer, &function, shares, &mut OsRng));
+                spawn_blocking(move || OneWayOpening::new(&offer, &function, shares, &mut OsRng));
             let (opening, transfers) = opening.await?.map_err(|problem| wrong(&problem))?;
             let request = PassGateRequest {
                 population_id: population_id.clone(),
