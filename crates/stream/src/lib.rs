@@ -6,6 +6,7 @@
 //! 4. The [`AggregatorGate`] and the [`DecryptorGate`] open the exact totals that enough streams are in.
 //!    Or else each server adds noise to its shares, and needs no gate.
 //!
+//! A device that is not trusted sends [`ProvedReadings`], which the servers check before step 3.
 //!
 //! This crate is internal to Heli and has no stable API.
 
@@ -21,6 +22,7 @@ mod lwr;
 mod point;
 mod predicate;
 mod purposes;
+mod range;
 mod readings;
 mod rounding;
 mod secret;
@@ -40,6 +42,7 @@ pub use key::Key;
 pub use limits::{RUNS_WITH_ROOM, TooLarge};
 pub use point::{plain_shares, whole_shares};
 pub use purposes::Purposes;
+pub use range::{Commitment, ProvedReadings};
 pub use readings::{Reading, Readings};
 pub use secret::{Secret, Writer};
 pub use tag_modulus::TagModulus;

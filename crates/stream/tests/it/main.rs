@@ -2,6 +2,7 @@
 
 mod gates;
 mod keys;
+mod ranges;
 mod totals;
 
 use heli_stream::{
