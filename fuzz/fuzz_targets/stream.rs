@@ -2,7 +2,7 @@
 #![no_main]
 
 use heli_api::proto::StreamReadings;
-use heli_api::streams::decode_readings;
+use heli_api::streams::{StreamId, decode_readings};
 use heli_fuzz::{bent, rng, task};
 use heli_stream::{
     Builder, Evaluation, Function, Groups, Key, Member, OneWayOpening, Readings, Secret, Shape,
@@ -35,7 +35,7 @@ fn query(function: Function, send: impl Fn(u8, &[u8]) -> Vec<u8>) -> Option<()> 
 
     let mut readings = Readings::default();
     readings.push(&function, secret.writer().encrypt(4, 10));
-    let sent = send(2, &StreamReadings::new(0, &readings).encode_to_vec());
+    let sent = send(2, &StreamReadings::new(StreamId(0), &readings).encode_to_vec());
     let readings = StreamReadings::decode(&*sent).ok()?.readings().ok()?;
     let groups = Groups::new(&function, vec![vec![2]]).unwrap();
     function.check(&groups, [&readings], 1000).ok()?;

@@ -14,11 +14,51 @@ use crate::{Header, Reason, Refusal, fixed};
 pub const READING_BYTES: usize = 32;
 
 /// The readings that a query evaluates.
-pub type Streams = BTreeMap<Slot, Readings>;
+pub type Streams = BTreeMap<StreamId, Readings>;
 
-/// The header under which a device seals its readings.
-pub fn readings_header(task: Digest, slot: Slot) -> Header {
-    Header { task, slot, round: "readings".parse().expect("a valid name") }
+/// Names a stream within its task: by its device's slot, and how many streams that had started before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u64);
+
+impl StreamId {
+    /// With a higher generation, an id would be negative in the database.
+    pub const MAX_GENERATION: u32 = i32::MAX as u32;
+
+    /// The id of a device's first stream is its slot.
+    pub fn new(slot: Slot, generation: u32) -> Self {
+        Self(u64::from(generation) << Slot::BITS | u64::from(slot))
+    }
+
+    /// The slot of its device.
+    pub fn slot(self) -> Slot {
+        self.0 as Slot
+    }
+
+    /// How many streams its device had started before.
+    pub fn generation(self) -> u32 {
+        (self.0 >> Slot::BITS) as u32
+    }
+}
+
+impl From<i64> for StreamId {
+    fn from(stored: i64) -> Self {
+        Self(stored.cast_unsigned())
+    }
+}
+
+impl From<StreamId> for i64 {
+    fn from(id: StreamId) -> Self {
+        id.0.cast_signed()
+    }
+}
+
+/// The header under which a device seals the readings of a stream.
+pub fn readings_header(task: Digest, stream: StreamId) -> Header {
+    let round = match stream.generation() {
+        0 => "readings".into(),
+        generation => format!("readings-{generation}"),
+    };
+    Header { task, slot: stream.slot(), round: round.parse().expect("a valid name") }
 }
 
 /// Appends a reading's tick, ciphertext and tag to `out`.
@@ -64,6 +104,11 @@ pub fn decode_readings(body: &[u8], plan: &StreamPlan) -> Result<Vec<Reading>, R
 }
 
 impl StartStreamRequest {
+    /// The id of the stream that it starts.
+    pub fn stream(&self) -> StreamId {
+        StreamId::new(self.slot, self.generation)
+    }
+
     /// What the device signs, for the server with this signing key.
     pub fn signed(&self, server: &[u8; 32]) -> Canonical {
         let key = zeroize::Zeroizing::new(Canonical::new("stream key").bytes(&self.key)).digest();
@@ -71,14 +116,14 @@ impl StartStreamRequest {
             .bytes(server)
             .bytes(&self.population_id)
             .bytes(&self.task_definition);
-        signed.number(self.slot.into()).number(self.first_tick).bytes(key)
+        signed.number(self.stream().0).number(self.first_tick).bytes(key)
     }
 
     /// What the aggregator signs.
     pub fn endorsed(&self, task: Digest, fingerprint: Digest) -> Canonical {
         Canonical::new("stream endorsement")
             .bytes(task)
-            .number(self.slot.into())
+            .number(self.stream().0)
             .number(self.first_tick)
             .bytes(fingerprint)
     }
@@ -86,9 +131,9 @@ impl StartStreamRequest {
 
 impl StreamReadings {
     /// The message for the sum of one stream's readings.
-    pub fn new(slot: Slot, readings: &Readings) -> Self {
+    pub fn new(stream: StreamId, readings: &Readings) -> Self {
         Self {
-            slot,
+            stream: stream.0,
             bounds: readings.runs().iter().flat_map(|run| [run.start, run.end]).collect(),
             ciphertext: readings.ciphertext.to_le_bytes().into(),
             tag: readings.tag.to_le_bytes().into(),

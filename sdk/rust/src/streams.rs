@@ -6,8 +6,11 @@ use heli_task::Values;
 use crate::Client;
 
 impl Client {
-    /// Gives each server its share of this device's attributes or policy, which can never change.
+    /// Gives each server its share of this device's attributes or policy.
     /// Call it at every start: once both servers have theirs, it sends nothing.
+    ///
+    /// Call it with other values when they change. Each reading counts under the values that the
+    /// device had when it was given that reading.
     ///
     /// Readings can have ticks from `first_tick`, and the device is a dropout in any later window that
     /// it has none in. The default is the current tick, or 0 for a task that has no `tick`.

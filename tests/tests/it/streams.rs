@@ -146,10 +146,6 @@ async fn an_identity_counts_once_and_a_revoked_one_not_at_all() {
     let reinstalled = meters.registered(9, "user-0").await;
     reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
     reinstalled.send_readings("survey", [(1, 100)]).await.unwrap();
-    assert!(matches!(
-        reinstalled.start_stream("survey", &region("south"), None).await,
-        Err(Error::Values(_))
-    ));
     meters.world.admin.revoke_client(Role::Decryptor, "user-4").await.unwrap();
     meters.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
     assert_eq!(meters.sums(0..=0, "", &[]).await.unwrap(), [Some(1 + 100 + 2 + 4)]);
@@ -344,8 +340,6 @@ async fn each_reading_counts_times_a_weight_that_only_its_device_knows() {
         meters.started(device, &profile(policy, weight), 0).await;
         let restarted = meters.app(device).await;
         restarted.send_readings("survey", [(0, 1000), (2, 1)]).await.unwrap();
-        let changed = restarted.start_stream("survey", &profile(policy, 2), None).await;
-        assert!(matches!(changed, Err(Error::Values(_))));
     }
     assert_eq!(meters.sums(0..=0, "purpose=billing", &[]).await.unwrap(), [Some(1001 * 60_029)]);
 }
@@ -369,4 +363,48 @@ async fn streams_with_many_gaps_cannot_block_a_window_of_sixteen_purposes() {
         client.send_readings("wide", (0..runs).map(|run| (2 * run, 1))).await.unwrap();
     }
     assert_eq!(meters.sums(0..=0, "purpose=p0", &[]).await.unwrap(), [Some(8)]);
+}
+
+#[tokio::test]
+async fn a_meter_that_moves_has_each_reading_in_its_own_region() {
+    let mut meters = Meters::five("", 0..=7).await;
+    meters
+        .started(5, &region("south"), 0)
+        .await
+        .send_readings("survey", (0..8).map(|tick| (tick, 32)))
+        .await
+        .unwrap();
+    let mover = meters.started(6, &region("north"), 0).await;
+    mover.send_readings("survey", [(0, 1000)]).await.unwrap();
+
+    // It moves while it is offline, with a reading unsent on each side of the move.
+    meters.world.aggregator.stop().await;
+    mover.send_readings("survey", [(1, 900)]).await.unwrap_err();
+    mover.start_stream("survey", &region("south"), None).await.unwrap_err();
+    mover.send_readings("survey", [(1, 1), (2, 500)]).await.unwrap_err();
+    meters.world.aggregator.start().await.unwrap();
+    assert_eq!(meters.app(6).await.flush().await.unwrap(), 0);
+
+    mover.start_stream("survey", &region("north"), None).await.unwrap();
+    mover.send_readings("survey", [(5, 300)]).await.unwrap();
+    let sums = meters.sums(0..=1, "", &["region"]).await.unwrap();
+    assert_eq!(sums, [Some(8 * 7 + 1000 + 900 + 300), Some(8 * 56 + 500)]);
+}
+
+#[tokio::test]
+async fn readings_after_a_change_of_consent_are_out_of_its_purposes_reach() {
+    let meters = Meters::new("policy = 'threshold'\npurposes = ['billing', 'research']").await;
+    for device in 0..4 {
+        let client = meters.started(device, &Values::new().set("policy", "research"), 0).await;
+        client.send_readings("survey", [(0, 1)]).await.unwrap();
+        if device == 3 {
+            client
+                .start_stream("survey", &Values::new().set("policy", "billing"), None)
+                .await
+                .unwrap();
+        }
+        client.send_readings("survey", [(1, 100), (4, 100)]).await.unwrap();
+    }
+    assert_eq!(meters.sums(0..=0, "purpose=research", &[]).await.unwrap(), [Some(304)]);
+    assert_eq!(meters.sums(1..=1, "purpose=billing", &[]).await.unwrap(), [Some(400)]);
 }

@@ -7,7 +7,7 @@ use heli_api::proto::gate_service_client::GateServiceClient;
 use heli_api::proto::reading_service_client::ReadingServiceClient;
 use heli_api::proto::stream_service_client::StreamServiceClient;
 use heli_api::proto::*;
-use heli_api::streams::{Streams, decode_reading, encode_reading, readings_header};
+use heli_api::streams::{StreamId, Streams, decode_reading, encode_reading, readings_header};
 use heli_api::{Bearer, Refusal, ReportKey, Role, SealedReport};
 use heli_sdk::Values;
 use heli_sdk_core::Device;
@@ -20,8 +20,9 @@ use crate::harness::{Meters, reason, region};
 
 /// What the aggregator has for window 0.
 async fn stored(meters: &Meters) -> Vec<StreamReadings> {
-    let select =
-        sqlx::query_scalar("SELECT readings FROM stream_sums WHERE window_index = 0 ORDER BY slot");
+    let select = sqlx::query_scalar(
+        "SELECT readings FROM stream_sums WHERE window_index = 0 ORDER BY stream",
+    );
     let rows: Vec<Vec<u8>> =
         select.fetch_all(&meters.world.aggregator.database().await).await.unwrap();
     rows.iter().map(|row| StreamReadings::decode(&**row).unwrap()).collect()
@@ -32,13 +33,15 @@ async fn ask(
     meters: &Meters,
     cells: &[u32],
     streams: &[StreamReadings],
-) -> Result<Result<Option<u64>, Vec<u32>>, Refusal> {
+) -> Result<Result<Option<u64>, Vec<u64>>, Refusal> {
     let world = &meters.world;
     let population = meters.world.aggregator.population(&meters.world).await;
     let population_id = population.id.0.to_vec();
     let query = Query::new(population, world.task().clone(), [0, 0], vec![cells.to_vec()]).unwrap();
     let readings = Streams::from_iter(
-        streams.iter().map(|stream| (stream.slot, stream.readings().unwrap_or_default())),
+        streams
+            .iter()
+            .map(|stream| (StreamId(stream.stream), stream.readings().unwrap_or_default())),
     );
     let (shares, _) = query
         .evaluate(&world.aggregator.database().await, &query.groups, &Arc::new(readings))
@@ -66,13 +69,9 @@ async fn ask(
     };
     let response = gate.pass_gate(request.clone()).await;
     assert!(gate.pass_gate(request).await.unwrap_err().message().contains("has been used"));
-    let PassGateResponse { rejected_slots, answer } = response?.into_inner();
-    assert_eq!(answer.is_empty(), !rejected_slots.is_empty());
-    Ok(if answer.is_empty() {
-        Err(rejected_slots)
-    } else {
-        Ok(opening.totals(&answer, 3).unwrap()[0])
-    })
+    let PassGateResponse { rejected, answer } = response?.into_inner();
+    assert_eq!(answer.is_empty(), !rejected.is_empty());
+    Ok(if answer.is_empty() { Err(rejected) } else { Ok(opening.totals(&answer, 3).unwrap()[0]) })
 }
 
 #[tokio::test]
@@ -82,13 +81,13 @@ async fn a_shifted_invented_or_moved_ciphertext_gets_no_answer() {
     let changes: [fn(&mut StreamReadings); 4] = [
         |stream| stream.ciphertext[2] ^= 1,
         |stream| stream.bounds[0] += 1,
-        |stream| *stream = StreamReadings::new(stream.slot, &Default::default()),
-        |stream| stream.slot += 50,
+        |stream| *stream = StreamReadings::new(StreamId(stream.stream), &Default::default()),
+        |stream| stream.stream += 50,
     ];
     for change in changes {
         let mut streams = honest.clone();
         change(&mut streams[4]);
-        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Err(vec![streams[4].slot])));
+        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Err(vec![streams[4].stream])));
     }
     for bounds in [vec![0, 5], vec![0, 4, 0, 4]] {
         let streams = [&honest[..4], &[StreamReadings { bounds, ..honest[4].clone() }]].concat();
@@ -219,13 +218,13 @@ async fn the_aggregator_takes_a_reading_once_and_from_its_device_alone() {
     let keys = device.keys().unwrap().clone();
     let channel = meters.world.aggregator.channel();
     let send = async |key: &ReportKey, body: &[u8]| {
-        let sealed_readings = readings_header(meters.world.task().digest(), keys.slot).seal(
-            key,
-            body,
-            &mut thread_rng(),
-        );
+        let sealed_readings = readings_header(
+            meters.world.task().digest(),
+            StreamId::new(keys.slot, 0),
+        )
+        .seal(key, body, &mut thread_rng());
         ReadingServiceClient::new(channel.clone())
-            .submit_readings(SubmitReadingsRequest { sealed_readings })
+            .submit_readings(SubmitReadingsRequest { sealed_readings, generation: 0 })
             .await
     };
     device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();

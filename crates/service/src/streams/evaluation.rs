@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use heli_api::streams::Streams;
-use heli_crypto::Slot;
+use heli_api::streams::{StreamId, Streams};
 use heli_stream::{Evaluation, Groups, Key, Readings, Share};
 use sqlx::PgPool;
 use tokio::task::spawn_blocking;
@@ -18,8 +17,8 @@ const PAGE_KEYS: usize = 2048;
 
 /// A stream whose key this server has.
 pub struct StreamKeyInfo {
-    /// The stream's slot.
-    pub slot: Slot,
+    /// The stream's id.
+    pub id: StreamId,
     /// The identity that it belongs to.
     pub identity: [u8; 16],
     /// Whether the decryptor finds the readings to be the device's own and from its first tick on,
@@ -40,18 +39,18 @@ impl Query {
         let function = self.plan.function;
         let mut evaluation = Evaluation::new(function, groups.clone());
         let mut evaluated = Vec::new();
-        let slots = Vec::from_iter(streams.keys().copied());
-        for slots in slots.chunks((PAGE_BYTES / function.key_len()).min(PAGE_KEYS)) {
+        let ids = Vec::from_iter(streams.keys().copied());
+        for ids in ids.chunks((PAGE_BYTES / function.key_len()).min(PAGE_KEYS)) {
             let task = self.task.digest();
-            let rows = store::keys(pool, task, slots).await?;
+            let rows = store::keys(pool, task, ids).await?;
             let population = self.population.clone();
             let streams = streams.clone();
             let add_page = move || -> Result<_, Error> {
                 let mut page = Vec::new();
                 for row in rows {
-                    let key = population.secrets.open(&key_aad(task, row.slot), &row.key)?;
+                    let key = population.secrets.open(&key_aad(task, row.id), &row.key)?;
                     let key = Key::decode(function, &key).map_err(Error::corrupt("stream key"))?;
-                    let readings = &streams[&row.slot];
+                    let readings = &streams[&row.id];
                     evaluated.push(StreamKeyInfo::new(&row, &key, readings));
                     page.push((key, readings));
                 }
@@ -71,7 +70,7 @@ impl StreamKeyInfo {
         // for a dropout in windows whose roster it is not on.
         let is_on_roster = readings.runs().iter().all(|run| run.start >= row.first_tick);
         Self {
-            slot: row.slot,
+            id: row.id,
             identity: row.identity,
             is_sound: is_on_roster && !row.is_revoked && key.authenticates(readings),
             label_step: key.label_step(),

@@ -1,9 +1,10 @@
-//! Stores the keys of streams in batches. A slot has one key for a task, for good.
+//! Stores the keys of streams in batches. A stream has one key, for good.
 
 use std::sync::Arc;
 
+use heli_api::streams::StreamId;
 use heli_api::{Reason, Refusal, Role};
-use heli_crypto::{Canonical, Digest, Slot};
+use heli_crypto::{Canonical, Digest};
 use prometheus::IntCounter;
 use sqlx::PgConnection;
 
@@ -14,8 +15,8 @@ use crate::{BatchHandler, Error, Node, Population};
 const MAX_STREAMS_PER_IDENTITY: usize = 10;
 
 /// What the seal of a stored key is bound to.
-pub(super) fn key_aad(task: Digest, slot: Slot) -> Canonical {
-    Canonical::new("stored stream key").bytes(task).number(slot.into())
+pub(super) fn key_aad(task: Digest, id: StreamId) -> Canonical {
+    Canonical::new("stored stream key").bytes(task).number(id.0)
 }
 
 pub(super) struct KeyWriter {
@@ -55,11 +56,7 @@ impl BatchHandler for KeyWriter {
             let has_room = (new.len() as u64) < room;
             let is_new = admit(key, &known, has_room);
             if is_new == Ok(true) {
-                known.push(Started {
-                    slot: key.slot,
-                    identity: key.identity,
-                    request: key.request.0,
-                });
+                known.push(Started { id: key.id, identity: key.identity, request: key.request.0 });
                 new.push(key);
             }
             verdicts.push(is_new.map(drop));
@@ -73,9 +70,9 @@ impl BatchHandler for KeyWriter {
 
 /// Returns whether `key` is new. It is not if the same request has come before.
 fn admit(key: &NewKey, known: &[Started], has_room: bool) -> Result<bool, Refusal> {
-    if let Some(earlier) = known.iter().find(|stream| stream.slot == key.slot) {
+    if let Some(earlier) = known.iter().find(|stream| stream.id == key.id) {
         if earlier.request != key.request.0 {
-            let message = "the slot has started another stream for this task";
+            let message = "the stream has started with another key";
             return Err(Refusal::new(Reason::AlreadyCommitted, message));
         }
         return Ok(false);

@@ -2,30 +2,29 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use heli_api::streams::Streams;
-use heli_crypto::Slot;
+use heli_api::streams::{StreamId, Streams};
 use heli_stream::Readings;
 use heli_task::Fraction;
 
 /// The identity of each stream's device.
-pub type Identities = HashMap<Slot, [u8; 16]>;
+pub type Identities = HashMap<StreamId, [u8; 16]>;
 
 /// The identities that have a stream in a query.
 ///
-/// A meter that is reinstalled starts a new stream, so an identity can have several. All of them
+/// A meter that moves or is reinstalled starts a new stream, so an identity can have several. All of them
 /// are summed, and only the longest can count, so that no one makes up a group alone.
 pub struct Members {
-    /// Each identity's longest stream: how many readings it has, and its slot.
-    longest: BTreeMap<[u8; 16], (u64, Slot)>,
+    /// Each identity's longest stream: how many readings it has, and its id.
+    longest: BTreeMap<[u8; 16], (u64, StreamId)>,
 }
 
 impl Members {
-    /// `identities` has every slot of `streams`.
+    /// `identities` has every id of `streams`.
     pub fn of(streams: &Streams, identities: &Identities) -> Self {
         let mut longest = BTreeMap::new();
-        for (slot, readings) in streams {
-            let stream = (readings.count(), *slot);
-            let own = longest.entry(identities[slot]).or_insert(stream);
+        for (id, readings) in streams {
+            let stream = (readings.count(), *id);
+            let own = longest.entry(identities[id]).or_insert(stream);
             *own = stream.max(*own);
         }
         Self { longest }
@@ -44,21 +43,17 @@ impl Members {
     /// The streams that count: those with `min_coverage` of the readings of the longest of all.
     ///
     /// Otherwise one stream's readings could hide behind a single reading of each other's.
-    pub fn counting(&self, min_coverage: Fraction) -> HashSet<Slot> {
+    pub fn counting(&self, min_coverage: Fraction) -> HashSet<StreamId> {
         let least = min_coverage.of(self.lengths().max().unwrap_or(0));
-        self.longest
-            .values()
-            .filter(|(length, _)| *length >= least)
-            .map(|(_, slot)| *slot)
-            .collect()
+        self.longest.values().filter(|(length, _)| *length >= least).map(|(_, id)| *id).collect()
     }
 }
 
 /// Whether an identity has two readings for one tick.
 pub fn repeats_a_tick(streams: &Streams, identities: &Identities) -> bool {
     let mut by_identity = HashMap::<_, Vec<&Readings>>::new();
-    streams.iter().any(|(slot, readings)| {
-        let earlier = by_identity.entry(identities[slot]).or_default();
+    streams.iter().any(|(id, readings)| {
+        let earlier = by_identity.entry(identities[id]).or_default();
         let overlaps = earlier.iter().any(|other| other.overlaps(readings));
         earlier.push(readings);
         overlaps

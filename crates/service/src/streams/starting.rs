@@ -6,6 +6,7 @@ use std::time::Duration;
 use ed25519_dalek::Signer;
 use heli_api::proto::stream_service_server::{StreamService, StreamServiceServer};
 use heli_api::proto::{StartStreamRequest, StartStreamResponse};
+use heli_api::streams::StreamId;
 use heli_api::{Reason, Refusal, Role, fixed, is_signed_by, required};
 use heli_crypto::Digest;
 use heli_stream::Key;
@@ -78,13 +79,13 @@ impl StreamHandler {
             let task = population.descriptor.task_from_toml(&request.task_definition)?;
             let response = endorse_or_check(&node, &population, &task, &request)?;
             let key = NewKey {
-                slot: request.slot,
+                id: request.stream(),
                 first_tick: request.first_tick,
                 identity: holder.identity,
                 request: signed.digest(),
                 sealed: population
                     .secrets
-                    .seal(&key_aad(task.digest(), request.slot), &request.key),
+                    .seal(&key_aad(task.digest(), request.stream()), &request.key),
                 task_quota: task.of_kind::<StreamPlan>()?.max_streams,
             };
             Ok::<_, Refusal>(((population.id, task.digest()), key, response))
@@ -102,6 +103,9 @@ fn endorse_or_check(
     request: &StartStreamRequest,
 ) -> Result<StartStreamResponse, Refusal> {
     let plan = task.of_kind::<StreamPlan>()?;
+    if request.generation > StreamId::MAX_GENERATION {
+        return Err(Refusal::invalid("a stream's generation must be below 2^31"));
+    }
     plan.check_reading(request.first_tick, 0)
         .map_err(|error| Refusal::invalid(error.to_string()))?;
     let key = Key::decode(plan.function, &request.key)

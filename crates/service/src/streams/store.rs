@@ -1,6 +1,7 @@
 //! The SQL of streams that both servers have: their keys, and the groups that were queried.
 
-use heli_crypto::{Digest, Slot};
+use heli_api::streams::StreamId;
+use heli_crypto::Digest;
 use heli_stream::Tick;
 use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 
@@ -11,7 +12,7 @@ const COUNTS_LOCK: i32 = 101;
 
 /// A stream's key, checked and sealed, that is not stored yet.
 pub(super) struct NewKey {
-    pub(super) slot: Slot,
+    pub(super) id: StreamId,
     pub(super) first_tick: Tick,
     pub(super) identity: [u8; 16],
     /// The digest of the request that gave it, which tells a repeat from another key.
@@ -67,7 +68,7 @@ pub(super) async fn has_task_ended(
 #[derive(FromRow)]
 pub(super) struct Started {
     #[sqlx(try_from = "i64")]
-    pub(super) slot: Slot,
+    pub(super) id: StreamId,
     pub(super) identity: [u8; 16],
     pub(super) request: [u8; 32],
 }
@@ -79,7 +80,7 @@ pub(super) async fn started_by(
     identities: &[[u8; 16]],
 ) -> sqlx::Result<Vec<Started>> {
     sqlx::query_as(
-        "SELECT slot, identity, request FROM streams WHERE task = $1 AND identity = ANY($2)",
+        "SELECT id, identity, request FROM streams WHERE task = $1 AND identity = ANY($2)",
     )
     .bind(task.0)
     .bind(identities)
@@ -99,12 +100,12 @@ pub(super) async fn insert_keys(
              INSERT INTO stream_counts AS old (population, task, streams) VALUES ($1, $2, cardinality($3))
              ON CONFLICT (population, task) DO UPDATE SET streams = old.streams + excluded.streams
          )
-         INSERT INTO streams (task, slot, first_tick, identity, request, key)
+         INSERT INTO streams (task, id, first_tick, identity, request, key)
          SELECT $2, * FROM unnest($3, $4, $5, $6, $7)",
     )
     .bind(population)
     .bind(task.0)
-    .bind(Vec::from_iter(keys.iter().map(|key| i64::from(key.slot))))
+    .bind(Vec::from_iter(keys.iter().map(|key| i64::from(key.id))))
     .bind(Vec::from_iter(keys.iter().map(|key| key.first_tick as i64)))
     .bind(Vec::from_iter(keys.iter().map(|key| key.identity)))
     .bind(Vec::from_iter(keys.iter().map(|key| key.request.0)))
@@ -118,7 +119,7 @@ pub(super) async fn insert_keys(
 #[derive(FromRow)]
 pub(super) struct StreamRow {
     #[sqlx(try_from = "i64")]
-    pub(super) slot: Slot,
+    pub(super) id: StreamId,
     #[sqlx(try_from = "i64")]
     pub(super) first_tick: Tick,
     pub(super) identity: [u8; 16],
@@ -126,19 +127,19 @@ pub(super) struct StreamRow {
     pub(super) is_revoked: bool,
 }
 
-/// The streams of those of `slots` that have started one, by slot.
+/// The streams of `ids` that have started, by id.
 pub(super) async fn keys(
     pool: &PgPool,
     task: Digest,
-    slots: &[Slot],
+    ids: &[StreamId],
 ) -> sqlx::Result<Vec<StreamRow>> {
     sqlx::query_as(
-        "SELECT slot, first_tick, identity, key,
+        "SELECT id, first_tick, identity, key,
              EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
-         FROM streams WHERE task = $1 AND slot = ANY($2) ORDER BY slot",
+         FROM streams WHERE task = $1 AND id = ANY($2) ORDER BY id",
     )
     .bind(task.0)
-    .bind(Vec::from_iter(slots.iter().copied().map(i64::from)))
+    .bind(Vec::from_iter(ids.iter().copied().map(i64::from)))
     .fetch_all(pool)
     .await
 }

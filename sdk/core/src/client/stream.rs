@@ -9,6 +9,8 @@ use crate::{Device, Error, Platform, StreamSubmission};
 
 impl<P: Platform> Client<P> {
     /// Gives each server its share of the device's attributes or policy, unless both have theirs.
+    ///
+    /// Other values than before hold for the readings that the device is given from then on.
     pub async fn start_stream(
         &self,
         task: &str,
@@ -46,7 +48,7 @@ impl<P: Platform> Client<P> {
             })
             .await?;
         let late = match self.deliver(task).await {
-            // The aggregator was restored from before the stream began. The second try gives it its key again.
+            // The stream has expired, or the aggregator was restored. The second try gives the keys again.
             Err(Error::Deferred { reason, .. }) if reason == Reason::NoStream.name() => {
                 self.deliver(task).await?
             }
@@ -83,13 +85,17 @@ impl<P: Platform> Client<P> {
     }
 
     async fn give_keys(&self, task: &str) -> Result<(), Error> {
-        let Some(requests) =
+        while let Some(requests) =
             self.update_stream(task, |device, task, _| device.start_requests(task)).await?
-        else {
-            return Ok(());
-        };
-        let verdict = self.send_keys(requests).await;
-        self.update_stream(task, |device, task, _| device.settle_start(task, verdict)).await
+        {
+            let generation = requests[0].generation;
+            let verdict = self.send_keys(requests).await;
+            self.update_stream(task, move |device, task, _| {
+                device.settle_start(task, generation, verdict)
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// The aggregator comes first, because the decryptor needs its endorsement of the keys.

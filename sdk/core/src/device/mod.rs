@@ -165,11 +165,11 @@ impl Device {
         self.pending().count() + uploads + readings
     }
 
-    /// Each task's name, with how many of its readings have no verdict.
+    /// For each stream, its task's name and how many of its readings have no verdict.
     pub(crate) fn unsent_readings(&self) -> impl Iterator<Item = (String, usize)> {
-        self.streams.iter().filter(|stream| !stream.pending.is_empty()).filter_map(|stream| {
+        self.streams.iter().filter(|stream| stream.unsent() > 0).filter_map(|stream| {
             let task = self.config.tasks.iter().find(|task| stream.task == task.digest().0)?;
-            Some((task.name().to_string(), stream.pending.len() / READING_BYTES))
+            Some((task.name().to_string(), stream.unsent()))
         })
     }
 
@@ -214,6 +214,13 @@ impl Device {
         }
         self.spending.cancel_unpaid();
         Error::NotRegistered
+    }
+}
+
+impl Stream {
+    /// How many of its readings have no verdict.
+    fn unsent(&self) -> usize {
+        self.pending.len() / READING_BYTES
     }
 }
 

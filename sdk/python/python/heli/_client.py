@@ -181,8 +181,9 @@ class Client:
     def start_stream(
         self, task: str, values: Mapping[str, Any], first_tick: int | None = None
     ) -> None:
-        """Gives the servers their shares of this device's attributes or policy, once and for good.
+        """Gives the servers their shares of this device's attributes or policy.
 
+        Call it with other values when they change. Those hold for the readings from then on.
         Readings can have ticks from `first_tick`: by default the current one, or 0 with no `tick`.
         """
         tick = None if first_tick is None else _natural(first_tick)

@@ -11,9 +11,9 @@ use heli_api::proto::gate_service_server::GateService;
 use heli_api::proto::{
     OfferGateRequest, OfferGateResponse, PassGateRequest, PassGateResponse, StreamReadings,
 };
-use heli_api::streams::Streams;
+use heli_api::streams::{StreamId, Streams};
 use heli_api::{Reason, Refusal};
-use heli_crypto::{Canonical, Digest, Slot};
+use heli_crypto::{Canonical, Digest};
 use heli_service::streams::{
     Identities, Members, Query, StreamKeyInfo, check_served, repeats_a_tick,
 };
@@ -96,10 +96,10 @@ impl GateHandler {
 
         // The aggregator must leave out every stream that fails a check, and ask again.
         let (shares, keys) = query.evaluate(pool, &query.groups, &streams).await?;
-        let rejected_slots = unsound(&streams, &keys);
-        if !rejected_slots.is_empty() {
-            tracing::warn!(population = query.population.name, task = %query.task.name(), streams = rejected_slots.len(), "rejected streams");
-            return Ok(PassGateResponse { rejected_slots, answer: Vec::new() });
+        let rejected = unsound(&streams, &keys);
+        if !rejected.is_empty() {
+            tracing::warn!(population = query.population.name, task = %query.task.name(), streams = rejected.len(), "rejected streams");
+            return Ok(PassGateResponse { rejected, answer: Vec::new() });
         }
         let members = check_members(&query, &streams, &keys, query.roster(pool).await?)?;
 
@@ -114,14 +114,14 @@ impl GateHandler {
         query.record(&mut ledger, &readings.0, self.node.clock.unix_seconds()).await?;
         ledger.commit().await?;
         tracing::info!(population = query.population.name, task = %query.task.name(), windows = ?query.windows.indices(), "answered a query");
-        Ok(PassGateResponse { rejected_slots, answer })
+        Ok(PassGateResponse { rejected, answer })
     }
 }
 
-/// The slots of `streams` that have no key here, or whose readings fail their checks.
-fn unsound(streams: &Streams, keys: &[StreamKeyInfo]) -> Vec<Slot> {
-    let sound: HashSet<_> = keys.iter().filter(|key| key.is_sound).map(|key| key.slot).collect();
-    streams.keys().copied().filter(|slot| !sound.contains(slot)).collect()
+/// The ids of `streams` that have no key here, or whose readings fail their checks.
+fn unsound(streams: &Streams, keys: &[StreamKeyInfo]) -> Vec<u64> {
+    let sound: HashSet<_> = keys.iter().filter(|key| key.is_sound).map(|key| key.id).collect();
+    streams.keys().filter(|id| !sound.contains(id)).map(|id| id.0).collect()
 }
 
 /// Refuses a query with too few identities, and says which streams count towards a group's minimum.
@@ -131,7 +131,7 @@ fn check_members(
     keys: &[StreamKeyInfo],
     roster: u64,
 ) -> Result<Vec<Member>, Refusal> {
-    let identities = Identities::from_iter(keys.iter().map(|key| (key.slot, key.identity)));
+    let identities = Identities::from_iter(keys.iter().map(|key| (key.id, key.identity)));
     if repeats_a_tick(streams, &identities) {
         let message = "two streams of one identity have a reading for the same tick";
         return Err(Refusal::new(Reason::RepeatedIdentity, message));
@@ -141,7 +141,7 @@ fn check_members(
     let counting = members.counting(query.plan.min_coverage);
     let member = |key: &StreamKeyInfo| Member {
         label_step: key.label_step,
-        counts: counting.contains(&key.slot),
+        counts: counting.contains(&key.id),
     };
     Ok(keys.iter().map(member).collect())
 }
@@ -169,17 +169,17 @@ fn decode(population: Arc<Population>, request: PassGateRequest) -> Result<Decod
     let is_within = |stream: &StreamReadings| {
         stream.bounds.iter().all(|bound| (ticks.start..=ticks.end).contains(bound))
     };
-    if !sent.is_sorted_by(|one, next| one.slot < next.slot) || !sent.iter().all(is_within) {
-        let message = "the streams must ascend by slot, with ticks in the query's windows";
+    if !sent.is_sorted_by(|one, next| one.stream < next.stream) || !sent.iter().all(is_within) {
+        let message = "the streams must ascend by id, with ticks in the query's windows";
         return Err(Refusal::invalid(message));
     }
     let mut streams = Streams::new();
     for stream in &sent {
-        streams.insert(stream.slot, stream.readings()?);
+        streams.insert(StreamId(stream.stream), stream.readings()?);
     }
     query.plan.function.check(&query.groups, streams.values(), query.plan.max)?;
     let readings = Canonical::new("queried readings").list(&sent, |out, stream| {
-        out.number(stream.slot.into())
+        out.number(stream.stream)
             .bytes(&stream.ciphertext)
             .list(&stream.bounds, |out, bound| out.number(*bound))
     });

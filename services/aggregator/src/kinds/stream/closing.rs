@@ -89,9 +89,8 @@ fn leave_out_gaps(query: &Query, selected: &mut Selected) {
 
 fn check_size(query: &Query, streams: &Streams) -> Result<(), TooLarge> {
     query.plan.function.check(&query.groups, streams.values(), query.plan.max)?;
-    let framed = streams
-        .iter()
-        .map(|(slot, readings)| StreamReadings::new(*slot, readings).encoded_len() + 5);
+    let framed =
+        streams.iter().map(|(id, readings)| StreamReadings::new(*id, readings).encoded_len() + 5);
     (framed.sum::<usize>() <= MAX_READINGS_BYTES).then_some(()).ok_or(TooLarge::Gaps)
 }
 

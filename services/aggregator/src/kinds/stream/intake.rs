@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use heli_api::proto::reading_service_server::ReadingService;
 use heli_api::proto::{SubmitReadingsRequest, SubmitReadingsResponse};
-use heli_api::streams::{decode_readings, readings_header};
+use heli_api::streams::{StreamId, decode_readings, readings_header};
 use heli_api::{Reason, Refusal, SealedReport};
-use heli_crypto::{Digest, Slot};
+use heli_crypto::Digest;
 use heli_service::{BatchHandler, BatchLimits, Batcher, CLOCK_SKEW, Error};
 use heli_stream::{Reading, Readings};
 use heli_task::{Span, StreamPlan};
@@ -37,7 +37,7 @@ impl ReadingService for ReadingHandler {
         &self,
         request: Request<SubmitReadingsRequest>,
     ) -> Result<Response<SubmitReadingsResponse>, Status> {
-        let late = self.submit(&request.get_ref().sealed_readings).await?;
+        let late = self.submit(request.get_ref()).await?;
         Ok(Response::new(SubmitReadingsResponse { late }))
     }
 }
@@ -61,12 +61,13 @@ impl ReadingHandler {
     }
 
     /// Returns how many readings came too late, once the others are committed.
-    async fn submit(&self, sealed: &[u8]) -> Result<u32, Error> {
-        let sealed = SealedReport::decode(sealed)?;
+    async fn submit(&self, request: &SubmitReadingsRequest) -> Result<u32, Error> {
+        let sealed = SealedReport::decode(&request.sealed_readings)?;
         let slot = sealed.header.slot;
+        let stream = StreamId::new(slot, request.generation);
         let target = self.admission.target(&sealed.header).await?;
         let plan: &StreamPlan = target.task.definition().plan()?;
-        if sealed.header != readings_header(target.task.digest(), slot) {
+        if sealed.header != readings_header(target.task.digest(), stream) {
             return Err(Refusal::malformed("the header is not that of readings").into());
         }
         let readings = decode_readings(&sealed.unseal(&target.key(slot)?)?, plan)?;
@@ -77,13 +78,13 @@ impl ReadingHandler {
         }
         let permit =
             self.batcher.reserve(&target.population, readings.len().max(LEAST_READINGS))?;
-        Ok(self.batcher.submit(permit, target.task.digest(), Call { slot, readings }).await?)
+        Ok(self.batcher.submit(permit, target.task.digest(), Call { stream, readings }).await?)
     }
 }
 
 /// The unsealed readings of one call.
 struct Call {
-    slot: Slot,
+    stream: StreamId,
     readings: Vec<Reading>,
 }
 
@@ -116,13 +117,13 @@ impl BatchHandler for ReadingWriter {
             return Err(Refusal::task_ended().into());
         }
         // Only an enrolled device can start a stream, so the stream's row says who the sender is.
-        let slots = Vec::from_iter(calls.iter().map(|call| call.slot));
-        let streams = store::lock_streams(&mut db, &task, &slots).await?;
+        let ids = Vec::from_iter(calls.iter().map(|call| call.stream));
+        let streams = store::lock_streams(&mut db, &task, &ids).await?;
 
         let mut keys = BTreeSet::new();
-        for call in calls.iter().filter(|call| check_stream(&streams, call.slot).is_ok()) {
+        for call in calls.iter().filter(|call| check_stream(&streams, call.stream).is_ok()) {
             keys.extend(
-                call.readings.iter().map(|reading| (reading.tick / plan.window, call.slot)),
+                call.readings.iter().map(|reading| (reading.tick / plan.window, call.stream)),
             );
         }
         self.keep_open_windows(&mut db, &task, plan, &mut keys).await?;
@@ -130,7 +131,7 @@ impl BatchHandler for ReadingWriter {
 
         let mut outcomes = Outcomes::default();
         let verdicts = Vec::from_iter(calls.iter().map(|call| {
-            check_stream(&streams, call.slot)?;
+            check_stream(&streams, call.stream)?;
             Ok(outcomes.add(plan, &mut sums, call))
         }));
         store::store_sums(&mut db, &task, &sums).await?;
@@ -162,10 +163,10 @@ impl ReadingWriter {
     }
 }
 
-/// `streams` says of each slot that has a stream whether it is revoked.
-fn check_stream(streams: &HashMap<Slot, bool>, slot: Slot) -> Result<(), Refusal> {
-    match streams.get(&slot) {
-        None => Err(Refusal::new(Reason::NoStream, "the slot has not started a stream")),
+/// `streams` says of each stream that has started whether it is revoked.
+fn check_stream(streams: &HashMap<StreamId, bool>, id: StreamId) -> Result<(), Refusal> {
+    match streams.get(&id) {
+        None => Err(Refusal::new(Reason::NoStream, "the stream has not started, or has expired")),
         Some(true) => Err(Refusal::revoked()),
         Some(false) => Ok(()),
     }
@@ -191,7 +192,7 @@ impl Outcomes {
     ) -> u32 {
         let mut late = 0;
         for reading in &call.readings {
-            let Some(sum) = sums.get_mut(&(reading.tick / plan.window, call.slot)) else {
+            let Some(sum) = sums.get_mut(&(reading.tick / plan.window, call.stream)) else {
                 late += 1;
                 continue;
             };

@@ -167,14 +167,14 @@ impl QueryHandler {
                 groups: groups.cells().iter().map(|cells| Cells { cells: cells.clone() }).collect(),
                 streams: streams
                     .iter()
-                    .map(|(slot, readings)| StreamReadings::new(*slot, readings))
+                    .map(|(id, readings)| StreamReadings::new(*id, readings))
                     .collect(),
                 nonce,
                 transfers,
             };
-            let PassGateResponse { rejected_slots, answer } =
+            let PassGateResponse { rejected, answer } =
                 decryptor.pass_gate(request).await.map_err(from(role))?.into_inner();
-            if rejected_slots.is_empty() {
+            if rejected.is_empty() {
                 let totals = spawn_blocking(move || opening.totals(&answer, minimum))
                     .await?
                     .map_err(|problem| wrong(&problem))?;
@@ -189,8 +189,8 @@ impl QueryHandler {
                 };
                 return Ok(totals.into_iter().map(|total| group(total, most, &common)).collect());
             }
-            let rejected = HashSet::<_>::from_iter(rejected_slots);
-            selected.left_out.rejected += selected.remove(|slot, _| rejected.contains(&slot));
+            let rejected = HashSet::<_>::from_iter(rejected);
+            selected.left_out.rejected += selected.remove(|id, _| rejected.contains(&id.0));
             query.check_participants(selected.members().count(), roster)?;
         }
         Err(wrong(&"it keeps rejecting streams"))

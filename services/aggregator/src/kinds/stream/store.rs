@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{Stream, StreamExt};
 use heli_api::proto::{StreamGroup, StreamReadings};
-use heli_crypto::Slot;
+use heli_api::streams::StreamId;
 use heli_service::Error;
 use heli_stream::Readings;
 use prost::Message;
@@ -12,8 +12,8 @@ use sqlx::{FromRow, PgConnection, PgPool};
 
 use crate::store::tasks::StoredTask;
 
-/// A window and a slot, which have one sum of readings.
-pub(super) type SumKey = (u64, Slot);
+/// A window and a stream, which have one sum of readings.
+pub(super) type SumKey = (u64, StreamId);
 
 /// Keeps queries and retention from closing a window until the transaction ends.
 ///
@@ -32,17 +32,17 @@ pub(super) async fn hold_windows_open(
 pub(super) async fn lock_streams(
     db: &mut PgConnection,
     task: &StoredTask,
-    slots: &[Slot],
-) -> sqlx::Result<HashMap<Slot, bool>> {
+    ids: &[StreamId],
+) -> sqlx::Result<HashMap<StreamId, bool>> {
     let rows: Vec<(i64, bool)> = sqlx::query_as(
-        "SELECT slot, EXISTS (SELECT FROM revocations WHERE identity = streams.identity)
-         FROM streams WHERE task = $1 AND slot = ANY($2) ORDER BY slot FOR UPDATE",
+        "SELECT id, EXISTS (SELECT FROM revocations WHERE identity = streams.identity)
+         FROM streams WHERE task = $1 AND id = ANY($2) ORDER BY id FOR UPDATE",
     )
     .bind(task.digest().0)
-    .bind(Vec::from_iter(slots.iter().copied().map(i64::from)))
+    .bind(Vec::from_iter(ids.iter().copied().map(i64::from)))
     .fetch_all(db)
     .await?;
-    Ok(rows.into_iter().map(|(slot, is_revoked)| (slot as Slot, is_revoked)).collect())
+    Ok(rows.into_iter().map(|(id, is_revoked)| (id.into(), is_revoked)).collect())
 }
 
 /// Creates those of `windows` that are new, and returns those that are closed.
@@ -123,12 +123,12 @@ pub(super) async fn load_sums(
     keys: BTreeSet<SumKey>,
 ) -> Result<BTreeMap<SumKey, Readings>, Error> {
     let stored: Vec<(i64, Vec<u8>)> = sqlx::query_as(
-        "SELECT wanted.index, readings FROM unnest($2, $3) AS wanted (index, slot),
-             LATERAL (SELECT readings FROM stream_sums WHERE task = $1 AND window_index = wanted.index AND slot = wanted.slot LIMIT 1) AS found",
+        "SELECT wanted.index, readings FROM unnest($2, $3) AS wanted (index, stream),
+             LATERAL (SELECT readings FROM stream_sums WHERE task = $1 AND window_index = wanted.index AND stream = wanted.stream LIMIT 1) AS found",
     )
     .bind(task.row)
     .bind(Vec::from_iter(keys.iter().map(|(window, _)| *window as i64)))
-    .bind(Vec::from_iter(keys.iter().map(|(_, slot)| i64::from(*slot))))
+    .bind(Vec::from_iter(keys.iter().map(|(_, id)| i64::from(*id))))
     .fetch_all(db)
     .await?;
     let mut sums = BTreeMap::from_iter(keys.into_iter().map(|key| (key, Readings::default())));
@@ -144,15 +144,14 @@ pub(super) async fn store_sums(
     task: &StoredTask,
     sums: &BTreeMap<SumKey, Readings>,
 ) -> sqlx::Result<()> {
-    let encoded =
-        sums.iter().map(|((_, slot), sum)| StreamReadings::new(*slot, sum).encode_to_vec());
+    let encoded = sums.iter().map(|((_, id), sum)| StreamReadings::new(*id, sum).encode_to_vec());
     sqlx::query(
-        "INSERT INTO stream_sums (task, window_index, slot, readings) SELECT $1, * FROM unnest($2, $3, $4)
-         ON CONFLICT (task, window_index, slot) DO UPDATE SET readings = excluded.readings",
+        "INSERT INTO stream_sums (task, window_index, stream, readings) SELECT $1, * FROM unnest($2, $3, $4)
+         ON CONFLICT (task, window_index, stream) DO UPDATE SET readings = excluded.readings",
     )
     .bind(task.row)
     .bind(Vec::from_iter(sums.keys().map(|(window, _)| *window as i64)))
-    .bind(Vec::from_iter(sums.keys().map(|(_, slot)| i64::from(*slot))))
+    .bind(Vec::from_iter(sums.keys().map(|(_, id)| i64::from(*id))))
     .bind(Vec::from_iter(encoded))
     .execute(db)
     .await?;
@@ -179,21 +178,21 @@ pub(super) fn sums_between(
 fn decode_sum((window, bytes): (i64, Vec<u8>)) -> Result<(SumKey, Readings), Error> {
     let stored = StreamReadings::decode(&*bytes).map_err(Error::corrupt("sum of readings"))?;
     let readings = stored.readings().map_err(Error::corrupt("sum of readings"))?;
-    Ok(((window as u64, stored.slot), readings))
+    Ok(((window as u64, StreamId(stored.stream)), readings))
 }
 
-/// A device that has started a stream.
+/// A stream that has started.
 #[derive(FromRow)]
-pub(super) struct Device {
+pub(super) struct Started {
     #[sqlx(try_from = "i64")]
-    pub(super) slot: Slot,
+    pub(super) id: StreamId,
     pub(super) identity: [u8; 16],
     pub(super) is_revoked: bool,
 }
 
-pub(super) async fn devices(pool: &PgPool, task: &StoredTask) -> sqlx::Result<Vec<Device>> {
+pub(super) async fn started(pool: &PgPool, task: &StoredTask) -> sqlx::Result<Vec<Started>> {
     sqlx::query_as(
-        "SELECT slot, identity, EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
+        "SELECT id, identity, EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
          FROM streams WHERE task = $1",
     )
     .bind(task.digest().0)

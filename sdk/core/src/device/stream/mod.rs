@@ -1,0 +1,66 @@
+//! Reporting to a task with a `[stream]`.
+//!
+//! A device has one current stream in a task, which is the last in its list. An earlier one stays
+//! only until its readings are delivered.
+
+mod encrypting;
+mod sending;
+mod starting;
+
+use heli_api::ClientConfig;
+use heli_stream::Secret;
+use heli_task::{StreamPlan, Task, ValueError};
+
+use super::task_named;
+use crate::Error;
+use crate::saved::Stream;
+
+impl Stream {
+    fn is_of(&self, task: &Task) -> bool {
+        self.task == task.digest().0
+    }
+
+    fn secret(&self, plan: &StreamPlan) -> Result<Secret, Error> {
+        // No task takes a weight of 0.
+        let weight = u16::try_from(self.weight.unwrap_or(1)).unwrap_or(0);
+        let points = Vec::from_iter(self.points.iter().map(|cell| (*cell, weight)));
+        let secret =
+            self.seed.first_chunk().and_then(|seed| Secret::new(plan.function, &points, seed));
+        secret.ok_or_else(|| {
+            Error::State(std::io::Error::other("a saved stream does not fit its task"))
+        })
+    }
+
+    /// Whether the device has used a tick, in this stream or in the one that it replaced.
+    fn has_read(&self) -> bool {
+        self.follows_readings || self.next_tick > self.first_tick
+    }
+}
+
+fn stream_task<'a>(
+    config: &'a ClientConfig,
+    name: &str,
+) -> Result<(&'a Task, &'a StreamPlan), Error> {
+    let task = task_named(config, name)?;
+    Ok((task, task.definition().plan().map_err(|_| unfit("the task has no [stream]"))?))
+}
+
+/// The stream that takes the device's next readings.
+fn current<'a>(streams: &'a mut [Stream], task: &Task) -> Result<&'a mut Stream, Error> {
+    streams.iter_mut().rfind(|stream| stream.is_of(task)).ok_or_else(|| {
+        unfit("this device has not started the task's stream, or has lost that state")
+    })
+}
+
+/// Drops the task's earlier streams that have nothing left to send.
+fn drop_finished(streams: &mut Vec<Stream>, task: &Task) {
+    let of_task = streams.iter().filter(|stream| stream.is_of(task));
+    let newest = of_task.map(|stream| stream.generation).max();
+    streams.retain(|stream| {
+        !stream.is_of(task) || Some(stream.generation) == newest || stream.unsent() > 0
+    });
+}
+
+fn unfit(problem: &str) -> Error {
+    ValueError::Stream(problem.into()).into()
+}

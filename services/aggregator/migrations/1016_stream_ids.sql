@@ -1,0 +1,1 @@
+ALTER TABLE stream_sums RENAME COLUMN slot TO stream;
