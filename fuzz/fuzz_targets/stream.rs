@@ -1,12 +1,12 @@
-//! A stream's keys and readings, and the three messages of the gate.
+//! A stream's keys and readings, and the messages of both gates.
 #![no_main]
 
 use heli_api::proto::StreamReadings;
 use heli_api::streams::{StreamId, decode_readings};
 use heli_fuzz::{bent, rng, task};
 use heli_stream::{
-    Builder, Evaluation, Function, Groups, Key, Member, OneWayOpening, Readings, Secret, Shape,
-    Share,
+    AggregatorGate, Builder, DecryptorGate, Evaluation, Function, Groups, Key, Member,
+    OneWayOpening, Readings, Release, Secret, Shape, Share,
 };
 use prost::Message;
 
@@ -17,9 +17,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     );
     if let Some((&[shape, part], edits)) = bytes.split_first_chunk() {
         let shape = [Shape::Point, Shape::Set(2), Shape::Below][usize::from(shape) % 3];
-        // One of the six messages is changed.
+        // One of the ten messages is changed.
         let send = |message: u8, honest: &[u8]| {
-            bent(honest, if part % 6 == message { edits } else { &[] })
+            bent(honest, if part % 10 == message { edits } else { &[] })
         };
         query(Function::new(shape, 5), send);
     }
@@ -46,18 +46,34 @@ fn query(function: Function, send: impl Fn(u8, &[u8]) -> Vec<u8>) -> Option<()> 
         evaluation.finish()
     };
 
-    let gate = Builder::new(&[8; 32]);
-    let offer = send(3, &gate.offer());
-    let (opening, request) =
-        OneWayOpening::new(&offer, &function, evaluate(&own), &mut rng()).ok()?;
-    let members = [Member { label_step: theirs.label_step(), counts: true }];
-    let answer = gate.answer_one_way(
-        &send(4, &request),
-        &function,
-        &evaluate(&theirs),
+    let rng = &mut rng();
+    let builder = Builder::new(&[8; 32]);
+    let offer = send(3, &builder.offer());
+    let [own_members, members] =
+        [&own, &theirs].map(|key| [Member { label_step: key.label_step(), counts: true }]);
+    let shares = evaluate(&theirs);
+    if function.release() == Release::OneWayGate {
+        let (opening, request) = OneWayOpening::new(&offer, &function, evaluate(&own), rng).ok()?;
+        let answer =
+            builder.answer_one_way(&send(4, &request), &function, &shares, &members, 1, rng);
+        return opening.totals(&send(5, &answer.ok()?), 1).ok().map(drop);
+    }
+
+    let (gate, transfers, offer) = AggregatorGate::new(&offer, evaluate(&own), rng).ok()?;
+    let (their_gate, counters, transfers) = DecryptorGate::new(
+        builder,
+        &send(4, &transfers),
+        &send(5, &offer),
+        &shares,
         &members,
         1,
-        &mut rng(),
-    );
-    opening.totals(&send(5, &answer.ok()?), 1).ok().map(drop)
+        rng,
+    )
+    .ok()?;
+    let (tokens, counters) =
+        gate.exchange(&send(6, &counters), &send(7, &transfers), &own_members, 1, rng).ok()?;
+    let their_tokens = their_gate.run(&send(8, &counters), rng).ok()?;
+    let proposal = tokens.propose(&send(9, &their_tokens.point())).ok()?;
+    let (_, shares) = their_tokens.confirm(&proposal.message)?;
+    tokens.totals(&shares).ok().map(drop)
 }

@@ -38,7 +38,7 @@ pub const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 /// The readings in one `SubmitReadings` call.
 pub const MAX_READINGS_PER_CALL: usize = 1024;
 
-/// The streams times the groups of one `PassGate` call. Each takes 16 bytes there, and up to 32 back.
+/// The streams times the groups of one `PassGate` call. Each takes 16 bytes there, and 48 back.
 pub const MAX_GATE_TRANSFERS: usize = 1 << 19;
 
 /// How long after it has closed a scheduled round can be released. Without an end, an aggregator

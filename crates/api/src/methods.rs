@@ -160,6 +160,8 @@ methods! {
     GateService at Decryptor {
         OfferGate(OfferGateRequest) -> OfferGateResponse: PEER, SMALL;
         PassGate(PassGateRequest) -> PassGateResponse: PEER, LARGE;
+        RunCounters(RunCountersRequest) -> RunCountersResponse: PEER, LARGE;
+        ConfirmGate(ConfirmGateRequest) -> ConfirmGateResponse: PEER, USUAL;
     }
     SignUpService at Decryptor {
         GetTerms(GetTermsRequest) -> GetTermsResponse: APPLICANT, SMALL;

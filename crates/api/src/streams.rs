@@ -16,6 +16,16 @@ pub const READING_BYTES: usize = 32;
 /// The readings that a query evaluates.
 pub type Streams = BTreeMap<StreamId, Readings>;
 
+/// The digest of a query's readings. A device can tag any ciphertext, so it covers the ciphertexts too.
+pub fn digest_of(streams: &Streams) -> Digest {
+    let streams = Vec::from_iter(streams);
+    let all = Canonical::new("queried readings").list(&streams, |out, (id, readings)| {
+        let StreamReadings { ciphertext, bounds, .. } = StreamReadings::new(**id, readings);
+        out.number(id.0).bytes(ciphertext).list(&bounds, |out, bound| out.number(*bound))
+    });
+    all.digest()
+}
+
 /// Names a stream within its task: by its device's slot, and how many streams that had started before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StreamId(pub u64);
@@ -137,6 +147,7 @@ impl StreamReadings {
             bounds: readings.runs().iter().flat_map(|run| [run.start, run.end]).collect(),
             ciphertext: readings.ciphertext.to_le_bytes().into(),
             tag: readings.tag.to_le_bytes().into(),
+            fingerprint: Vec::new(),
         }
     }
 

@@ -39,7 +39,8 @@ impl Secrets {
         self.vault.seal(aad, secret)
     }
 
-    pub(crate) fn open(&self, aad: &Canonical, sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>, Error> {
+    /// Decrypts what was sealed with this `aad`.
+    pub fn open(&self, aad: &Canonical, sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>, Error> {
         self.vault.open(aad, sealed)
     }
 

@@ -45,6 +45,7 @@ mod self_service;
 mod sign_ins;
 mod silence;
 mod sql_views;
+mod stream_gates;
 mod streams;
 mod streams_by_hand;
 mod tenants;

@@ -7,77 +7,19 @@ use heli_api::proto::gate_service_client::GateServiceClient;
 use heli_api::proto::reading_service_client::ReadingServiceClient;
 use heli_api::proto::stream_service_client::StreamServiceClient;
 use heli_api::proto::*;
-use heli_api::streams::{StreamId, Streams, decode_reading, encode_reading, readings_header};
-use heli_api::{Bearer, Refusal, ReportKey, Role, SealedReport};
+use heli_api::streams::{StreamId, decode_reading, encode_reading, readings_header};
+use heli_api::{Refusal, ReportKey, Role, SealedReport};
 use heli_sdk::Values;
 use heli_sdk_core::Device;
 use heli_service::streams::Query;
-use heli_stream::OneWayOpening;
-use prost::Message;
 use rand::thread_rng;
 
 use crate::harness::{Meters, reason, region};
 
-/// What the aggregator has for window 0.
-async fn stored(meters: &Meters) -> Vec<StreamReadings> {
-    let select = sqlx::query_scalar(
-        "SELECT readings FROM stream_sums WHERE window_index = 0 ORDER BY stream",
-    );
-    let rows: Vec<Vec<u8>> =
-        select.fetch_all(&meters.world.aggregator.database().await).await.unwrap();
-    rows.iter().map(|row| StreamReadings::decode(&**row).unwrap()).collect()
-}
-
-/// Asks the decryptor for one group of window 0, with none of the aggregator's own checks. Returns its total, or the rejected slots.
-async fn ask(
-    meters: &Meters,
-    cells: &[u32],
-    streams: &[StreamReadings],
-) -> Result<Result<Option<u64>, Vec<u64>>, Refusal> {
-    let world = &meters.world;
-    let population = meters.world.aggregator.population(&meters.world).await;
-    let population_id = population.id.0.to_vec();
-    let query = Query::new(population, world.task().clone(), [0, 0], vec![cells.to_vec()]).unwrap();
-    let readings = Streams::from_iter(
-        streams
-            .iter()
-            .map(|stream| (StreamId(stream.stream), stream.readings().unwrap_or_default())),
-    );
-    let (shares, _) = query
-        .evaluate(&world.aggregator.database().await, &query.groups, &Arc::new(readings))
-        .await
-        .unwrap();
-
-    let mut gate = GateServiceClient::with_interceptor(
-        world.decryptor.channel(),
-        Bearer::new(&world.release_token).unwrap(),
-    );
-    let OfferGateResponse { nonce, offer } = gate
-        .offer_gate(OfferGateRequest { population_id: population_id.clone() })
-        .await?
-        .into_inner();
-    let (opening, transfers) =
-        OneWayOpening::new(&offer, &query.plan.function, shares, &mut thread_rng()).unwrap();
-    let request = PassGateRequest {
-        population_id,
-        task_definition: world.task().definition().to_toml(),
-        groups: vec![Cells { cells: cells.to_vec() }],
-        streams: streams.to_vec(),
-        nonce,
-        transfers,
-        ..PassGateRequest::default()
-    };
-    let response = gate.pass_gate(request.clone()).await;
-    assert!(gate.pass_gate(request).await.unwrap_err().message().contains("has been used"));
-    let PassGateResponse { rejected, answer } = response?.into_inner();
-    assert_eq!(answer.is_empty(), !rejected.is_empty());
-    Ok(if answer.is_empty() { Err(rejected) } else { Ok(opening.totals(&answer, 3).unwrap()[0]) })
-}
-
 #[tokio::test]
 async fn a_shifted_invented_or_moved_ciphertext_gets_no_answer() {
     let meters = Meters::five("", 0..=4).await;
-    let honest = stored(&meters).await;
+    let honest = meters.stored().await;
     let changes: [fn(&mut StreamReadings); 4] = [
         |stream| stream.ciphertext[2] ^= 1,
         |stream| stream.bounds[0] += 1,
@@ -87,31 +29,31 @@ async fn a_shifted_invented_or_moved_ciphertext_gets_no_answer() {
     for change in changes {
         let mut streams = honest.clone();
         change(&mut streams[4]);
-        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Err(vec![streams[4].stream])));
+        assert_eq!(meters.ask(&[0], &streams).await, Ok(Err(vec![streams[4].stream])));
     }
     for bounds in [vec![0, 5], vec![0, 4, 0, 4]] {
         let streams = [&honest[..4], &[StreamReadings { bounds, ..honest[4].clone() }]].concat();
-        assert_eq!(reason(ask(&meters, &[0], &streams).await), Reason::InvalidRequest);
+        assert_eq!(reason(meters.ask(&[0], &streams).await), Reason::InvalidRequest);
     }
-    assert_eq!(ask(&meters, &[0], &honest).await, Ok(Ok(Some(28))));
+    assert_eq!(meters.ask(&[0], &honest).await, Ok(Ok(Some(28))));
 }
 
 #[tokio::test]
 async fn the_decryptor_itself_refuses_small_groups_and_differencing() {
     let mut meters = Meters::five("", 0..=3).await;
-    let streams = stored(&meters).await;
-    assert_eq!(reason(ask(&meters, &[0], &streams[..2]).await), Reason::TooFewParticipants);
-    assert_eq!(ask(&meters, &[1], &streams).await, Ok(Ok(None)));
-    assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(28))));
+    let streams = meters.stored().await;
+    assert_eq!(reason(meters.ask(&[0], &streams[..2]).await), Reason::TooFewParticipants);
+    assert_eq!(meters.ask(&[1], &streams).await, Ok(Ok(None)));
+    assert_eq!(meters.ask(&[0], &streams).await, Ok(Ok(Some(28))));
     meters.restart_servers().await;
-    assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(28))));
-    assert_eq!(reason(ask(&meters, &[0], &streams[1..]).await), Reason::AlreadyQueried);
-    assert_eq!(reason(ask(&meters, &[0, 1], &streams).await), Reason::AlreadyQueried);
+    assert_eq!(meters.ask(&[0], &streams).await, Ok(Ok(Some(28))));
+    assert_eq!(reason(meters.ask(&[0], &streams[1..]).await), Reason::AlreadyQueried);
+    assert_eq!(reason(meters.ask(&[0, 1], &streams).await), Reason::AlreadyQueried);
 
     let reinstalled = meters.registered(9, "user-0").await;
     reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
     reinstalled.send_readings("survey", [(0, 0)]).await.unwrap();
-    assert_eq!(reason(ask(&meters, &[0], &stored(&meters).await).await), Reason::RepeatedIdentity);
+    assert_eq!(reason(meters.ask(&[0], &meters.stored().await).await), Reason::RepeatedIdentity);
 
     let mut stranger = GateServiceClient::new(meters.world.decryptor.channel());
     assert_eq!(
@@ -176,7 +118,7 @@ async fn a_malformed_key_is_refused_and_its_readings_spoil_nothing() {
 
     // The weight's correction, in both keys.
     let honest = first.clone();
-    let weight = first.key.len() - 5 * 16;
+    let weight = first.key.len() - 6 * 16;
     [&mut first, &mut second].into_iter().for_each(|request| request.key[weight] ^= 2);
     let endorsement = start(&meters, &signer, Role::Aggregator, first).await.unwrap();
     for (signature, expected) in [
@@ -275,7 +217,7 @@ async fn no_query_can_name_those_who_allow_nothing() {
 #[tokio::test]
 async fn retries_teach_the_aggregator_nothing_of_the_tags() {
     let meters = Meters::five("", 0..=3).await;
-    let honest = stored(&meters).await;
+    let honest = meters.stored().await;
     let add = |bytes: &[u8], more: u128| {
         u128::from_le_bytes(bytes.try_into().unwrap()).wrapping_add(more).to_le_bytes().to_vec()
     };
@@ -286,11 +228,11 @@ async fn retries_teach_the_aggregator_nothing_of_the_tags() {
             tag: add(&stream.tag, factor << (127 - bit)),
             ..stream.clone()
         });
-        let rejected = ask(&meters, &[0], &Vec::from_iter(shifted)).await.unwrap().unwrap_err();
+        let rejected = meters.ask(&[0], &Vec::from_iter(shifted)).await.unwrap().unwrap_err();
         assert_eq!(rejected.len(), honest.len(), "bit {bit}");
         rejected.iter().for_each(|slot| factors[*slot as usize] |= 1 << bit);
     }
-    assert_eq!(ask(&meters, &[0], &honest).await, Ok(Ok(Some(28))));
+    assert_eq!(meters.ask(&[0], &honest).await, Ok(Ok(Some(28))));
 }
 
 #[tokio::test]
@@ -313,7 +255,7 @@ async fn a_stream_that_claims_to_begin_later_makes_up_for_no_dropout() {
         .await
         .unwrap();
 
-    assert_eq!(ask(&meters, &[0], &stored(&meters).await[3..]).await, Ok(Err(vec![5])));
+    assert_eq!(meters.ask(&[0], &meters.stored().await[3..]).await, Ok(Err(vec![5])));
 }
 
 /// Devices 0 to 2 allow both purposes, 3 to 5 only the first, and 6 to 8 none. Device `d` reads `2^d`.
@@ -338,7 +280,7 @@ async fn no_change_to_the_keys_of_a_policy_gets_in_or_spoils_a_total() {
         let [mut first, mut second] = device.start_requests("survey").unwrap().unwrap();
 
         // Both servers get the same wrong step for the stream's label, which would have every group withheld.
-        let step = first.key.len() - 6 * 16 + 1;
+        let step = first.key.len() - 7 * 16 + 1;
         first.key[step] ^= 1;
         second.key[step] ^= 1;
         second.endorsement = Some(start(&meters, &signer, Role::Aggregator, first).await.unwrap());
@@ -368,8 +310,8 @@ async fn an_aggregator_can_name_a_purpose_and_never_the_cell_of_one_policy() {
             assert_eq!(reason(query.map(drop)), Reason::InvalidRequest);
         }
         // As a cell, 0 would be those who allow nothing.
-        let streams = stored(&meters).await;
-        assert_eq!(ask(&meters, &[0], &streams).await, Ok(Ok(Some(63))));
-        assert_eq!(reason(ask(&meters, &[1], &streams).await), Reason::AlreadyQueried);
+        let streams = meters.stored().await;
+        assert_eq!(meters.ask(&[0], &streams).await, Ok(Ok(Some(63))));
+        assert_eq!(reason(meters.ask(&[1], &streams).await), Reason::AlreadyQueried);
     }
 }

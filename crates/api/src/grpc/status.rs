@@ -98,7 +98,7 @@ impl Reason {
             | RoundClosing | RoundClosed | BelowFloor | TooFewParticipants | NotPublished
             | TooHeavy | NotCommitted | LogForked | NotAudited | LeftOut | StageOver
             | OverlappingSet | RoundExpired | NoRoundsLeft | OverBudget | RoundFailed
-            | NoStream | WindowExpired | NoTerms => Code::FailedPrecondition,
+            | NoStream | WindowExpired | TaskHalted | NoTerms => Code::FailedPrecondition,
         }
     }
 }

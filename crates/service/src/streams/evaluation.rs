@@ -24,7 +24,9 @@ pub struct StreamKeyInfo {
     /// Whether the decryptor finds the readings to be the device's own and from its first tick on,
     /// and the identity not revoked.
     pub is_sound: bool,
-    /// The step of its label, which only the decryptor knows.
+    /// The fingerprint of its key, which is empty if the first release stored it.
+    pub fingerprint: Vec<u8>,
+    /// The step of its label in this server's counters.
     pub label_step: u128,
 }
 
@@ -73,6 +75,7 @@ impl StreamKeyInfo {
             id: row.id,
             identity: row.identity,
             is_sound: is_on_roster && !row.is_revoked && key.authenticates(readings),
+            fingerprint: row.fingerprint.clone(),
             label_step: key.label_step(),
         }
     }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use heli_api::streams::{StreamId, Streams};
-use heli_stream::Readings;
-use heli_task::Fraction;
+use heli_stream::{Member, Readings};
+use heli_task::{Fraction, StreamPlan};
+
+use super::evaluation::StreamKeyInfo;
 
 /// The identity of each stream's device.
 pub type Identities = HashMap<StreamId, [u8; 16]>;
@@ -46,6 +48,16 @@ impl Members {
     pub fn counting(&self, min_coverage: Fraction) -> HashSet<StreamId> {
         let least = min_coverage.of(self.lengths().max().unwrap_or(0));
         self.longest.values().filter(|(length, _)| *length >= least).map(|(_, id)| *id).collect()
+    }
+
+    /// What this server's counters need of each of its `keys`.
+    pub fn of_keys(&self, plan: &StreamPlan, keys: &[StreamKeyInfo]) -> Vec<Member> {
+        let counting = self.counting(plan.min_coverage);
+        let member = |key: &StreamKeyInfo| Member {
+            label_step: key.label_step,
+            counts: counting.contains(&key.id),
+        };
+        keys.iter().map(member).collect()
     }
 }
 

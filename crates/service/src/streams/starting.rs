@@ -77,7 +77,7 @@ impl StreamHandler {
         let check = move || {
             let _permit = permit;
             let task = population.descriptor.task_from_toml(&request.task_definition)?;
-            let response = endorse_or_check(&node, &population, &task, &request)?;
+            let (fingerprint, response) = endorse_or_check(&node, &population, &task, &request)?;
             let key = NewKey {
                 id: request.stream(),
                 first_tick: request.first_tick,
@@ -86,6 +86,7 @@ impl StreamHandler {
                 sealed: population
                     .secrets
                     .seal(&key_aad(task.digest(), request.stream()), &request.key),
+                fingerprint,
                 task_quota: task.of_kind::<StreamPlan>()?.max_streams,
             };
             Ok::<_, Refusal>(((population.id, task.digest()), key, response))
@@ -96,12 +97,13 @@ impl StreamHandler {
     }
 }
 
+/// Returns the fingerprint that the two servers' keys share, and the answer for the device.
 fn endorse_or_check(
     node: &Node,
     population: &Population,
     task: &Task,
     request: &StartStreamRequest,
-) -> Result<StartStreamResponse, Refusal> {
+) -> Result<(Digest, StartStreamResponse), Refusal> {
     let plan = task.of_kind::<StreamPlan>()?;
     if request.generation > StreamId::MAX_GENERATION {
         return Err(Refusal::invalid("a stream's generation must be below 2^31"));
@@ -114,10 +116,11 @@ fn endorse_or_check(
         let fingerprint = key.fingerprint();
         let signature =
             node.signing_key.sign(request.endorsed(task.digest(), fingerprint).as_ref());
-        return Ok(StartStreamResponse {
+        let endorsement = StartStreamResponse {
             fingerprint: fingerprint.0.into(),
             signature: signature.to_vec(),
-        });
+        };
+        return Ok((fingerprint, endorsement));
     }
     let endorsement = required("endorsement", request.endorsement.as_ref())?;
     let fingerprint = Digest(fixed("fingerprint", &endorsement.fingerprint)?);
@@ -133,7 +136,7 @@ fn endorse_or_check(
         ));
     }
     if key.matches(fingerprint) {
-        Ok(StartStreamResponse::default())
+        Ok((fingerprint, StartStreamResponse::default()))
     } else {
         Err(Refusal::new(
             Reason::MalformedKey,

@@ -18,6 +18,7 @@ pub(super) struct NewKey {
     /// The digest of the request that gave it, which tells a repeat from another key.
     pub(super) request: Digest,
     pub(super) sealed: Vec<u8>,
+    pub(super) fingerprint: Digest,
     /// The most streams that its task can have.
     pub(super) task_quota: u64,
 }
@@ -100,8 +101,8 @@ pub(super) async fn insert_keys(
              INSERT INTO stream_counts AS old (population, task, streams) VALUES ($1, $2, cardinality($3))
              ON CONFLICT (population, task) DO UPDATE SET streams = old.streams + excluded.streams
          )
-         INSERT INTO streams (task, id, first_tick, identity, request, key)
-         SELECT $2, * FROM unnest($3, $4, $5, $6, $7)",
+         INSERT INTO streams (task, id, first_tick, identity, request, key, fingerprint)
+         SELECT $2, * FROM unnest($3, $4, $5, $6, $7, $8)",
     )
     .bind(population)
     .bind(task.0)
@@ -110,6 +111,7 @@ pub(super) async fn insert_keys(
     .bind(Vec::from_iter(keys.iter().map(|key| key.identity)))
     .bind(Vec::from_iter(keys.iter().map(|key| key.request.0)))
     .bind(Vec::from_iter(keys.iter().map(|key| key.sealed.as_slice())))
+    .bind(Vec::from_iter(keys.iter().map(|key| key.fingerprint.0)))
     .execute(db)
     .await?;
     Ok(())
@@ -124,6 +126,7 @@ pub(super) struct StreamRow {
     pub(super) first_tick: Tick,
     pub(super) identity: [u8; 16],
     pub(super) key: Vec<u8>,
+    pub(super) fingerprint: Vec<u8>,
     pub(super) is_revoked: bool,
 }
 
@@ -134,7 +137,7 @@ pub(super) async fn keys(
     ids: &[StreamId],
 ) -> sqlx::Result<Vec<StreamRow>> {
     sqlx::query_as(
-        "SELECT id, first_tick, identity, key,
+        "SELECT id, first_tick, identity, key, fingerprint,
              EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
          FROM streams WHERE task = $1 AND id = ANY($2) ORDER BY id",
     )

@@ -200,10 +200,12 @@ fn function_of(consent: Option<Consent>, count: Cell, edition: Edition) -> Funct
         (Some(Consent::Set), Edition::V1) => Function::new(Shape::Set(count as usize), count - 1),
         (Some(Consent::Threshold), Edition::V1) => Function::new(Shape::Below, count - 1),
     };
-    function.released_by(Release::OneWayGate).with_tag_modulus(match edition {
-        Edition::V1 => TagModulus::PowerOfTwo,
-        Edition::V2 => TagModulus::Prime,
-    })
+    match edition {
+        Edition::V1 => {
+            function.released_by(Release::OneWayGate).with_tag_modulus(TagModulus::PowerOfTwo)
+        }
+        Edition::V2 => function,
+    }
 }
 
 /// Why a task with a `[stream]` cannot have `key`, to complete "cannot have".

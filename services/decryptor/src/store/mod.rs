@@ -11,6 +11,7 @@ pub(crate) mod recovery;
 pub(crate) mod released_sets;
 pub(crate) mod releases;
 pub(crate) mod roster;
+pub(crate) mod stopped_tasks;
 pub(crate) mod terms;
 
 /// The seconds over which a quota is counted.

@@ -1,8 +1,6 @@
 //! Fixes the readings of a query.
 
 use heli_api::limits::{MAX_GATE_TRANSFERS, MAX_RELEASE_BYTES};
-use heli_api::proto::StreamReadings;
-use heli_api::streams::Streams;
 use heli_api::{Reason, Refusal};
 use heli_service::streams::{QueriedGroup, Query};
 use heli_service::{Error, Ledger, Node};
@@ -53,7 +51,7 @@ pub(super) async fn close(
         // Retention may have taken a window meanwhile.
         is_closed(pool, task, query).await?;
         leave_out_gaps(query, &mut selected);
-        check_size(query, &selected.streams).map_err(Refusal::from)?;
+        check_size(query, &selected).map_err(Refusal::from)?;
         query.check_participants(selected.members().count(), roster)?;
         coverage::check(query, &mut selected, may_leave_out_longest)?;
         // Leaving out the longest may have left too few.
@@ -73,24 +71,23 @@ pub(super) async fn close(
 
 /// Leaves out the streams with the most gaps, if the query is too large with them.
 ///
-/// One purpose in one window cannot be asked for in smaller parts, so there it goes on until the query fits.
+/// One window of a purpose, or of a checked task, has no smaller parts. There it goes on until the query fits.
 fn leave_out_gaps(query: &Query, selected: &mut Selected) {
     let [first, last] = query.bounds();
-    let is_smallest = first == last && query.plan.function.most_streams().is_some();
+    let is_smallest = first == last && query.plan.function.has_least_query();
     let fewest_runs = if is_smallest { RUNS_WITH_ROOM } else { USUAL_RUNS };
     let mut most_runs = USUAL_RUNS;
     while most_runs >= fewest_runs
-        && matches!(check_size(query, &selected.streams), Err(TooLarge::Gaps | TooLarge::Work))
+        && matches!(check_size(query, selected), Err(TooLarge::Gaps | TooLarge::Work))
     {
         selected.left_out.gaps += selected.remove(|_, readings| readings.runs().len() > most_runs);
         most_runs /= 2;
     }
 }
 
-fn check_size(query: &Query, streams: &Streams) -> Result<(), TooLarge> {
-    query.plan.function.check(&query.groups, streams.values(), query.plan.max)?;
-    let framed =
-        streams.iter().map(|(id, readings)| StreamReadings::new(*id, readings).encoded_len() + 5);
+fn check_size(query: &Query, selected: &Selected) -> Result<(), TooLarge> {
+    query.plan.function.check(&query.groups, selected.streams.values(), query.plan.max)?;
+    let framed = selected.messages().map(|message| message.encoded_len() + 4);
     (framed.sum::<usize>() <= MAX_READINGS_BYTES).then_some(()).ok_or(TooLarge::Gaps)
 }
 

@@ -1,11 +1,13 @@
 //! Tasks with a `[stream]`. They have windows and queries in place of rounds.
 //!
 //! `intake` adds readings to each stream's sum for their window. `queries` has `closing` fix the
-//! `selection` of readings, and opens their totals with the decryptor.
+//! `selection` of readings, and `opening` gets their totals with the decryptor.
 
 mod closing;
 mod coverage;
+mod gate;
 mod intake;
+mod opening;
 mod queries;
 mod retention;
 mod selection;

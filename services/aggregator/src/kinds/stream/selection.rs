@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use futures::TryStreamExt;
-use heli_api::proto::LeftOut;
+use heli_api::proto::{LeftOut, StreamReadings};
 use heli_api::streams::{StreamId, Streams};
 use heli_service::Error;
 use heli_service::streams::{Identities, Members, Query};
@@ -19,12 +19,22 @@ pub(super) struct Selected {
     pub(super) streams: Streams,
     /// For every stream of the task.
     pub(super) identities: Identities,
+    /// The same for their keys.
+    fingerprints: HashMap<StreamId, Vec<u8>>,
     pub(super) left_out: LeftOut,
 }
 
 impl Selected {
     pub(super) fn members(&self) -> Members {
         Members::of(&self.streams, &self.identities)
+    }
+
+    /// Each stream's sum, as the decryptor gets it.
+    pub(super) fn messages(&self) -> impl Iterator<Item = StreamReadings> {
+        self.streams.iter().map(|(id, readings)| StreamReadings {
+            fingerprint: self.fingerprints[id].clone(),
+            ..StreamReadings::new(*id, readings)
+        })
     }
 
     /// Takes out some streams, and returns how many readings they had.
@@ -63,6 +73,7 @@ pub(super) async fn of_query(
     let mut selected = Selected {
         streams: Streams::new(),
         identities: started.iter().map(|stream| (stream.id, stream.identity)).collect(),
+        fingerprints: started.into_iter().map(|stream| (stream.id, stream.fingerprint)).collect(),
         left_out: LeftOut::default(),
     };
 

@@ -1,5 +1,7 @@
 //! The aggregator's SQL of streams: their windows, and each stream's sum in each window.
 
+pub(super) mod gates;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{Stream, StreamExt};
@@ -187,12 +189,13 @@ pub(super) struct Started {
     #[sqlx(try_from = "i64")]
     pub(super) id: StreamId,
     pub(super) identity: [u8; 16],
+    pub(super) fingerprint: Vec<u8>,
     pub(super) is_revoked: bool,
 }
 
 pub(super) async fn started(pool: &PgPool, task: &StoredTask) -> sqlx::Result<Vec<Started>> {
     sqlx::query_as(
-        "SELECT id, identity, EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
+        "SELECT id, identity, fingerprint, EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
          FROM streams WHERE task = $1",
     )
     .bind(task.digest().0)

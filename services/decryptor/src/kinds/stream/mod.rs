@@ -1,0 +1,105 @@
+//! `GateService`: the decryptor's half of a query of streams.
+//!
+//! Each call's `request` is checked against this server's own keys and roster. Its share of an exact
+//! total leaves only through the `gate`.
+
+mod gate;
+mod request;
+
+use std::sync::Arc;
+
+use heli_api::proto::gate_service_server::GateService;
+use heli_api::proto::*;
+use heli_api::{Reason, Refusal};
+use heli_crypto::Digest;
+use heli_service::streams::check_served;
+use heli_service::{Error, Node, Population};
+use rand::Rng;
+use rand::rngs::OsRng;
+use sqlx::PgExecutor;
+use tonic::{Request, Response, Status};
+
+use crate::caller::population_of;
+use crate::store::{gate_offers, stopped_tasks};
+
+pub(crate) struct GateHandler {
+    pub(crate) node: Arc<Node>,
+}
+
+#[tonic::async_trait]
+impl GateService for GateHandler {
+    async fn offer_gate(
+        &self,
+        request: Request<OfferGateRequest>,
+    ) -> Result<Response<OfferGateResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(gate::offer(&self.node, &population).await?))
+    }
+
+    async fn pass_gate(
+        &self,
+        request: Request<PassGateRequest>,
+    ) -> Result<Response<PassGateResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(gate::pass(&self.node, &population, request.into_inner()).await?))
+    }
+
+    async fn run_counters(
+        &self,
+        request: Request<RunCountersRequest>,
+    ) -> Result<Response<RunCountersResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(gate::run_counters(&population, request.into_inner()).await?))
+    }
+
+    async fn confirm_gate(
+        &self,
+        request: Request<ConfirmGateRequest>,
+    ) -> Result<Response<ConfirmGateResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let node = self.node.clone();
+        // A caller who hangs up must not keep a failed guess from being recorded.
+        let confirming = tokio::spawn(async move {
+            let _permit = population.opening_permits.acquire().await;
+            gate::confirm(&node, &population, request.into_inner()).await
+        });
+        Ok(Response::new(confirming.await.map_err(Error::from)??))
+    }
+}
+
+impl GateHandler {
+    /// The caller's population, if this server serves its streams.
+    async fn population<T>(&self, request: &Request<T>, id: &[u8]) -> Result<Arc<Population>, Error>
+    where
+        T: Sync,
+    {
+        let population = population_of(&self.node, request, id).await?;
+        check_served(&population)?;
+        Ok(population)
+    }
+}
+
+/// Counts one evaluation of keys against the population's quota, and returns a nonce for it.
+async fn take_turn(node: &Node, population: &Population) -> Result<[u8; 16], Error> {
+    let nonce: [u8; 16] = OsRng.r#gen();
+    let quota = population.quotas.releases_per_day;
+    if gate_offers::insert(&node.pool(), population.row, &nonce, quota, node.now()).await? {
+        return Ok(nonce);
+    }
+    let message = format!("the population has used its quota of {quota} queries in 24 hours");
+    Err(Refusal::new(Reason::QuotaExceeded, message).into())
+}
+
+async fn check_not_stopped(db: impl PgExecutor<'_>, task: Digest) -> Result<(), Error> {
+    match stopped_tasks::cause(db, task).await? {
+        Some(cause) => Err(stopped(&cause).into()),
+        None => Ok(()),
+    }
+}
+
+fn stopped(cause: &str) -> Refusal {
+    Refusal::new(Reason::TaskHalted, format!("the task has stopped for good, because {cause}"))
+}
