@@ -1,9 +1,10 @@
 //! The messages of streams, and what their signatures cover.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use heli_crypto::{Canonical, Digest, Slot};
-use heli_stream::{Malformed, Reading, Readings, TooLarge};
+use heli_stream::{Malformed, ProvedReadings, Reading, Readings, Tick, TooLarge};
 use heli_task::StreamPlan;
 
 use crate::limits::MAX_READINGS_PER_CALL;
@@ -111,6 +112,25 @@ pub fn decode_readings(body: &[u8], plan: &StreamPlan) -> Result<Vec<Reading>, R
         )
     };
     is_valid.then_some(readings).ok_or_else(malformed)
+}
+
+/// The ticks of a checked call that a device has saved. One that is too short has none.
+pub fn proved_ticks(call: &[u8]) -> Range<Tick> {
+    match call.as_chunks().0 {
+        [start, end, ..] => Tick::from_le_bytes(*start)..Tick::from_le_bytes(*end),
+        _ => 0..0,
+    }
+}
+
+/// Reads the call of a checked task, and checks its ticks against that task.
+pub fn decode_proved(body: &[u8], plan: &StreamPlan) -> Result<ProvedReadings, Refusal> {
+    let proved = ProvedReadings::decode(body).map_err(Refusal::malformed)?;
+    let last = proved.ticks().end - 1;
+    // One proof over two windows would let a large sum in one hide behind a small one in the other.
+    if last > plan.last_tick() || last / plan.window != proved.ticks().start / plan.window {
+        return Err(Refusal::malformed("a proof's ticks must be in one window of the task"));
+    }
+    Ok(proved)
 }
 
 impl StartStreamRequest {

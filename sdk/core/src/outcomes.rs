@@ -104,5 +104,6 @@ pub struct StreamSubmission {
     /// device's last.
     pub skipped: usize,
     /// How many readings came after their windows had closed, of this call's and of saved ones.
+    /// The zeros of idle ticks count too.
     pub late: usize,
 }

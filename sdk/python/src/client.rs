@@ -180,6 +180,14 @@ impl Client {
             .map(|sent| (sent.skipped, sent.late))
     }
 
+    fn record_reading(&self, py: Python<'_>, task: &str, amount: u64) -> PyResult<()> {
+        self.wait(py, self.client.record_reading(task, amount))
+    }
+
+    fn send_ticks(&self, py: Python<'_>, task: &str) -> PyResult<(usize, usize)> {
+        self.wait(py, self.client.send_ticks(task)).map(|sent| (sent.skipped, sent.late))
+    }
+
     fn flush(&self, py: Python<'_>) -> PyResult<usize> {
         self.wait(py, self.client.flush())
     }

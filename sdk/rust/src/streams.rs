@@ -31,7 +31,8 @@ impl Client {
     /// Encrypts a value for each tick, and returns once the aggregator has committed them.
     ///
     /// A device uses a tick once, and never goes back: a reading that is not after its last is
-    /// skipped. After [`Error::Deferred`] the readings are saved, and travel with the next.
+    /// skipped. The ticks in between read zero. After [`Error::Deferred`] the readings are saved, and
+    /// travel with the next.
     pub async fn send_readings(
         &self,
         task: &str,
@@ -39,5 +40,25 @@ impl Client {
     ) -> Result<StreamSubmission, Error> {
         let readings = readings.into_iter().collect();
         self.0.send_readings(task, readings).await
+    }
+
+    /// Adds `amount` to the reading of the tick that this device's clock is in, and sends nothing.
+    ///
+    /// It is for events, whose times a call to [`send_reading`](Self::send_reading) would show. A
+    /// reading stops at the task's `max`.
+    pub async fn record_reading(&self, task: &str, amount: u64) -> Result<(), Error> {
+        self.0.record_reading(task, amount).await
+    }
+
+    /// Sends a reading for each tick that has ended: what was [recorded](Self::record_reading) in it, or zero.
+    ///
+    /// Call it from a timer, at least once in a window, and never because of an event.
+    pub async fn send_ticks(&self, task: &str) -> Result<StreamSubmission, Error> {
+        self.0.send_ticks(task).await
+    }
+
+    /// The lowest tick that this device can still use, or `None` if it has not started the task's stream.
+    pub async fn next_tick(&self, task: &str) -> Result<Option<u64>, Error> {
+        self.0.next_tick(task).await
     }
 }

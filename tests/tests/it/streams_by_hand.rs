@@ -144,7 +144,7 @@ async fn a_malformed_key_is_refused_and_its_readings_spoil_nothing() {
         Reason::AlreadyCommitted
     );
 
-    device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+    device.add_readings("survey", &mut [(0, 1000)], 0, &mut thread_rng()).unwrap();
     let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
     ReadingServiceClient::new(meters.world.aggregator.channel())
         .submit_readings(request)
@@ -169,7 +169,7 @@ async fn the_aggregator_takes_a_reading_once_and_from_its_device_alone() {
             .submit_readings(SubmitReadingsRequest { sealed_readings, generation: 0 })
             .await
     };
-    device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+    device.add_readings("survey", &mut [(0, 1000)], 0, &mut thread_rng()).unwrap();
     let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
     let body =
         SealedReport::decode(&request.sealed_readings).unwrap().unseal(&keys.report_key).unwrap();
@@ -248,7 +248,7 @@ async fn a_stream_that_claims_to_begin_later_makes_up_for_no_dropout() {
     start(&meters, &signer, Role::Decryptor, StartStreamRequest { endorsement, ..second })
         .await
         .unwrap();
-    device.add_readings("survey", &mut [(0, 0)], 0).unwrap();
+    device.add_readings("survey", &mut [(0, 0)], 0, &mut thread_rng()).unwrap();
     let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
     ReadingServiceClient::new(meters.world.aggregator.channel())
         .submit_readings(request)
@@ -292,7 +292,7 @@ async fn no_change_to_the_keys_of_a_policy_gets_in_or_spoils_a_total() {
             assert_eq!(reason(verdict), Reason::MalformedKey, "{policy} {word}");
         }
 
-        device.add_readings("survey", &mut [(0, 1000)], 0).unwrap();
+        device.add_readings("survey", &mut [(0, 1000)], 0, &mut thread_rng()).unwrap();
         let (request, _) = device.next_readings("survey", &mut thread_rng()).unwrap().unwrap();
         let mut readings = ReadingServiceClient::new(meters.world.aggregator.channel());
         readings.submit_readings(request).await.unwrap();

@@ -43,30 +43,53 @@ impl<P: Platform> Client<P> {
     ) -> Result<StreamSubmission, Error> {
         let now = self.platform.unix_seconds();
         let skipped = self
-            .update_stream(task, move |device, task, _| {
-                device.add_readings(task, &mut readings, now)
+            .update_stream(task, move |device, task, rng| {
+                device.add_readings(task, &mut readings, now, rng)
             })
             .await?;
-        let late = match self.deliver(task).await {
+        Ok(StreamSubmission { skipped, late: self.send_saved(task).await? })
+    }
+
+    /// Adds `amount` to the reading of the tick that the device's clock is in, and sends nothing.
+    pub async fn record_reading(&self, task: &str, amount: u64) -> Result<(), Error> {
+        let now = self.platform.unix_seconds();
+        self.update_stream(task, move |device, task, _| device.record_reading(task, amount, now))
+            .await
+    }
+
+    /// Sends a reading for each tick that has ended: what was recorded in it, or zero.
+    pub async fn send_ticks(&self, task: &str) -> Result<StreamSubmission, Error> {
+        let now = self.platform.unix_seconds();
+        self.update_stream(task, move |device, task, rng| device.end_ticks(task, now, rng)).await?;
+        Ok(StreamSubmission { skipped: 0, late: self.send_saved(task).await? })
+    }
+
+    /// The lowest tick that the device can still use, or `None` if it has not started the task's stream.
+    pub async fn next_tick(&self, task: &str) -> Result<Option<u64>, Error> {
+        self.update_stream(task, |device, task, _| device.next_tick(task)).await
+    }
+
+    /// Sends the saved readings, and returns how many came too late.
+    async fn send_saved(&self, task: &str) -> Result<usize, Error> {
+        match self.deliver(task).await {
             // The stream has expired, or the aggregator was restored. The second try gives the keys again.
             Err(Error::Deferred { reason, .. }) if reason == Reason::NoStream.name() => {
-                self.deliver(task).await?
+                self.deliver(task).await
             }
-            outcome => outcome?,
-        };
-        Ok(StreamSubmission { skipped, late })
+            outcome => outcome,
+        }
     }
 
     pub(super) async fn flush_readings(&self) -> Result<(), Error> {
         for (task, _) in
             self.update(|device, _| Ok(Vec::from_iter(device.unsent_readings()))).await?
         {
-            ignore_refusal(self.send_readings(&task, Vec::new()).await)?;
+            ignore_refusal(self.send_saved(&task).await)?;
         }
         Ok(())
     }
 
-    /// Sends the saved readings, and returns how many came too late.
+    /// One try of [`Self::send_saved`].
     async fn deliver(&self, task: &str) -> Result<usize, Error> {
         self.give_keys(task).await?;
         let mut late = 0;

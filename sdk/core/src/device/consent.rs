@@ -32,6 +32,10 @@ impl Device {
             *delivery = Delivery::Accepted;
         }
         self.spending.cancel_unpaid();
-        self.streams.iter_mut().for_each(|stream| stream.pending.clear());
+        for stream in &mut self.streams {
+            stream.pending.clear();
+            stream.proved.clear();
+            stream.recorded.clear();
+        }
     }
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use ed25519_dalek::SigningKey;
 use heli_api::proto::LiveTask;
-use heli_api::streams::READING_BYTES;
+use heli_api::streams::{READING_BYTES, proved_ticks};
 use heli_api::{ClientConfig, Reason, Refusal, ReportKey};
 use heli_crypto::{Digest, Key, Slot};
 use heli_task::Task;
@@ -220,7 +220,8 @@ impl Device {
 impl Stream {
     /// How many of its readings have no verdict.
     fn unsent(&self) -> usize {
-        self.pending.len() / READING_BYTES
+        let proved = self.proved.iter().map(|call| proved_ticks(call).count());
+        self.pending.len() / READING_BYTES + proved.sum::<usize>()
     }
 }
 

@@ -70,7 +70,7 @@ class StreamSubmission:
     skipped: int
     """How many were not encrypted, because their ticks were not after the device's last."""
     late: int
-    """How many came after their windows had closed."""
+    """How many came after their windows had closed. The zeros of idle ticks count too."""
 
 
 class Client:
@@ -199,6 +199,14 @@ class Client:
             raise InvalidValues("readings are a dict of values by tick")
         pairs = [(_natural(tick), _natural(value)) for tick, value in readings.items()]
         return StreamSubmission(*self._native.send_readings(task, pairs))
+
+    def record_reading(self, task: str, amount: int) -> None:
+        """Adds `amount` to the reading of the current tick, up to `max`, and sends nothing."""
+        self._native.record_reading(task, _natural(amount))
+
+    def send_ticks(self, task: str) -> StreamSubmission:
+        """Sends each tick that has ended: what was recorded in it, or zero. Call it on a timer."""
+        return StreamSubmission(*self._native.send_ticks(task))
 
     def flush(self) -> int:
         """Sends all that is saved and has no verdict, and returns how many still have none."""

@@ -4,11 +4,15 @@
 //! only until its readings are delivered.
 
 mod encrypting;
+mod idle;
+mod recording;
 mod sending;
 mod starting;
 
+use std::collections::BTreeMap;
+
 use heli_api::ClientConfig;
-use heli_stream::Secret;
+use heli_stream::{Secret, Tick};
 use heli_task::{StreamPlan, Task, ValueError};
 
 use super::task_named;
@@ -29,6 +33,25 @@ impl Stream {
         secret.ok_or_else(|| {
             Error::State(std::io::Error::other("a saved stream does not fit its task"))
         })
+    }
+
+    /// Refuses to go on in the tick `current` of the device's clock, if a later one is used.
+    fn check_clock(&self, current: Tick) -> Result<(), Error> {
+        if self.next_tick <= current + 1 {
+            return Ok(());
+        }
+        Err(unfit(
+            "this device's clock is behind a tick that it has used; wait for that tick, or start from new state",
+        ))
+    }
+
+    /// The amounts that it has recorded, by tick.
+    fn recorded_readings(&self) -> BTreeMap<Tick, u64> {
+        self.recorded.as_chunks().0.iter().map(|&[tick, reading]| (tick, reading)).collect()
+    }
+
+    fn set_recorded(&mut self, readings: BTreeMap<Tick, u64>) {
+        self.recorded = readings.into_iter().flat_map(|(tick, reading)| [tick, reading]).collect();
     }
 
     /// Whether the device has used a tick, in this stream or in the one that it replaced.

@@ -2,7 +2,7 @@
 
 use heli_api::limits::MAX_READINGS_PER_CALL;
 use heli_api::proto::SubmitReadingsRequest;
-use heli_api::streams::{READING_BYTES, StreamId, decode_reading, readings_header};
+use heli_api::streams::{READING_BYTES, StreamId, decode_reading, proved_ticks, readings_header};
 use heli_api::{Reason, Refusal};
 use heli_stream::Tick;
 use rand_core::CryptoRngCore;
@@ -57,6 +57,9 @@ impl Device {
 impl Stream {
     /// The body of its next call, and the last tick in that.
     fn next_body(&self) -> Option<(&[u8], Tick)> {
+        if let Some(call) = self.proved.first() {
+            return Some((call, proved_ticks(call).end.saturating_sub(1)));
+        }
         let pending = self.pending.as_chunks::<READING_BYTES>().0;
         let oldest = &pending[..pending.len().min(MAX_READINGS_PER_CALL)];
         Some((oldest.as_flattened(), decode_reading(oldest.last()?).tick))
@@ -67,5 +70,6 @@ impl Stream {
         let pending = self.pending.as_chunks().0;
         let sent = pending.partition_point(|reading| decode_reading(reading).tick <= last);
         self.pending.drain(..sent * READING_BYTES);
+        self.proved.retain(|call| proved_ticks(call).start > last);
     }
 }

@@ -1,0 +1,63 @@
+//! Adds up amounts on the device, and makes them readings once their ticks have ended.
+//!
+//! A device that sends when something happens shows when that was. One that records it, and sends by
+//! the clock, makes the same calls whatever happens.
+
+use heli_stream::Tick;
+use heli_task::{StreamPlan, Task};
+use rand_core::CryptoRngCore;
+
+use super::{current, idle, stream_task};
+use crate::{Device, Error};
+
+impl Device {
+    /// Adds `amount` to the reading of the tick that `now` is in. The reading stops at the task's `max`.
+    pub fn record_reading(&mut self, name: &str, amount: u64, now: u64) -> Result<(), Error> {
+        let tick = self.current_tick(name, now)?;
+        let (task, plan) = stream_task(&self.config, name)?;
+        let stream = current(&mut self.streams, task)?;
+        stream.check_clock(tick)?;
+        // A tick that is used cannot change, so the amount goes with the next.
+        let tick = tick.max(stream.next_tick);
+        plan.check_reading(tick, 0)?;
+        let mut recorded = stream.recorded_readings();
+        let reading = recorded.entry(tick).or_default();
+        *reading = reading.saturating_add(amount).min(plan.max);
+        stream.set_recorded(recorded);
+        Ok(())
+    }
+
+    /// Encrypts a reading for each tick that has ended by `now`: what was recorded in it, or zero.
+    pub fn end_ticks(
+        &mut self,
+        name: &str,
+        now: u64,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<(), Error> {
+        let tick = self.current_tick(name, now)?;
+        let config = self.config.clone();
+        let (task, plan) = stream_task(&config, name)?;
+        self.encrypt_before(task, plan, tick, rng)
+    }
+
+    /// Encrypts a reading for each unused tick before `end`.
+    pub(super) fn encrypt_before(
+        &mut self,
+        task: &Task,
+        plan: &StreamPlan,
+        end: Tick,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<(), Error> {
+        let stream = current(&mut self.streams, task)?;
+        if end <= stream.next_tick {
+            return Ok(());
+        }
+        let mut ended = stream.recorded_readings();
+        stream.set_recorded(ended.split_off(&end));
+        ended.entry(end - 1).or_default();
+        for run in idle::runs(stream.next_tick, &Vec::from_iter(ended), plan.window) {
+            self.encrypt_run(task, plan, &run, rng)?;
+        }
+        Ok(())
+    }
+}
