@@ -158,6 +158,7 @@ methods! {
         ReturnDevice(ReturnDeviceRequest) -> ReturnDeviceResponse: PEER, SMALL;
     }
     GateService at Decryptor {
+        LinkStreams(LinkStreamsRequest) -> LinkStreamsResponse: PEER, LARGE;
         OfferGate(OfferGateRequest) -> OfferGateResponse: PEER, SMALL;
         PassGate(PassGateRequest) -> PassGateResponse: PEER, LARGE;
         RunCounters(RunCountersRequest) -> RunCountersResponse: PEER, LARGE;

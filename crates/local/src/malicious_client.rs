@@ -21,6 +21,8 @@ pub struct MaliciousClient {
     /// The seed of each decryptor for vectors, and last the aggregator's.
     pub seeds: Vec<Seed>,
     pub(crate) aggregator: Channel,
+    /// The device, as it was when it had joined.
+    pub(crate) state: Vec<u8>,
 }
 
 impl MaliciousClient {
@@ -61,7 +63,12 @@ impl MaliciousClient {
         device.finish_registration(&joining, enrolment)?;
         let keys = device.keys().context("registration left no keys")?.clone();
         let seeds = device.vector_seeds().context("registration left no seeds")?;
-        Ok(Self { keys, seeds: seeds.all().cloned().collect(), aggregator: channel })
+        Ok(Self {
+            keys,
+            seeds: seeds.all().cloned().collect(),
+            aggregator: channel,
+            state: device.save().to_vec(),
+        })
     }
 
     /// An honest ciphertext and proof, as often as it is asked for one. The circuit's inputs past

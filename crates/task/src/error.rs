@@ -104,7 +104,7 @@ pub enum OptOut {
     )]
     NeedsExact,
     #[error(
-        "one dishonest client can spoil the totals of a [stream], or of a [vector] without a `norm`, \
+        "one dishonest client can spoil the totals of a [vector] without a `norm`, \
          so the task needs `trust_clients = true` at the top of its file, above every table"
     )]
     NeedsTrust,

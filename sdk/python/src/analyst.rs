@@ -218,12 +218,11 @@ impl Analyst {
         windows: (u64, u64),
         filter: String,
         group_by: Vec<String>,
-        options: (bool, bool),
+        is_total: bool,
     ) -> PyResult<String> {
-        let (is_total, leave_out_longest) = options;
         self.wait(py, async {
             let task = self.admin.stream_task(&task.parse()?).await?;
-            let selection = Selection { filter, group_by, is_total, leave_out_longest };
+            let selection = Selection { filter, group_by, is_total };
             Ok(serde_json::to_string(
                 &self.admin.query(&task, windows.0..=windows.1, &selection).await?,
             )?)

@@ -46,6 +46,8 @@ mod sign_ins;
 mod silence;
 mod sql_views;
 mod stream_gates;
+mod stream_proofs;
+mod stream_ticks;
 mod streams;
 mod streams_by_hand;
 mod tenants;

@@ -49,6 +49,12 @@ async fn every_kind_is_exact_with_gaps_late_joiners_and_restarts() {
                     .map(|tick| (tick, rng.gen_range(0..1400)))
                     .filter(|(_, value)| *value <= 1000),
             );
+            let readings = [readings, vec![(16, 0)]].concat();
+            let readings = if device < 10 && readings[0].0 > 0 {
+                [vec![(0, 0)], readings].concat()
+            } else {
+                readings
+            };
             let (early, late) = readings.split_at(rng.gen_range(0..=readings.len()));
             meters
                 .started(device, &values, first)
@@ -83,7 +89,11 @@ async fn every_kind_is_exact_with_gaps_late_joiners_and_restarts() {
                     .filter(|(cells, _)| cells[cell])
                     .filter_map(|(_, readings)| sum(readings)),
             );
-            let expected = (sums.len() >= 3).then(|| sums.iter().sum());
+            let is_throughout = |(cells, readings): &&([bool; 3], Vec<(u64, u64)>)| {
+                cells[cell] && readings[0].0 <= 4 * windows.start()
+            };
+            let throughout = devices.iter().filter(is_throughout).count();
+            let expected = (throughout >= 3).then(|| sums.iter().sum());
             assert_eq!(
                 meters.sums(windows, &format!("purpose={}", PURPOSES[cell]), &[]).await.unwrap(),
                 [expected],
@@ -146,9 +156,13 @@ async fn an_identity_counts_once_and_a_revoked_one_not_at_all() {
     let reinstalled = meters.registered(9, "user-0").await;
     reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
     reinstalled.send_readings("survey", [(1, 100)]).await.unwrap();
+    meters.started(5, &region("south"), 0).await.send_readings("survey", [(0, 32)]).await.unwrap();
+    for device in 1..6 {
+        meters.app(device).await.send_readings("survey", [(1, 0)]).await.unwrap();
+    }
     meters.world.admin.revoke_client(Role::Decryptor, "user-4").await.unwrap();
     meters.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
-    assert_eq!(meters.sums(0..=0, "", &[]).await.unwrap(), [Some(1 + 100 + 2 + 4)]);
+    assert_eq!(meters.sums(0..=0, "", &[]).await.unwrap(), [Some(1 + 100 + 2 + 4 + 32)]);
 
     for device in 10..19 {
         let started = meters
@@ -181,14 +195,16 @@ async fn a_stream_whose_gaps_would_stop_a_query_is_left_out() {
         "min_coverage = 0\nattributes = {{ a = {values:?}, b = {values:?} }}"
     ))
     .await;
-    for device in 0..8 {
-        let client = meters.started(device, &Values::new().set("a", "0").set("b", "0"), 0).await;
-        let ticks = if device < 4 { 0..1 } else { 0..2000 };
-        client.send_readings("survey", ticks.map(|run| (2 * run, 1))).await.unwrap();
+    let values = Values::new().set("a", "0").set("b", "0");
+    for device in 0..9 {
+        let meter = meters.malicious(&format!("meter-{device}"), &values, None).await;
+        // The first five have every tick, and the others only every second.
+        let step = if device < 5 { 1 } else { 2 };
+        for start in [0, 1000, 2000, 3000] {
+            meter.send_plain((start..start + 1000).step_by(step), 1).await.unwrap();
+        }
     }
-    let client = meters.started(8, &Values::new().set("a", "0").set("b", "0"), 0).await;
-    client.send_readings("survey", (0..200).map(|run| (2 * run, 0))).await.unwrap();
-    assert_eq!(meters.sums(0..=999, "", &[]).await.unwrap(), [Some(4)]);
+    assert_eq!(meters.sums(0..=999, "", &[]).await.unwrap(), [Some(5 * 4000)]);
 }
 
 #[tokio::test]
@@ -283,9 +299,8 @@ async fn devices_start_their_streams_again_at_a_restored_aggregator() {
     assert_eq!(meters.sums(tick / 4..=tick / 4, "region=north", &[]).await.unwrap(), [Some(21)]);
 }
 
-async fn week(meters: &Meters, leave_out_longest: bool) -> serde_json::Value {
-    let selection =
-        heli_admin::Selection { is_total: true, leave_out_longest, ..Default::default() };
+async fn week(meters: &Meters) -> serde_json::Value {
+    let selection = heli_admin::Selection { is_total: true, ..Default::default() };
     let result =
         meters.world.admin.query(meters.world.task().definition(), 0..=6, &selection).await;
     serde_json::to_value(&result.unwrap().windows[0]).unwrap()
@@ -294,15 +309,18 @@ async fn week(meters: &Meters, leave_out_longest: bool) -> serde_json::Value {
 #[tokio::test]
 async fn a_reinstalled_meter_keeps_its_earlier_readings_and_what_is_left_out_is_told() {
     let meters = Meters::five("", 0..=24).await;
+    for device in 1..5 {
+        meters.app(device).await.send_readings("survey", [(27, 0)]).await.unwrap();
+    }
     let reinstalled = meters.registered(9, "user-0").await;
     reinstalled.start_stream("survey", &region("north"), Some(24)).await.unwrap();
     reinstalled.send_readings("survey", (24..28).map(|tick| (tick, 100))).await.unwrap();
     meters.world.admin.revoke_client(Role::Decryptor, "user-4").await.unwrap();
 
-    let total = week(&meters, false).await;
+    let total = week(&meters).await;
     assert_eq!(total["groups"]["all"]["sum"], 24 + 4 * 100 + 25 * (2 + 4 + 8));
     assert_eq!(total["participants"], 4);
-    assert_eq!(total["left_out"], serde_json::json!({ "overlapping": 1, "rejected": 25 }));
+    assert_eq!(total["left_out"], serde_json::json!({ "overlapping": 1, "rejected": 28 }));
 }
 
 #[tokio::test]
@@ -311,22 +329,10 @@ async fn one_identitys_streams_do_not_make_up_a_group() {
     let second = meters.registered(9, "user-3").await;
     second.start_stream("survey", &region("south"), None).await.unwrap();
     second.send_readings("survey", [(1, 0)]).await.unwrap();
+    for device in [0, 1, 2, 4] {
+        meters.app(device).await.send_readings("survey", [(1, 0)]).await.unwrap();
+    }
     assert_eq!(meters.sums(0..=0, "", &["region"]).await.unwrap(), [Some(7), None]);
-}
-
-#[tokio::test]
-async fn one_long_stream_does_not_use_up_everyones_week() {
-    let meters = Meters::five("", 24..=27).await;
-    let pilot = meters.started(5, &region("north"), 0).await;
-    pilot.send_readings("survey", (0..28).map(|tick| (tick, 1000))).await.unwrap();
-
-    let refused = week(&meters, false).await;
-    assert!(refused["groups"]["all"]["withheld"].as_str().unwrap().contains("--leave-out-longest"));
-    let total = week(&meters, true).await;
-    assert_eq!(
-        (&total["groups"]["all"]["sum"], &total["left_out"]["longest"]),
-        (&124.into(), &28.into())
-    );
 }
 
 #[tokio::test]
@@ -357,10 +363,9 @@ async fn streams_with_many_gaps_cannot_block_a_window_of_sixteen_purposes() {
     let allows_all: Values = purposes.iter().map(|purpose| (purpose, true)).collect();
     // Each gappy stream is just within the usual limit of runs, and 64 of them pass the limit of work.
     for device in 0..72 {
-        let client = meters.registered(device, &format!("user-{device}")).await;
-        client.start_stream("wide", &allows_all, Some(0)).await.unwrap();
+        let meter = meters.malicious(&format!("user-{device}"), &allows_all, None).await;
         let runs = if device < 8 { 1 } else { 256 };
-        client.send_readings("wide", (0..runs).map(|run| (2 * run, 1))).await.unwrap();
+        meter.send_plain((0..runs).map(|run| 2 * run), 1).await.unwrap();
     }
     assert_eq!(meters.sums(0..=0, "purpose=p0", &[]).await.unwrap(), [Some(8)]);
 }

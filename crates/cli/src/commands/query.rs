@@ -43,9 +43,6 @@ pub(super) struct Question {
     /// One total over all the windows, in place of one for each
     #[arg(long)]
     total: bool,
-    /// Go on without a few long streams, if they put most others below the task's min_coverage
-    #[arg(long)]
-    leave_out_longest: bool,
 }
 
 impl Query {
@@ -86,12 +83,7 @@ impl Question {
             "the task has a `policy`, so name a --purpose: {}",
             plan.dimensions[0].1.join(", ")
         );
-        Ok(Selection {
-            filter,
-            group_by,
-            is_total: self.total,
-            leave_out_longest: self.leave_out_longest,
-        })
+        Ok(Selection { filter, group_by, is_total: self.total })
     }
 
     /// With no question, it asks for all that the task can tell at once.

@@ -16,7 +16,16 @@ pub(super) fn text(result: &StreamResult) -> String {
     });
     let incomplete = result.windows.iter().filter(|window| !window.left_out.is_empty());
     let notes = incomplete.map(|window| {
-        format!("\nReadings left out of window {}: {}", window_name(window), left_out(window))
+        let faults = window.faulty_slots.iter().map(|(cause, slots)| {
+            let slots = Vec::from_iter(slots.iter().map(u32::to_string));
+            format!("\n  Slots with {cause} readings: {}", slots.join(", "))
+        });
+        let faults = String::from_iter(faults);
+        format!(
+            "\nReadings left out of window {}: {}{faults}",
+            window_name(window),
+            left_out(window)
+        )
     });
     table(["window", "participants", "group", "sum", ""], &[1, 3], rows) + &String::from_iter(notes)
 }

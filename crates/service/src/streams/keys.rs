@@ -5,14 +5,12 @@ use std::sync::Arc;
 use heli_api::streams::StreamId;
 use heli_api::{Reason, Refusal, Role};
 use heli_crypto::{Canonical, Digest};
+use heli_task::MAX_STREAMS_PER_IDENTITY;
 use prometheus::IntCounter;
 use sqlx::PgConnection;
 
 use super::store::{self, NewKey, Started};
 use crate::{BatchHandler, Error, Node, Population};
-
-/// Without a limit, a few identities could fill a task.
-const MAX_STREAMS_PER_IDENTITY: usize = 10;
 
 /// What the seal of a stored key is bound to.
 pub(super) fn key_aad(task: Digest, id: StreamId) -> Canonical {
@@ -83,7 +81,8 @@ fn admit(key: &NewKey, known: &[Started], has_room: bool) -> Result<bool, Refusa
     }
     let streams = known.iter().filter(|stream| stream.identity == key.identity).count();
     if streams >= MAX_STREAMS_PER_IDENTITY {
-        let message = format!("this identity has started {streams} streams for the task");
+        let message =
+            format!("this identity has {streams} streams in the task, and none has expired");
         return Err(Refusal::new(Reason::QuotaExceeded, message));
     }
     Ok(true)

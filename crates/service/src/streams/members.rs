@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use heli_api::streams::{StreamId, Streams};
-use heli_stream::{Member, Readings};
-use heli_task::{Fraction, StreamPlan};
+use heli_stream::{Member, Readings, Release};
+use heli_task::StreamPlan;
 
 use super::evaluation::StreamKeyInfo;
 
@@ -15,21 +15,22 @@ pub type Identities = HashMap<StreamId, [u8; 16]>;
 ///
 /// A meter that moves or is reinstalled starts a new stream, so an identity can have several. All of them
 /// are summed, and only the longest can count, so that no one makes up a group alone.
-pub struct Members {
+pub struct Members<'a> {
+    streams: &'a Streams,
     /// Each identity's longest stream: how many readings it has, and its id.
     longest: BTreeMap<[u8; 16], (u64, StreamId)>,
 }
 
-impl Members {
+impl<'a> Members<'a> {
     /// `identities` has every id of `streams`.
-    pub fn of(streams: &Streams, identities: &Identities) -> Self {
+    pub fn of(streams: &'a Streams, identities: &Identities) -> Self {
         let mut longest = BTreeMap::new();
         for (id, readings) in streams {
             let stream = (readings.count(), *id);
             let own = longest.entry(identities[id]).or_insert(stream);
             *own = stream.max(*own);
         }
-        Self { longest }
+        Self { streams, longest }
     }
 
     /// How many identities there are.
@@ -37,22 +38,37 @@ impl Members {
         self.longest.len()
     }
 
-    /// How many readings each identity's longest stream has.
-    pub fn lengths(&self) -> impl Iterator<Item = u64> {
-        self.longest.values().map(|(length, _)| *length)
+    /// The streams that count towards the minimum of the group that they are in.
+    ///
+    /// For an exact total, they are those that have every tick that any stream has. So whichever ticks
+    /// the aggregator picks, each reading in a total has `min_participants` of its own group at its own tick.
+    pub fn counting(&self, plan: &StreamPlan) -> HashSet<StreamId> {
+        let lengths = self.longest.values().map(|(length, _)| *length);
+        let least = match plan.function.release() {
+            Release::TwoWayGate => self.tick_count().max(plan.least_ticks()),
+            // The streams of version 1 have gaps, so that few would have every tick.
+            Release::OneWayGate => plan.min_coverage.of(lengths.max().unwrap_or(0)),
+            Release::Noise => 0,
+        };
+        self.longest.values().filter(|(length, _)| *length >= least).map(|(_, id)| *id).collect()
     }
 
-    /// The streams that count: those with `min_coverage` of the readings of the longest of all.
-    ///
-    /// Otherwise one stream's readings could hide behind a single reading of each other's.
-    pub fn counting(&self, min_coverage: Fraction) -> HashSet<StreamId> {
-        let least = min_coverage.of(self.lengths().max().unwrap_or(0));
-        self.longest.values().filter(|(length, _)| *length >= least).map(|(_, id)| *id).collect()
+    /// How many ticks have a reading in any stream.
+    fn tick_count(&self) -> u64 {
+        let mut runs = Vec::from_iter(self.streams.values().flat_map(Readings::runs));
+        runs.sort_unstable_by_key(|run| run.start);
+        let mut count = 0;
+        let mut counted_to = 0;
+        for run in runs {
+            count += run.end.saturating_sub(run.start.max(counted_to));
+            counted_to = counted_to.max(run.end);
+        }
+        count
     }
 
     /// What this server's counters need of each of its `keys`.
     pub fn of_keys(&self, plan: &StreamPlan, keys: &[StreamKeyInfo]) -> Vec<Member> {
-        let counting = self.counting(plan.min_coverage);
+        let counting = self.counting(plan);
         let member = |key: &StreamKeyInfo| Member {
             label_step: key.label_step,
             counts: counting.contains(&key.id),

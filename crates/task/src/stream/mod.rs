@@ -16,6 +16,8 @@ use crate::file::{Consent, OptionalKey, StreamTable, TaskFile};
 use crate::floor::{BelowFloor, Floor};
 use crate::plan::{Described, KindFacts, KindPlan};
 
+/// The most streams that one identity has in a task at a time. Otherwise a few could fill it.
+pub const MAX_STREAMS_PER_IDENTITY: usize = 10;
 /// Each server hashes every cell when a stream starts.
 const MAX_CELLS: usize = 1 << 16;
 /// Each set of purposes is a cell.
@@ -52,8 +54,8 @@ pub struct StreamPlan {
     pub dimensions: Vec<(String, Vec<String>)>,
     /// The most streams that the task can have.
     pub max_streams: u64,
-    /// The least part of a query's ticks in which a stream needs readings, to count towards the
-    /// minimum.
+    /// The least part of a window that an exact total covers. In version 1 it is the part of the
+    /// longest stream's readings that a stream needs, to count towards the minimum.
     pub min_coverage: Fraction,
     not_before: u64,
 }
@@ -87,6 +89,7 @@ impl StreamPlan {
         let max_weight = max_weight.transpose()?;
         let heaviest = max_weight.unwrap_or(1);
         let function = function_of(table.policy, cells as Cell, file.edition).weighted(heaviest);
+        let function = function.with_proofs(!file.trust_clients && !file.edition.is_v1());
         let max_streams = (file.max_clients.min(MAX_STREAMS))
             .min(MAX_KEY_BYTES / function.key_len() as u64)
             .min(function.most_streams().unwrap_or(u64::MAX));
@@ -120,6 +123,11 @@ impl StreamPlan {
         self.max * u64::from(self.max_weight.unwrap_or(1))
     }
 
+    /// The fewest ticks that an exact total covers.
+    pub fn least_ticks(&self) -> u64 {
+        self.min_coverage.of(self.window)
+    }
+
     /// Whether the servers check each key, so that a device can be in no group that an honest one could not.
     pub fn has_checked_keys(&self) -> bool {
         self.function.shape() == Shape::Point
@@ -146,7 +154,7 @@ impl KindPlan for StreamPlan {
     }
 
     fn has_proofs(&self) -> bool {
-        false
+        self.function.has_proofs()
     }
 
     fn named_columns(&self) -> Vec<Column> {
@@ -182,6 +190,7 @@ impl KindPlan for StreamPlan {
             .list(&self.dimensions, |out, (name, values)| {
                 out.bytes(name).list(values, |out, value| out.bytes(value))
             });
+        let out = if self.has_proofs() { out.bytes("checked") } else { out };
         self.max_weight.iter().fold(out, |out, most| out.bytes("max_weight").number((*most).into()))
     }
 }

@@ -191,19 +191,16 @@ class Analyst:
         where: str = "",
         group_by: str | Sequence[str] = (),
         total: bool = False,
-        leave_out_longest: bool = False,
     ) -> dict[str, Any]:
-        """The totals of streams, as `heli query --json` has them. A reading is in only one, ever.
+        """The totals of streams, as `heli query --json` has them. It closes their windows.
 
-        With `total`, each group has one sum over all the windows. With `leave_out_longest`, the
-        query goes on without a few long streams that put most others below `min_coverage`.
+        With `total`, each group has one sum over all the windows.
         """
         span = windows if isinstance(windows, range) else range(windows, windows + 1)
         if not span or span.step != 1 or span.start < 0 or span.stop > 2**63:
             raise ConfigError("windows are one index from 0, or a range of consecutive ones")
         names = [group_by] if isinstance(group_by, str) else list(group_by)
-        options = (total, leave_out_longest)
-        answer = self._native.query(task, (span[0], span[-1]), where, names, options)
+        answer = self._native.query(task, (span[0], span[-1]), where, names, total)
         return dict(json.loads(answer))
 
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:

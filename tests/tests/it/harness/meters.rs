@@ -6,12 +6,16 @@ use std::time::Duration;
 use futures::future::join_all;
 use heli_admin::Selection;
 use heli_api::Role;
+use heli_local::{MaliciousMeter, StreamForgery};
 use heli_sdk::{Client, Values};
 use tempfile::TempDir;
 
 use super::World;
 
 pub(crate) const REGIONS: &str = "attributes = { region = ['north', 'south'] }";
+
+pub(crate) const EXACT: &str =
+    "privacy = { min_participants = 3, max_dropout = 0.5, exact = true }";
 
 pub(crate) fn region(region: &str) -> Values {
     Values::new().set("region", region)
@@ -24,10 +28,15 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
+    /// A task with exact totals, which trusts its devices.
     pub(crate) async fn new(stream: &str) -> Self {
+        Self::with_head(&format!("trust_clients = true\n{EXACT}"), stream).await
+    }
+
+    /// `head` has the task's `privacy`.
+    pub(crate) async fn with_head(head: &str, stream: &str) -> Self {
         let task = format!(
-            "name = 'survey'\nmax_clients = 100\ntrust_clients = true\nprivacy = {{ min_participants = 3, max_dropout = 0.5, exact = true }}\n\
-             [stream]\nmax = 1000\nwindow = 4\n{stream}"
+            "name = 'survey'\nmax_clients = 100\n{head}\n[stream]\nmax = 1000\nwindow = 4\n{stream}"
         );
         let world = World::with_task(&task).await;
         world.put(Role::Decryptor, |settings| settings.max_streams = 100).await.unwrap();
@@ -36,15 +45,18 @@ impl Meters {
 
     /// Devices 0 to 2 are in the north, and 3 and 4 in the south. At each tick, device `d` reads `2^d`.
     pub(crate) async fn five(more: &str, ticks: RangeInclusive<u64>) -> Self {
-        let meters = Self::new(&format!("{more}\n{REGIONS}")).await;
+        Self::new(&format!("{more}\n{REGIONS}")).await.with_five(ticks).await
+    }
+
+    pub(crate) async fn with_five(self, ticks: RangeInclusive<u64>) -> Self {
         for (device, own) in ["north", "north", "north", "south", "south"].into_iter().enumerate() {
-            let client = meters.started(device, &region(own), *ticks.start()).await;
+            let client = self.started(device, &region(own), *ticks.start()).await;
             client
                 .send_readings("survey", ticks.clone().map(|tick| (tick, 1 << device)))
                 .await
                 .unwrap();
         }
-        meters
+        self
     }
 
     /// A fresh start of its app, which gives up at the first failure.
@@ -68,6 +80,28 @@ impl Meters {
         client
     }
 
+    /// A further meter, which sends what it is told to.
+    pub(crate) async fn malicious(
+        &self,
+        subject: &str,
+        values: &Values,
+        forgery: Option<StreamForgery>,
+    ) -> MaliciousMeter {
+        let World { config, .. } = &self.world;
+        let client = self.world.join(subject).await;
+        let task = config.tasks.last().unwrap();
+        MaliciousMeter::start(client, config, task, (values, 0), forgery).await.unwrap()
+    }
+
+    /// The total over all the windows for each region, as JSON.
+    pub(crate) async fn by_region(&self, windows: RangeInclusive<u64>) -> serde_json::Value {
+        let selection =
+            Selection { group_by: vec!["region".into()], is_total: true, ..Selection::default() };
+        let result =
+            self.world.admin.query(self.world.task().definition(), windows, &selection).await;
+        serde_json::to_value(&result.unwrap().windows[0]).unwrap()
+    }
+
     pub(crate) async fn restart_servers(&mut self) {
         join_all([self.world.aggregator.restart(), self.world.decryptor.restart()]).await;
     }
@@ -83,7 +117,6 @@ impl Meters {
             filter: filter.into(),
             group_by: group_by.iter().map(ToString::to_string).collect(),
             is_total: true,
-            leave_out_longest: false,
         };
         let result =
             self.world.admin.query(self.world.task().definition(), windows, &selection).await?;

@@ -24,7 +24,7 @@ pub(crate) use self::ann::{Ann, score};
 pub(crate) use self::by_hand::join_key;
 pub(crate) use self::cohort::{Cohort, SCHEMES};
 pub(crate) use self::fleet::{DAILY, Phone, daily};
-pub(crate) use self::meters::{Meters, REGIONS, region};
+pub(crate) use self::meters::{EXACT, Meters, REGIONS, region};
 pub(crate) use self::own_database::OwnDatabase;
 pub(crate) use self::provider::{Provider, SigningKey};
 pub(crate) use self::relay::{Fault, Relay};

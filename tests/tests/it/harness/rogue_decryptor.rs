@@ -54,6 +54,10 @@ type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl GateService for RogueDecryptor {
+    async fn link_streams(&self, _: Request<LinkStreamsRequest>) -> Reply<LinkStreamsResponse> {
+        Err(Status::unimplemented("its tasks trust their devices"))
+    }
+
     async fn offer_gate(&self, _: Request<OfferGateRequest>) -> Reply<OfferGateResponse> {
         Ok(Response::new(OfferGateResponse {
             nonce: Vec::new(),

@@ -177,12 +177,7 @@ impl Workload {
         };
         try_join_all((0..MEMBERS as u64).map(send)).await?;
 
-        let selection = Selection {
-            filter: String::new(),
-            group_by: Vec::new(),
-            is_total: true,
-            leave_out_longest: false,
-        };
+        let selection = Selection { filter: String::new(), group_by: Vec::new(), is_total: true };
         let result = persist(|| self.admin.query(&self.task, window..=window, &selection)).await?;
         let readings = MEMBERS * TICKS_PER_WINDOW as usize;
         let sums = Vec::from_iter(result.windows[0].groups.values().map(|group| group.sum));

@@ -8,7 +8,7 @@ use heli_stream::{RUNS_WITH_ROOM, TooLarge};
 use prost::Message;
 use sqlx::PgPool;
 
-use super::selection::{self, Selected};
+use super::selection::{Selected, Ticks};
 use super::{coverage, store};
 use crate::store::tasks::StoredTask;
 
@@ -28,12 +28,7 @@ pub(super) struct Closed {
 }
 
 /// Closes the windows and records the groups, unless the query would be refused.
-pub(super) async fn close(
-    node: &Node,
-    task: &StoredTask,
-    query: &Query,
-    may_leave_out_longest: bool,
-) -> Result<Closed, Error> {
+pub(super) async fn close(node: &Node, task: &StoredTask, query: &Query) -> Result<Closed, Error> {
     let pool = &node.pool();
     let now = node.clock.unix_seconds();
     let [first, last] = query.bounds();
@@ -47,15 +42,7 @@ pub(super) async fn close(
     // Readings that were read while a window was open only say whether to close it.
     loop {
         let was_closed = is_closed(pool, task, query).await?;
-        let mut selected = selection::of_query(pool, task, query).await?;
-        // Retention may have taken a window meanwhile.
-        is_closed(pool, task, query).await?;
-        leave_out_gaps(query, &mut selected);
-        check_size(query, &selected).map_err(Refusal::from)?;
-        query.check_participants(selected.members().count(), roster)?;
-        coverage::check(query, &mut selected, may_leave_out_longest)?;
-        // Leaving out the longest may have left too few.
-        query.check_participants(selected.members().count(), roster)?;
+        let selected = select(pool, task, query, roster).await?;
 
         // Closing waits for batches of readings, and must not hold up other openings meanwhile.
         let mut transaction = node.journal.begin().await?;
@@ -69,6 +56,35 @@ pub(super) async fn close(
     }
 }
 
+/// The readings to evaluate. It refuses if they are too few, or too many.
+async fn select(
+    pool: &PgPool,
+    task: &StoredTask,
+    query: &Query,
+    roster: u64,
+) -> Result<Selected, Error> {
+    let read = async |ticks| -> Result<Selected, Error> {
+        let mut selected = Selected::read(pool, task, query, ticks).await?;
+        // Retention may have taken a window meanwhile.
+        is_closed(pool, task, query).await?;
+        leave_out_gaps(query, &mut selected);
+        check_size(query, &selected).map_err(Refusal::from)?;
+        Ok(selected)
+    };
+    let all = read(Ticks::All).await?;
+    query.check_participants(all.members().count(), roster)?;
+    if coverage::is_enough(query, &all) {
+        return Ok(all);
+    }
+    drop(all);
+    let shared = read(Ticks::Shared).await?;
+    if !coverage::is_enough(query, &shared) {
+        return Err(coverage::too_few(query, &shared).into());
+    }
+    query.check_participants(shared.members().count(), roster)?;
+    Ok(shared)
+}
+
 /// Leaves out the streams with the most gaps, if the query is too large with them.
 ///
 /// One window of a purpose, or of a checked task, has no smaller parts. There it goes on until the query fits.
@@ -80,7 +96,7 @@ fn leave_out_gaps(query: &Query, selected: &mut Selected) {
     while most_runs >= fewest_runs
         && matches!(check_size(query, selected), Err(TooLarge::Gaps | TooLarge::Work))
     {
-        selected.left_out.gaps += selected.remove(|_, readings| readings.runs().len() > most_runs);
+        selected.left_out.gaps += selected.remove(|readings| readings.runs().len() > most_runs);
         most_runs /= 2;
     }
 }

@@ -1,55 +1,90 @@
-//! Keeps a query from using up its windows when `min_coverage` would withhold its groups.
+//! Keeps a query from using up its windows when too few streams would count towards its groups.
 //!
-//! The bar is a share of the longest stream, so one long stream can put all others below it. The
-//! aggregator knows every stream's length, and can tell before anything is closed.
+//! Whether a stream counts depends on the others' ticks, so one odd stream can keep all the others from
+//! counting. The aggregator knows every stream's ticks, and can tell before anything is closed.
+
+use std::collections::HashMap;
+use std::ops::Range;
 
 use heli_api::{Reason, Refusal};
 use heli_service::streams::Query;
+use heli_stream::{Readings, Release, Tick};
 
 use super::selection::Selected;
 
-/// Refuses the query if too few streams reach the bar, or else leaves out the longest until enough do.
-pub(super) fn check(
-    query: &Query,
-    selected: &mut Selected,
-    may_leave_out: bool,
-) -> Result<(), Refusal> {
-    let mut lengths = Vec::from_iter(selected.members().lengths());
+/// Whether enough of the selected streams count.
+pub(super) fn is_enough(query: &Query, selected: &Selected) -> bool {
+    let members = selected.members();
+    is_even_enough(query, members.counting(&query.plan).len(), members.count())
+}
+
+/// The refusal of a query in which too few streams count.
+pub(super) fn too_few(query: &Query, selected: &Selected) -> Refusal {
+    let counting = selected.members().counting(&query.plan).len();
+    let rule = match query.plan.function.release() {
+        Release::OneWayGate => {
+            "have the task's min_coverage of the longest stream's readings".into()
+        }
+        _ => format!(
+            "have a reading for every tick of the total, and for at least {}",
+            query.plan.least_ticks()
+        ),
+    };
+    let message = format!(
+        "only {counting} streams {rule}, which is too few for the query's groups; nothing was closed. \
+         Wait for the devices' last ticks, or ask for fewer windows at once"
+    );
+    Refusal::new(Reason::TooFewParticipants, message)
+}
+
+/// Says of each sum in one window whether it can stay, so that enough of those that stay count.
+pub(super) fn can_stay(query: &Query, window: &[&Readings]) -> Vec<bool> {
+    if query.plan.function.release() == Release::OneWayGate {
+        let longest = longest_length(query, window);
+        return window.iter().map(|readings| readings.count() <= longest).collect();
+    }
+    let shared = shared_ticks(query, window);
+    let is_shared = |run: &Range<Tick>| {
+        let next = shared.partition_point(|shared| shared.end < run.end);
+        shared.get(next).is_some_and(|shared| shared.start <= run.start)
+    };
+    window.iter().map(|readings| readings.runs().iter().all(is_shared)).collect()
+}
+
+/// The most ticks of a window that enough streams have, and no others. There are none if fewer than
+/// `min_participants` streams have the same ticks.
+fn shared_ticks<'a>(query: &Query, window: &[&'a Readings]) -> &'a [Range<Tick>] {
+    let mut holders = HashMap::<_, usize>::new();
+    for readings in window {
+        *holders.entry(readings.runs()).or_default() += 1;
+    }
+    // The bounds settle a tie, so that a repeat of the query has the same readings.
+    let rank = |(runs, holders): &(&[Range<Tick>], usize)| {
+        let ticks: u64 = runs.iter().map(|run| run.end - run.start).sum();
+        let bounds = Vec::from_iter(runs.iter().map(|run| (run.start, run.end)));
+        (is_even_enough(query, *holders, window.len()), ticks, bounds)
+    };
+    let candidates = holders.into_iter().filter(|(_, holders)| *holders >= query.minimum());
+    candidates.max_by_key(rank).map_or(&[], |(runs, _)| runs)
+}
+
+/// For a task of version 1, the most readings that a stream can have while enough others count.
+fn longest_length(query: &Query, window: &[&Readings]) -> u64 {
+    let mut lengths = Vec::from_iter(window.iter().map(|readings| readings.count()));
     lengths.sort_unstable();
-    if is_even_enough(query, &lengths) {
-        return Ok(());
-    }
-    if !may_leave_out {
-        let message = format!(
-            "only {} of {} streams have the task's min_coverage ({}) of the longest stream's {} readings, \
-             so groups would be withheld; nothing was closed. Ask for fewer windows at once, or pass \
-             --leave-out-longest",
-            reaching_the_bar(query, &lengths),
-            lengths.len(),
-            query.plan.min_coverage,
-            lengths.last().unwrap_or(&0),
-        );
-        return Err(Refusal::new(Reason::TooFewParticipants, message));
-    }
-    while let Some(&longest) = lengths.last()
-        && !is_even_enough(query, &lengths)
-    {
+    while let Some(&longest) = lengths.last() {
+        let least = query.plan.min_coverage.of(longest);
+        let counting = lengths.len() - lengths.partition_point(|length| *length < least);
+        if is_even_enough(query, counting, lengths.len()) {
+            return longest;
+        }
         lengths.truncate(lengths.partition_point(|length| *length < longest));
     }
-    let longest_kept = lengths.last().copied().unwrap_or(0);
-    selected.left_out.longest = selected.remove(|_, readings| readings.count() > longest_kept);
-    Ok(())
+    0
 }
 
 /// It is not if no group can pass, or if some group must fail while most streams do not count.
-fn is_even_enough(query: &Query, lengths: &[u64]) -> bool {
-    let counting = reaching_the_bar(query, lengths);
+fn is_even_enough(query: &Query, counting: usize, streams: usize) -> bool {
     let is_enough_for_all = counting >= query.minimum() * query.groups.cells().len();
-    counting >= query.minimum() && (is_enough_for_all || 2 * counting >= lengths.len())
-}
-
-/// `lengths` ascend.
-fn reaching_the_bar(query: &Query, lengths: &[u64]) -> usize {
-    let least = query.plan.min_coverage.of(lengths.last().copied().unwrap_or(0));
-    lengths.len() - lengths.partition_point(|length| *length < least)
+    counting >= query.minimum() && (is_enough_for_all || 2 * counting >= streams)
 }

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use heli_api::proto::reading_service_server::ReadingService;
 use heli_api::proto::{SubmitReadingsRequest, SubmitReadingsResponse};
-use heli_api::streams::{StreamId, decode_readings, readings_header};
+use heli_api::streams::{StreamId, readings_header};
 use heli_api::{Reason, Refusal, SealedReport};
 use heli_crypto::Digest;
 use heli_service::{BatchHandler, BatchLimits, Batcher, CLOCK_SKEW, Error};
-use heli_stream::{Reading, Readings};
 use heli_task::{Span, StreamPlan};
 use prometheus::IntCounterVec;
 use sqlx::PgConnection;
+use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
-use super::store::{self, SumKey};
+use super::calls::{Call, Outcomes};
+use super::store;
+use super::store::sums::{self, SumKey};
 use crate::admission::Admission;
 use crate::kinds::Context;
 use crate::store::tasks::StoredTask;
@@ -23,8 +25,6 @@ use crate::store::tasks::StoredTask;
 /// The capacity is in readings.
 const LIMITS: BatchLimits =
     BatchLimits { items: 256, linger: Duration::from_millis(10), workers: 2, capacity: 1 << 18 };
-/// The least weight of a call, for the memory that it takes besides its readings.
-const LEAST_READINGS: usize = 32;
 
 pub(super) struct ReadingHandler {
     admission: Admission,
@@ -70,22 +70,15 @@ impl ReadingHandler {
         if sealed.header != readings_header(target.task.digest(), stream) {
             return Err(Refusal::malformed("the header is not that of readings").into());
         }
-        let readings = decode_readings(&sealed.unseal(&target.key(slot)?)?, plan)?;
+        let call = Call::decode(stream, &sealed.unseal(&target.key(slot)?)?, plan)?;
         let latest = plan.tick_at(self.admission.node.clock.unix_seconds() + CLOCK_SKEW);
-        if readings.last().zip(latest).is_some_and(|(last, latest)| last.tick > latest) {
+        if latest.is_some_and(|latest| call.last_tick() > latest) {
             let message = "a tick has not begun by the aggregator's clock";
             return Err(Refusal::new(Reason::RoundNotStarted, message).into());
         }
-        let permit =
-            self.batcher.reserve(&target.population, readings.len().max(LEAST_READINGS))?;
-        Ok(self.batcher.submit(permit, target.task.digest(), Call { stream, readings }).await?)
+        let permit = self.batcher.reserve(&target.population, call.weight())?;
+        Ok(self.batcher.submit(permit, target.task.digest(), call).await?)
     }
-}
-
-/// The unsealed readings of one call.
-struct Call {
-    stream: StreamId,
-    readings: Vec<Reading>,
 }
 
 struct ReadingWriter {
@@ -110,6 +103,7 @@ impl BatchHandler for ReadingWriter {
         let Admission { node, tasks } = &self.admission;
         let task = tasks.by_digest(task).await?;
         let plan: &StreamPlan = task.definition().plan()?;
+        let calls = verified(calls, plan).await?;
         node.journal.check()?;
         let mut db = node.pool().begin().await?;
         let has_ended = store::hold_windows_open(&mut db, &task).await?;
@@ -122,19 +116,17 @@ impl BatchHandler for ReadingWriter {
 
         let mut keys = BTreeSet::new();
         for call in calls.iter().filter(|call| check_stream(&streams, call.stream).is_ok()) {
-            keys.extend(
-                call.readings.iter().map(|reading| (reading.tick / plan.window, call.stream)),
-            );
+            keys.extend(call.sum_keys(plan));
         }
         self.keep_open_windows(&mut db, &task, plan, &mut keys).await?;
-        let mut sums = store::load_sums(&mut db, &task, keys).await?;
+        let mut sums = sums::load(&mut db, &task, keys).await?;
 
         let mut outcomes = Outcomes::default();
         let verdicts = Vec::from_iter(calls.iter().map(|call| {
             check_stream(&streams, call.stream)?;
-            Ok(outcomes.add(plan, &mut sums, call))
+            outcomes.add(plan, &mut sums, call)
         }));
-        store::store_sums(&mut db, &task, &sums).await?;
+        sums::store(&mut db, &task, &sums).await?;
         db.commit().await?;
         outcomes.count_in(&self.readings);
         Ok(verdicts)
@@ -163,53 +155,24 @@ impl ReadingWriter {
     }
 }
 
+/// Checks the calls' proofs, before their batch holds a connection or a lock.
+async fn verified(mut calls: Vec<Call>, plan: &StreamPlan) -> Result<Vec<Call>, Error> {
+    if !plan.function.has_proofs() {
+        return Ok(calls);
+    }
+    let max = plan.max_weighted();
+    let verify = move || {
+        calls.iter_mut().for_each(|call| call.verify(max));
+        calls
+    };
+    Ok(spawn_blocking(verify).await?)
+}
+
 /// `streams` says of each stream that has started whether it is revoked.
 fn check_stream(streams: &HashMap<StreamId, bool>, id: StreamId) -> Result<(), Refusal> {
     match streams.get(&id) {
         None => Err(Refusal::new(Reason::NoStream, "the stream has not started, or has expired")),
         Some(true) => Err(Refusal::revoked()),
         Some(false) => Ok(()),
-    }
-}
-
-/// What became of a batch's readings.
-#[derive(Default)]
-struct Outcomes {
-    accepted: u32,
-    /// Their ticks were in the sum already.
-    repeated: u32,
-    /// Their windows were closed.
-    late: u32,
-}
-
-impl Outcomes {
-    /// Adds a call's readings to the `sums` of the open windows, and returns how many were late.
-    fn add(
-        &mut self,
-        plan: &StreamPlan,
-        sums: &mut BTreeMap<SumKey, Readings>,
-        call: &Call,
-    ) -> u32 {
-        let mut late = 0;
-        for reading in &call.readings {
-            let Some(sum) = sums.get_mut(&(reading.tick / plan.window, call.stream)) else {
-                late += 1;
-                continue;
-            };
-            let is_new = sum.push(&plan.function, *reading);
-            if is_new {
-                self.accepted += 1;
-            } else {
-                self.repeated += 1;
-            }
-        }
-        self.late += late;
-        late
-    }
-
-    fn count_in(&self, counter: &IntCounterVec) {
-        counter.with_label_values(&["accepted"]).inc_by(self.accepted.into());
-        counter.with_label_values(&["repeated"]).inc_by(self.repeated.into());
-        counter.with_label_values(&["late"]).inc_by(self.late.into());
     }
 }

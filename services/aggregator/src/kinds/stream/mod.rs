@@ -3,10 +3,12 @@
 //! `intake` adds readings to each stream's sum for their window. `queries` has `closing` fix the
 //! `selection` of readings, and `opening` gets their totals with the decryptor.
 
+mod calls;
 mod closing;
 mod coverage;
 mod gate;
 mod intake;
+mod linking;
 mod opening;
 mod queries;
 mod retention;

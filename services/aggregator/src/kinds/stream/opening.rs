@@ -1,12 +1,11 @@
 //! Opens the totals of some groups with the decryptor, without the streams that it rejects.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::gate_service_client::GateServiceClient;
-use heli_api::proto::{Cells, GroupOutcome, StreamGroup, StreamQuery};
-use heli_api::streams::Streams;
+use heli_api::proto::{Cells, Fault, GroupOutcome, StreamGroup, StreamQuery};
+use heli_api::streams::{StreamId, Streams};
 use heli_api::{Refusal, Role};
 use heli_service::streams::Query;
 use heli_service::{Error, Node, Population};
@@ -54,6 +53,9 @@ impl Opening<'_> {
         &mut self,
         decryptor: &mut Decryptor,
     ) -> Result<Vec<StreamGroup>, Error> {
+        if self.query.plan.function.has_proofs() {
+            self.link(decryptor).await?;
+        }
         for _ in 0..TRIES {
             match self.try_once(decryptor).await? {
                 Attempt::Done(groups) => {
@@ -79,8 +81,13 @@ impl Opening<'_> {
     }
 
     fn reject(&mut self, ids: Vec<u64>) -> Result<(), Refusal> {
-        let ids = HashSet::<_>::from_iter(ids);
-        self.selected.left_out.rejected += self.selected.remove(|id, _| ids.contains(&id.0));
+        for id in ids {
+            self.selected.blame(StreamId(id), Fault::Rejected);
+        }
+        self.check_participants()
+    }
+
+    pub(super) fn check_participants(&self) -> Result<(), Refusal> {
         self.query.check_participants(self.selected.members().count(), self.roster)
     }
 

@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status};
 
 use super::closing::{Closed, close};
 use super::opening::{Opening, connect};
-use super::store;
+use super::store::answers;
 use crate::decryptors::Decryptors;
 use crate::kinds::Context;
 use crate::store::tasks::StoredTask;
@@ -46,15 +46,8 @@ impl QueryService for QueryHandler {
         &self,
         request: Request<QueryStreamsRequest>,
     ) -> Result<Response<QueryStreamsResponse>, Status> {
-        let QueryStreamsRequest {
-            population,
-            task,
-            first_window,
-            last_window,
-            filter,
-            group_by,
-            leave_out_longest,
-        } = request.get_ref();
+        let QueryStreamsRequest { population, task, first_window, last_window, filter, group_by } =
+            request.get_ref();
         let task = self.tasks.owned(&request, population, task).await?;
         let population = self.node.populations.by_id(task.population).await?;
         let plan: &StreamPlan = task.definition().plan().map_err(Refusal::from)?;
@@ -66,9 +59,12 @@ impl QueryService for QueryHandler {
             Query::new(population, task.task.clone(), [*first_window, *last_window], cells)?;
 
         let _timer = self.seconds.start_timer();
-        let groups = self.advance(&task, &query, *leave_out_longest).await?.into_iter().zip(values);
+        let groups = self.advance(&task, &query).await?.into_iter().zip(values);
         Ok(Response::new(QueryStreamsResponse {
             groups: groups.map(|(group, values)| StreamGroup { values, ..group }).collect(),
+            faults: answers::faults(&self.node.pool(), task.row, query.bounds())
+                .await
+                .map_err(Error::from)?,
         }))
     }
 }
@@ -91,25 +87,15 @@ impl QueryHandler {
     }
 
     /// Answers as many of the pending groups as one call to the decryptor can.
-    async fn advance(
-        &self,
-        task: &StoredTask,
-        query: &Query,
-        may_leave_out_longest: bool,
-    ) -> Result<Vec<StreamGroup>, Error> {
-        let pool = &self.node.pool();
+    async fn advance(&self, task: &StoredTask, query: &Query) -> Result<Vec<StreamGroup>, Error> {
         let _permit = query.population.opening_permits.acquire().await;
-        let earlier = query.earlier_groups(&mut *pool.acquire().await?, &[]).await?;
-        let mut answers = earlier.into_iter().map(answer_in).collect::<Result<Vec<_>, _>>()?;
-        let mut pending = Vec::from_iter(
-            (0..answers.len())
-                .filter(|group| answers[*group].outcome() == GroupOutcome::Unspecified),
-        );
+        let stored = self.stored_answers(query).await?;
+        let is_pending = |group: &usize| stored[*group].outcome() == GroupOutcome::Unspecified;
+        let mut pending = Vec::from_iter((0..stored.len()).filter(is_pending));
         if pending.is_empty() {
-            return Ok(answers);
+            return Ok(stored);
         }
-        let Closed { recorded, selected, roster } =
-            close(&self.node, task, query, may_leave_out_longest).await?;
+        let Closed { recorded, selected, roster } = close(&self.node, task, query).await?;
         pending.truncate(MAX_GATE_TRANSFERS / selected.streams.len());
         let cells = pending.iter().map(|group| query.groups.cells()[*group].clone()).collect();
         let groups = Groups::new(&query.plan.function, cells).map_err(Refusal::from)?;
@@ -119,12 +105,21 @@ impl QueryHandler {
         let mut decryptor = connect(&self.decryptors, &query.population)?;
         let fresh = opening.open(&mut decryptor).await.map_err(explain_too_few)?;
         let rows = Vec::from_iter(pending.iter().map(|group| recorded[*group].id));
-        store::set_answers(pool, &rows, &fresh).await?;
-        for (group, answer) in pending.into_iter().zip(fresh) {
+        let mut transaction = self.node.pool().begin().await?;
+        answers::set(&mut transaction, &rows, &fresh).await?;
+        answers::add_faults(&mut transaction, task.row, query.bounds(), &opening.selected.faults)
+            .await?;
+        transaction.commit().await?;
+        for answer in fresh {
             self.groups.with_label_values(&[answer.outcome().name()]).inc();
-            answers[group] = answer;
         }
-        Ok(answers)
+        // If another call has answered a group meanwhile, only that answer is ever shown.
+        self.stored_answers(query).await
+    }
+
+    async fn stored_answers(&self, query: &Query) -> Result<Vec<StreamGroup>, Error> {
+        let earlier = query.earlier_groups(&mut *self.node.pool().acquire().await?, &[]).await?;
+        earlier.into_iter().map(answer_in).collect()
     }
 }
 

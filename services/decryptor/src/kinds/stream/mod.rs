@@ -4,6 +4,7 @@
 //! total leaves only through the `gate`.
 
 mod gate;
+mod linking;
 mod request;
 
 use std::sync::Arc;
@@ -28,6 +29,15 @@ pub(crate) struct GateHandler {
 
 #[tonic::async_trait]
 impl GateService for GateHandler {
+    async fn link_streams(
+        &self,
+        request: Request<LinkStreamsRequest>,
+    ) -> Result<Response<LinkStreamsResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(linking::link(&self.node, &population, request.into_inner()).await?))
+    }
+
     async fn offer_gate(
         &self,
         request: Request<OfferGateRequest>,

@@ -1,21 +1,15 @@
-//! The aggregator's SQL of streams: their windows, and each stream's sum in each window.
+//! The aggregator's SQL of streams. This file has the streams themselves, and their windows.
 
+pub(super) mod answers;
 pub(super) mod gates;
+pub(super) mod sums;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
-use futures::{Stream, StreamExt};
-use heli_api::proto::{StreamGroup, StreamReadings};
 use heli_api::streams::StreamId;
-use heli_service::Error;
-use heli_stream::Readings;
-use prost::Message;
 use sqlx::{FromRow, PgConnection, PgPool};
 
 use crate::store::tasks::StoredTask;
-
-/// A window and a stream, which have one sum of readings.
-pub(super) type SumKey = (u64, StreamId);
 
 /// Keeps queries and retention from closing a window until the transaction ends.
 ///
@@ -118,71 +112,6 @@ pub(super) async fn window_states(
     .await
 }
 
-/// The sum of each of `keys`. One that has no row gets an empty sum.
-pub(super) async fn load_sums(
-    db: &mut PgConnection,
-    task: &StoredTask,
-    keys: BTreeSet<SumKey>,
-) -> Result<BTreeMap<SumKey, Readings>, Error> {
-    let stored: Vec<(i64, Vec<u8>)> = sqlx::query_as(
-        "SELECT wanted.index, readings FROM unnest($2, $3) AS wanted (index, stream),
-             LATERAL (SELECT readings FROM stream_sums WHERE task = $1 AND window_index = wanted.index AND stream = wanted.stream LIMIT 1) AS found",
-    )
-    .bind(task.row)
-    .bind(Vec::from_iter(keys.iter().map(|(window, _)| *window as i64)))
-    .bind(Vec::from_iter(keys.iter().map(|(_, id)| i64::from(*id))))
-    .fetch_all(db)
-    .await?;
-    let mut sums = BTreeMap::from_iter(keys.into_iter().map(|key| (key, Readings::default())));
-    for row in stored {
-        let (key, readings) = decode_sum(row)?;
-        sums.insert(key, readings);
-    }
-    Ok(sums)
-}
-
-pub(super) async fn store_sums(
-    db: &mut PgConnection,
-    task: &StoredTask,
-    sums: &BTreeMap<SumKey, Readings>,
-) -> sqlx::Result<()> {
-    let encoded = sums.iter().map(|((_, id), sum)| StreamReadings::new(*id, sum).encode_to_vec());
-    sqlx::query(
-        "INSERT INTO stream_sums (task, window_index, stream, readings) SELECT $1, * FROM unnest($2, $3, $4)
-         ON CONFLICT (task, window_index, stream) DO UPDATE SET readings = excluded.readings",
-    )
-    .bind(task.row)
-    .bind(Vec::from_iter(sums.keys().map(|(window, _)| *window as i64)))
-    .bind(Vec::from_iter(sums.keys().map(|(_, id)| i64::from(*id))))
-    .bind(Vec::from_iter(encoded))
-    .execute(db)
-    .await?;
-    Ok(())
-}
-
-/// All sums of the windows from `first` to `last`, by window.
-pub(super) fn sums_between(
-    pool: &PgPool,
-    task: i32,
-    [first, last]: [i64; 2],
-) -> impl Stream<Item = Result<(SumKey, Readings), Error>> {
-    sqlx::query_as(
-        "SELECT window_index, readings FROM stream_sums WHERE task = $1 AND window_index BETWEEN $2 AND $3
-         ORDER BY window_index",
-    )
-    .bind(task)
-    .bind(first)
-    .bind(last)
-    .fetch(pool)
-    .map(|row| decode_sum(row?))
-}
-
-fn decode_sum((window, bytes): (i64, Vec<u8>)) -> Result<(SumKey, Readings), Error> {
-    let stored = StreamReadings::decode(&*bytes).map_err(Error::corrupt("sum of readings"))?;
-    let readings = stored.readings().map_err(Error::corrupt("sum of readings"))?;
-    Ok(((window as u64, StreamId(stored.stream)), readings))
-}
-
 /// A stream that has started.
 #[derive(FromRow)]
 pub(super) struct Started {
@@ -201,22 +130,6 @@ pub(super) async fn started(pool: &PgPool, task: &StoredTask) -> sqlx::Result<Ve
     .bind(task.digest().0)
     .fetch_all(pool)
     .await
-}
-
-/// Stores the answer of each queried group, by the group's row in the ledger.
-pub(super) async fn set_answers(
-    pool: &PgPool,
-    rows: &[i64],
-    answers: &[StreamGroup],
-) -> sqlx::Result<()> {
-    sqlx::query(
-        "UPDATE stream_ledger SET answer = new.answer FROM unnest($1, $2) AS new (id, answer) WHERE stream_ledger.id = new.id",
-    )
-    .bind(rows)
-    .bind(Vec::from_iter(answers.iter().map(Message::encode_to_vec)))
-    .execute(pool)
-    .await?;
-    Ok(())
 }
 
 /// Drops the readings of one window whose retention began by `before`. Returns its task's name and its index.

@@ -1,0 +1,132 @@
+//! The totals of streams, as the CLI, the Python SDK, the console and the SQL view give them.
+
+use heli_api::proto::{Fault, FaultyDevice, GroupOutcome, LeftOut, StreamGroup};
+use heli_task::{Definition, Name, StreamPlan, Time, Windows};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+/// The answer to a query of a stream.
+#[derive(Debug, Serialize)]
+pub struct StreamResult {
+    /// The task's name.
+    pub task: Name,
+    /// The result of each window, oldest first.
+    pub windows: Vec<WindowResult>,
+}
+
+/// The sums of one window, or of a total over several.
+#[derive(Debug, Serialize)]
+pub struct WindowResult {
+    /// The window's index.
+    pub window: u64,
+    /// The same, unless it is a total over several.
+    pub last_window: u64,
+    /// The time of its first tick, if the task has a clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Time>,
+    /// The identities that have a reading, in any group or none. It is unknown if they are too few.
+    pub participants: Option<u64>,
+    /// How many of the windows' readings are in no sum, for each cause that has any.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub left_out: IndexMap<&'static str, u64>,
+    /// The slots of the devices that are at fault, for each of the causes `rejected` and `invalid` that has any.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub faulty_slots: IndexMap<&'static str, Vec<u32>>,
+    /// The result of each group, by its label.
+    pub groups: IndexMap<String, GroupResult>,
+}
+
+/// The sum of one group in one window.
+#[derive(Clone, Debug, Serialize)]
+pub struct GroupResult {
+    /// The sum of the group's readings, unless it is withheld.
+    pub sum: Option<u64>,
+    /// Why there is no sum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
+}
+
+impl WindowResult {
+    /// The result of `windows`, from the aggregator's answer for each named group.
+    pub(crate) fn new(
+        task: &Definition,
+        plan: &StreamPlan,
+        windows: Windows,
+        groups: Vec<(String, StreamGroup)>,
+    ) -> Self {
+        let (window, last_window) = windows.indices().into_inner();
+        let answers = || groups.iter().map(|(_, group)| group);
+        let result = |(name, group): &(String, StreamGroup)| {
+            (name.clone(), GroupResult::new(task, plan, windows, group))
+        };
+        Self {
+            window,
+            last_window,
+            starts_at: plan.tick.map(|_| Time(plan.times(window).starts_at)),
+            participants: answers().map(|group| group.participants).max(),
+            left_out: left_out(answers()),
+            faulty_slots: IndexMap::new(),
+            groups: groups.iter().map(result).collect(),
+        }
+    }
+}
+
+impl GroupResult {
+    /// Reads the aggregator's answer for one group of `windows`.
+    pub fn new(
+        task: &Definition,
+        plan: &StreamPlan,
+        windows: Windows,
+        group: &StreamGroup,
+    ) -> Self {
+        let minimum = task.policy().min_participants;
+        let _ = windows;
+        match group.outcome() {
+            GroupOutcome::Opened => Self { sum: Some(group.sum), withheld: None },
+            GroupOutcome::TooSmall => Self::withheld(&too_small(plan, minimum)),
+            _ => Self::withheld(
+                "the sum is out of range, so a device or the decryptor was dishonest",
+            ),
+        }
+    }
+
+    pub(crate) fn withheld(why: &str) -> Self {
+        Self { sum: None, withheld: Some(why.into()) }
+    }
+}
+
+fn too_small(plan: &StreamPlan, minimum: u32) -> String {
+    let or = if plan.has_checked_keys() { "" } else { ", or a device's keys are malformed" };
+    format!("fewer than {minimum} streams with enough readings are in the group{or}")
+}
+
+/// Groups that were asked for at different times can differ, so each cause has its largest count.
+fn left_out<'a>(groups: impl Iterator<Item = &'a StreamGroup>) -> IndexMap<&'static str, u64> {
+    let mut counts = IndexMap::new();
+    for LeftOut { overlapping, revoked, gaps, unshared, rejected, invalid } in
+        groups.filter_map(|group| group.left_out)
+    {
+        let causes = [
+            ("overlapping", overlapping),
+            ("revoked", revoked),
+            ("gaps", gaps),
+            ("unshared", unshared),
+            ("rejected", rejected),
+            ("invalid", invalid),
+        ];
+        for (cause, readings) in causes.into_iter().filter(|(_, readings)| *readings > 0) {
+            let count = counts.entry(cause).or_default();
+            *count = readings.max(*count);
+        }
+    }
+    counts
+}
+
+pub(crate) fn faulty_slots(faults: &[FaultyDevice]) -> IndexMap<&'static str, Vec<u32>> {
+    let mut slots = IndexMap::<_, Vec<_>>::new();
+    for device in faults {
+        let cause = if device.fault() == Fault::Invalid { "invalid" } else { "rejected" };
+        slots.entry(cause).or_default().push(device.slot);
+    }
+    slots
+}
