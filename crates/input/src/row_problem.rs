@@ -33,8 +33,11 @@ pub(crate) enum RowProblem {
     /// The cells can be read, and the task refuses their values.
     #[error("{prefix}{0}", prefix = if matches!(.0, ValueError::NotAllowed { .. }) { "column " } else { "" })]
     Values(#[from] ValueError),
-    #[error("its client has other attributes or another policy in an earlier row")]
-    OtherProfile,
+    #[error(
+        "its client has had {} other sets of attributes or policies, which is the most",
+        heli_task::MAX_STREAMS_PER_IDENTITY
+    )]
+    TooManyProfiles,
     #[error("an earlier row has the same client and tick")]
     TickTwice,
 }

@@ -11,8 +11,25 @@ use roaring::RoaringTreemap;
 
 use crate::text::temporary_file;
 
-/// A tick, a value, and the offset of the client's previous record.
-type Record = [[u8; 8]; 3];
+/// A tick, a value, a profile, and the offset of the client's previous record.
+type Record = [[u8; 8]; 4];
+
+/// What a client has at one tick.
+#[derive(Clone, Copy)]
+pub struct TickValue {
+    /// Its reading.
+    pub value: u64,
+    /// The index of its attributes or policy, among its [`profiles`](crate::Streamer::profiles).
+    pub profile: usize,
+}
+
+impl TickValue {
+    /// A reading of zero under the same profile.
+    #[must_use]
+    pub fn idle(self) -> Self {
+        Self { value: 0, ..self }
+    }
+}
 
 /// The temporary file of all clients' readings.
 pub(crate) struct Spool {
@@ -39,8 +56,14 @@ impl Spool {
     }
 
     /// `readings` must not have the tick yet.
-    pub(crate) fn add(&mut self, readings: &mut Readings, tick: u64, value: u64) -> io::Result<()> {
-        let record: Record = [tick, value, readings.last_offset].map(u64::to_le_bytes);
+    pub(crate) fn add(
+        &mut self,
+        readings: &mut Readings,
+        tick: u64,
+        at: TickValue,
+    ) -> io::Result<()> {
+        let record: Record =
+            [tick, at.value, at.profile as u64, readings.last_offset].map(u64::to_le_bytes);
         self.writer.write_all(record.as_flattened())?;
         readings.ticks.insert(tick);
         readings.last_offset = self.length;
@@ -65,7 +88,7 @@ impl Readings {
     }
 
     /// The values, by tick.
-    pub fn load(&self) -> io::Result<BTreeMap<u64, u64>> {
+    pub fn load(&self) -> io::Result<BTreeMap<u64, TickValue>> {
         let mut values = BTreeMap::new();
         let mut offset = self.last_offset;
         for _ in 0..self.ticks.len() {
@@ -75,8 +98,8 @@ impl Readings {
             {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            let [tick, value, previous] = record.map(u64::from_le_bytes);
-            values.insert(tick, value);
+            let [tick, value, profile, previous] = record.map(u64::from_le_bytes);
+            values.insert(tick, TickValue { value, profile: profile as usize });
             offset = previous;
         }
         Ok(values)

@@ -5,7 +5,7 @@ use std::iter;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use heli_task::{Column, Domain, StreamPlan, Values};
+use heli_task::{Column, Domain, MAX_STREAMS_PER_IDENTITY, StreamPlan, Values};
 
 use crate::cell::Cell;
 use crate::decimal::{NotRead, Notation};
@@ -13,17 +13,27 @@ use crate::line::Line;
 use crate::lines::Lines;
 use crate::problems::Problems;
 use crate::row_problem::RowProblem;
-use crate::spool::{Readings, Spool};
+use crate::spool::{Readings, Spool, TickValue};
 use crate::{Reading, Text};
 
 const CANNOT_SPOOL: &str = "cannot write a temporary file";
 
 /// One client in a file of readings.
 pub struct Streamer {
-    /// Its attributes or its policy.
-    pub values: Values,
+    /// Its attributes or its policies. There are several if they change over time.
+    pub profiles: Vec<Values>,
     /// Its readings.
     pub readings: Readings,
+}
+
+impl Streamer {
+    /// The index of `values` among its profiles, to which it adds them if they are new.
+    fn profile_of(&mut self, values: Values) -> usize {
+        self.profiles.iter().position(|known| *known == values).unwrap_or_else(|| {
+            self.profiles.push(values);
+            self.profiles.len() - 1
+        })
+    }
 }
 
 /// Checks every row, and returns the clients by name.
@@ -73,9 +83,12 @@ pub fn parse_streams(
         let row = cells.and_then(|cells| Row::read(cells, &columns, lines.notation, plan));
         match row.and_then(|row| row.check_against(&streamers)) {
             Ok(Row { client, tick, value, values }) => {
-                let new = || Streamer { values, readings: spool.new_client() };
+                let new = || Streamer { profiles: Vec::new(), readings: spool.new_client() };
                 let streamer = streamers.entry(client).or_insert_with(new);
-                spool.add(&mut streamer.readings, tick, value).context(CANNOT_SPOOL)?;
+                let profile = streamer.profile_of(values);
+                spool
+                    .add(&mut streamer.readings, tick, TickValue { value, profile })
+                    .context(CANNOT_SPOOL)?;
             }
             Err(problem) => problems.add(format_args!("line {number}: {problem}")),
         }
@@ -121,8 +134,10 @@ impl Row {
     /// Refuses a row that does not fit its client's earlier ones.
     fn check_against(self, streamers: &BTreeMap<String, Streamer>) -> Result<Self, RowProblem> {
         let Some(streamer) = streamers.get(&self.client) else { return Ok(self) };
-        if streamer.values != self.values {
-            return Err(RowProblem::OtherProfile);
+        if streamer.profiles.len() == MAX_STREAMS_PER_IDENTITY
+            && !streamer.profiles.contains(&self.values)
+        {
+            return Err(RowProblem::TooManyProfiles);
         }
         if streamer.readings.has(self.tick) {
             return Err(RowProblem::TickTwice);

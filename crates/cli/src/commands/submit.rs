@@ -60,7 +60,7 @@ impl Clients {
         let streamers = read_streams(&self.input, plan, &self.reading)?;
         let fleet = self.fleet(settings, admin, task.clone()).await?;
         fleet.register(streamers.keys().map(|name| Owner::named(name)), streamers.len()).await?;
-        print(fleet.stream(task.name(), streamers).await?)
+        print(fleet.stream(task.name(), streamers, None).await?)
     }
 }
 

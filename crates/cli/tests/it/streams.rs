@@ -65,7 +65,6 @@ fn rows_that_contradict_each_other_are_refused() {
     let desk = desk();
     for (row, cause) in [
         ("a,9,2,north", "same client and tick"),
-        ("a,8,2,south", "other attributes"),
         ("a,8,1001,north", "0 to 1000"),
         ("a,1.5,1,north", "\"tick\" must be"),
     ] {
@@ -80,11 +79,16 @@ fn readings_are_submitted_once_and_queried_once() {
     let _dev = Dev::start(&desk);
     assert!(desk.succeeds("task check task.toml").contains("8 B each"));
     desk.succeeds("task create task.toml");
+    // The south has every tick of both windows twice over.
+    desk.write(
+        "rows.csv",
+        &format!("{READINGS}c,0,0,south\nc,19,0,south\nd,0,0,south\nd,19,0,south\nb,0,0,north\n"),
+    );
     assert_eq!(
         desk.succeeds("submit meters --input rows.csv"),
-        "9 readings accepted from 5 streams.\n"
+        "14 readings accepted from 5 streams.\n"
     );
-    assert!(desk.succeeds("submit meters --input rows.csv").contains("last tick: 9 readings"));
+    assert!(desk.succeeds("submit meters --input rows.csv").contains("last tick: 14 readings"));
 
     desk.fails("query meters --window 0 --where region=west", "no value \"west\"");
     let query = "query meters --window 0 --to 1 --total --where region!=north";
@@ -128,4 +132,37 @@ fn a_file_of_readings_gives_each_client_its_weight() {
     assert_eq!(result["windows"][0]["groups"]["north"]["sum"], 280);
     desk.write("tariffs.csv", &rows.replace("40", "41"));
     desk.fails("demo --task tariffs.toml --input tariffs.csv", "line 4");
+}
+
+#[test]
+fn a_late_group_is_totalled_beside_one_early_meter() {
+    let desk = desk();
+    let mut rows = String::from("client,tick,value,region\n");
+    rows.extend((0..70).map(|tick| format!("early,{tick},1000,north\n")));
+    for meter in 0..40 {
+        let region = ["north", "south"][meter % 2];
+        rows.extend((60 + meter % 3..70).map(|tick| format!("{meter},{tick},1,{region}\n")));
+    }
+    desk.write("rows.csv", &rows);
+    let result = desk.json("demo --task task.toml --input rows.csv --total --json");
+    let late = |region| rows.lines().filter(|row| row.ends_with(&format!(",1,{region}"))).count();
+    assert_eq!(sums(&result), json!([{ "north": 10_000 + late("north"), "south": late("south") }]));
+    assert_eq!(result["windows"][0]["left_out"], json!({ "unshared": 60 }));
+}
+
+#[test]
+fn a_checked_demo_names_its_cheaters_and_follows_a_meter_that_moves() {
+    let desk = desk();
+    let head = HEAD.replace("trust_clients = true\n", "").replace("0.2", "0.6");
+    desk.write("checked.toml", &format!("{head}attributes = {{ region = ['north', 'south'] }}"));
+    desk.write("rows.csv", &format!("{READINGS}f,16,300,south\nf,15,500,north\nf,0,0,north\n"));
+    let result = desk.json("demo --task checked.toml --input rows.csv --cheaters 4 --json");
+    assert_eq!(
+        sums(&result),
+        json!([{ "north": 1003, "south": null }, { "north": 504, "south": 390 }])
+    );
+    for window in result["windows"].as_array().unwrap() {
+        assert_eq!(window["faulty_slots"], json!({ "invalid": [6, 7], "rejected": [8, 9] }));
+    }
+    desk.fails("demo --task task.toml --input rows.csv --cheaters 1", "without `trust_clients`");
 }

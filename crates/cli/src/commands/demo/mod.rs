@@ -31,7 +31,7 @@ pub(crate) struct Demo {
     /// Further clients that register and never report. In a cohort they drop out before the upload
     #[arg(long, value_name = "N")]
     dropouts: Option<u16>,
-    /// Further clients that report a value far out of range. For a vector with a norm, they send junk, an oversized vector, a false proof or another key
+    /// Further clients that report a value far out of range. For a vector with a norm, they send junk, an oversized vector, a false proof or another key. For a stream, they send bad keys or readings
     #[arg(long, value_name = "N")]
     cheaters: Option<u8>,
     /// The round's name [default: demo, or the task's first record]
