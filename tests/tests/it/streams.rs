@@ -114,9 +114,10 @@ async fn every_kind_is_exact_with_gaps_late_joiners_and_restarts() {
 async fn an_answer_is_kept_and_a_query_that_overlaps_it_is_refused() {
     let mut meters = Meters::five("", 0..=5).await;
     assert_eq!(meters.sums(0..=1, "", &["region"]).await.unwrap(), [Some(42), None]);
+    // Tick 6 is idle, and as late as tick 7.
     assert_eq!(
         meters.app(0).await.send_readings("survey", [(7, 1), (8, 1)]).await.unwrap().late,
-        1
+        2
     );
     meters.world.decryptor.stop().await;
     assert_eq!(meters.sums(0..=1, "region=north", &[]).await.unwrap(), [Some(42)]);
@@ -196,7 +197,7 @@ async fn a_stream_whose_gaps_would_stop_a_query_is_left_out() {
     ))
     .await;
     let values = Values::new().set("a", "0").set("b", "0");
-    for device in 0..9 {
+    for device in 0..10 {
         let meter = meters.malicious(&format!("meter-{device}"), &values, None).await;
         // The first five have every tick, and the others only every second.
         let step = if device < 5 { 1 } else { 2 };
