@@ -41,6 +41,6 @@ pub use round_choice::RoundChoice;
 pub use sign_up::Offer;
 pub use sql_role::sql_role;
 pub use starter::starter_task;
-pub use stream_results::{GroupResult, StreamResult, WindowResult};
+pub use stream_results::{GroupResult, StreamResult, SumNoise, WindowResult};
 pub use streams::Selection;
 pub use tasks::{Unpublished, round_json};

@@ -1,7 +1,7 @@
 //! The totals of streams, as the CLI, the Python SDK, the console and the SQL view give them.
 
 use heli_api::proto::{Fault, FaultyDevice, GroupOutcome, LeftOut, StreamGroup};
-use heli_task::{Definition, Name, StreamPlan, Time, Windows};
+use heli_task::{Definition, GroupNoise, Name, OutputNoise, StreamPlan, Time, Windows};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -41,9 +41,27 @@ pub struct WindowResult {
 pub struct GroupResult {
     /// The sum of the group's readings, unless it is withheld.
     pub sum: Option<u64>,
+    /// What the noise does to the sum, in a task that has noise.
+    #[serde(flatten)]
+    pub noise: Option<SumNoise>,
     /// Why there is no sum.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld: Option<String>,
+}
+
+/// The noise in one group's sum.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct SumNoise {
+    /// Its standard deviation.
+    pub noise_stddev: f64,
+    /// The range that holds the sum without noise 95% of the time.
+    pub interval: [u64; 2],
+    /// The sum before it was kept from falling below zero. Add up these, and not the sums.
+    pub raw: i64,
+    /// The noisy number of identities in the group.
+    pub count: u64,
+    /// The range that holds their true number 95% of the time.
+    pub count_interval: [u64; 2],
 }
 
 impl WindowResult {
@@ -80,9 +98,16 @@ impl GroupResult {
         group: &StreamGroup,
     ) -> Self {
         let minimum = task.policy().min_participants;
-        let _ = windows;
+        let noise = plan.noise(task.policy(), windows.count());
         match group.outcome() {
-            GroupOutcome::Opened => Self { sum: Some(group.sum), withheld: None },
+            GroupOutcome::Opened => Self {
+                sum: Some(group.sum),
+                noise: noise.map(|noise| SumNoise::new(&noise, group)),
+                withheld: None,
+            },
+            GroupOutcome::TooSmall if noise.is_some() => {
+                Self::withheld(&format!("the group's noisy count is below {minimum}"))
+            }
             GroupOutcome::TooSmall => Self::withheld(&too_small(plan, minimum)),
             _ => Self::withheld(
                 "the sum is out of range, so a device or the decryptor was dishonest",
@@ -91,7 +116,24 @@ impl GroupResult {
     }
 
     pub(crate) fn withheld(why: &str) -> Self {
-        Self { sum: None, withheld: Some(why.into()) }
+        Self { sum: None, noise: None, withheld: Some(why.into()) }
+    }
+}
+
+impl SumNoise {
+    fn new(noise: &GroupNoise, group: &StreamGroup) -> Self {
+        const SERVERS: u32 = 2;
+        let interval = |centre: i64, noise: OutputNoise| {
+            let margin = noise.margin(SERVERS) as i64;
+            [-margin, margin].map(|end| centre.saturating_add(end).max(0).cast_unsigned())
+        };
+        Self {
+            noise_stddev: noise.sum.stddev(SERVERS),
+            interval: interval(group.raw_sum, noise.sum),
+            raw: group.raw_sum,
+            count: group.count,
+            count_interval: interval(group.count.cast_signed(), noise.count),
+        }
     }
 }
 

@@ -159,6 +159,7 @@ methods! {
     }
     GateService at Decryptor {
         LinkStreams(LinkStreamsRequest) -> LinkStreamsResponse: PEER, LARGE;
+        ReleaseStreams(ReleaseStreamsRequest) -> ReleaseStreamsResponse: PEER, LARGE;
         OfferGate(OfferGateRequest) -> OfferGateResponse: PEER, SMALL;
         PassGate(PassGateRequest) -> PassGateResponse: PEER, LARGE;
         RunCounters(RunCountersRequest) -> RunCountersResponse: PEER, LARGE;

@@ -29,7 +29,7 @@ mod translation;
 pub use error::{MAX_WIRES, MetricProblem, MetricsError, RuleProblem};
 pub use metric::Metric;
 pub use metrics_plan::MetricsPlan;
-pub use noise::{Distribution, OutputNoise};
+pub use noise::{Distribution, OutputNoise, Sensitivity};
 pub use records::{MAX_RECORDS, RecordTree};
 pub use remedies::remedies;
 pub use scale::{Change, Number};

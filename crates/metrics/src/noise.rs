@@ -60,32 +60,47 @@ pub(crate) fn calibrate(
     maxima: &[u128],
     policy: &Policy,
 ) -> Vec<OutputNoise> {
-    let Some((epsilon, rho)) = policy.epsilon.zip(policy.rho()) else { return Vec::new() };
     let is_counter =
         |term: &Term| term.factors().iter().any(|factor| factor.part == Part::Adjusted);
     let full_share = if outputs.iter().any(is_counter) { COUNTER_UNIT } else { 1 };
     let share = |term: &Term| if is_counter(term) { 1 } else { full_share };
 
-    // The sensitivity in the L1 norm, and the square of that in the L2 norm, both in shares.
-    let mut l1 = 0;
-    let mut l2_squared = 0;
+    let mut sensitivity = Sensitivity { l1: 0, l2_squared: 0, outputs: outputs.len() };
     for (family, members) in families(outputs) {
         let moved = moved(sources, &family, members);
-        l1 += moved * share(&family);
-        l2_squared += moved * share(&family).pow(2);
+        sensitivity.l1 += moved * share(&family);
+        sensitivity.l2_squared += moved * share(&family).pow(2);
     }
+    let noise = |(term, max): (&Term, &u128)| sensitivity.noise(*max, share(term), policy);
+    outputs.iter().zip(maxima).filter_map(noise).collect()
+}
 
-    // Each output's tail is kept below `e^-epsilon * 2^-bits`. So the tails of all outputs, times
-    // `1 + e^epsilon`, stay below 2^-64.
-    let bits = 65 + outputs.len().next_power_of_two().ilog2();
-    let noise = |(term, max): (&Term, &u128)| match policy.delta {
-        None => laplace(l1 * max, share(term), epsilon, bits),
-        Some(_) => {
-            let unit = *max as f64 / share(term) as f64;
-            gaussian(unit * (l2_squared as f64 / (2.0 * rho)).sqrt(), epsilon, bits)
-        }
-    };
-    outputs.iter().zip(maxima).map(noise).collect()
+/// How far one client can move some outputs, each of which counts its range as its share of epsilon.
+#[derive(Clone, Copy, Debug)]
+pub struct Sensitivity {
+    /// In the L1 norm.
+    pub l1: u128,
+    /// The square of that in the L2 norm.
+    pub l2_squared: u128,
+    /// How many outputs there are.
+    pub outputs: usize,
+}
+
+impl Sensitivity {
+    /// The noise of an output to which one client adds at most `max`, unless `policy` is exact.
+    pub fn noise(&self, max: u128, share: u128, policy: &Policy) -> Option<OutputNoise> {
+        let (epsilon, rho) = policy.epsilon.zip(policy.rho())?;
+        // Each output's tail is kept below `e^-epsilon * 2^-bits`. So the tails of all outputs, times
+        // `1 + e^epsilon`, stay below 2^-64.
+        let bits = 65 + self.outputs.next_power_of_two().ilog2();
+        Some(match policy.delta {
+            None => laplace(self.l1 * max, share, epsilon, bits),
+            Some(_) => {
+                let unit = max as f64 / share as f64;
+                gaussian(unit * (self.l2_squared as f64 / (2.0 * rho)).sqrt(), epsilon, bits)
+            }
+        })
+    }
 }
 
 /// Laplace noise of scale `t = sensitivity / (share * epsilon)`.

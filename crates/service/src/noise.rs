@@ -1,10 +1,13 @@
-//! One key holder's share of a round's differential privacy.
+//! One key holder's share of the differential privacy of a round, or of a query of streams.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use heli_crypto::{Noise, SlotSet};
-use heli_task::{Distribution, MetricsPlan, Name, OutputNoise, TaskOf};
+use heli_crypto::{Canonical, Digest, Noise, SlotSet};
+use heli_stream::Cell;
+use heli_task::{
+    Distribution, GroupNoise, MetricsPlan, Name, OutputNoise, StreamPlan, Task, TaskOf, Windows,
+};
 use prio::dp::Rational;
 use prio::dp::distributions::{DiscreteGaussian, DiscreteLaplace};
 use rand_0_10::SeedableRng;
@@ -31,9 +34,7 @@ impl Secrets {
         let samples = self.noise_samples(task, round, set);
         let noise = Noise::new(task.circuit(), &samples).expect("each sample is within its bound");
 
-        let step = LEAST_TIME + TIME_PER_SAMPLE * samples.len() as u32;
-        let steps = start.elapsed().as_nanos() / step.as_nanos() + 1;
-        thread::sleep((step * steps as u32).saturating_sub(start.elapsed()));
+        hide_time(start, samples.len());
         noise
     }
 
@@ -48,6 +49,40 @@ impl Secrets {
         let mut rng = ChaCha12Rng::from_seed(*self.noise_seed(task.task(), round, set));
         Zeroizing::new(task.noise().iter().map(|noise| sample(noise, &mut rng)).collect())
     }
+
+    /// The noise of the sum and of the count of each of a query's `groups`. It blocks like [`Self::noise`].
+    ///
+    /// The same group, windows and `readings` get the same noise, in whichever query they come.
+    pub fn stream_noise(
+        &self,
+        task: &Task,
+        windows: Windows,
+        groups: &[Vec<Cell>],
+        readings: Digest,
+    ) -> Zeroizing<Vec<[i64; 2]>> {
+        let start = Instant::now();
+        let plan = task.definition().plan::<StreamPlan>().ok();
+        let noise = plan.and_then(|plan| plan.noise(task.definition().policy(), windows.count()));
+        let Some(GroupNoise { sum, count }) = noise else { return Zeroizing::default() };
+        let (first, last) = windows.indices().into_inner();
+        let of_group = |cells: &Vec<Cell>| {
+            let group =
+                Canonical::new("stream noise").bytes(task.digest()).number(first).number(last);
+            let group = group.bytes(readings).list(cells, |out, cell| out.number((*cell).into()));
+            let mut rng = ChaCha12Rng::from_seed(*self.stream_noise_seed(group.digest()));
+            [sample(&sum, &mut rng), sample(&count, &mut rng)]
+        };
+        let samples = Zeroizing::new(groups.iter().map(of_group).collect());
+        hide_time(start, 2 * groups.len());
+        samples
+    }
+}
+
+/// Sleeps until the time since `start` says nothing of so many `samples`.
+fn hide_time(start: Instant, samples: usize) {
+    let step = LEAST_TIME + TIME_PER_SAMPLE * samples as u32;
+    let steps = start.elapsed().as_nanos() / step.as_nanos() + 1;
+    thread::sleep((step * steps as u32).saturating_sub(start.elapsed()));
 }
 
 /// Draws from libprio's exact samplers, which are those of Canonne, Kamath and Steinke.

@@ -72,6 +72,10 @@ impl Secrets {
         derive(&self.kdf, "noise", &release.bytes(set.digest()).digest().0)
     }
 
+    pub(crate) fn stream_noise_seed(&self, group: Digest) -> Zeroizing<[u8; 32]> {
+        derive(&self.kdf, "stream noise", &group.0)
+    }
+
     pub(crate) fn polynomial_seed(&self, task: Digest) -> Zeroizing<[u8; 32]> {
         derive(&self.kdf, "blom", &task.0)
     }

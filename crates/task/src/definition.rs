@@ -183,12 +183,19 @@ impl Definition {
         self.file.once
     }
 
+    /// The seconds between two of its rounds, or between two of a stream's windows, if a clock sets that.
+    pub fn pace(&self) -> Option<u64> {
+        let window =
+            self.file.stream.as_ref().and_then(|stream| stream.tick?.0.checked_mul(stream.window));
+        self.schedule.period().or(window)
+    }
+
     /// The most rounds that its schedule asks of a device in one period of `budget`.
     ///
-    /// The app decides that for a manual task, which so counts as one round.
+    /// The app decides that for a manual task, which so counts as one round. A stream's window is a round here.
     pub fn rounds_in(&self, budget: &Budget) -> u64 {
-        let scheduled = match self.schedule {
-            Schedule::Every { period, .. } if !self.is_once() => budget.most_rounds(period),
+        let scheduled = match self.pace() {
+            Some(period) if !self.is_once() => budget.most_rounds(period),
             _ => 1,
         };
         self.policy().rounds.map_or(scheduled, |rounds| scheduled.min(rounds.get().into()))

@@ -99,7 +99,7 @@ pub enum OptOut {
     )]
     NeedsNoiseOrExact,
     #[error(
-        "a [stream], or a [vector] without a `norm`, cannot have an `epsilon`, so [privacy] needs \
+        "a [vector] without a `norm` cannot have an `epsilon`, so [privacy] needs \
          `exact = true`, for exact totals that can show a device's values"
     )]
     NeedsExact,
@@ -190,6 +190,12 @@ pub enum StreamProblem {
     TooFewStreams { most: u64 },
     #[error("a window's total could pass {most}; lower max, max_weight, window or max_clients")]
     TotalTooLarge { most: u64 },
+    #[error("`queries` is from 1 to {most}, and needs an `epsilon`: exact totals must not overlap")]
+    Queries { most: u32 },
+    #[error(
+        "the noise could overflow a total; raise epsilon, or lower max, max_weight, window or queries"
+    )]
+    NoiseTooLarge,
 }
 
 /// A query does not fit its stream. The fault is the analyst's.

@@ -44,5 +44,5 @@ pub use lattice::LatticePlan;
 pub use outcome::Outcome;
 pub use plan::{Described, KindFacts, KindPlan};
 pub use private_vector::{Vector, vector_parts};
-pub use stream::{Group, MAX_GROUPS, MAX_STREAMS_PER_IDENTITY, StreamPlan, Windows};
+pub use stream::{Group, GroupNoise, MAX_GROUPS, MAX_STREAMS_PER_IDENTITY, StreamPlan, Windows};
 pub use task::{Task, TaskOf};

@@ -12,6 +12,7 @@
 
 use std::collections::BTreeSet;
 
+use heli_crypto::Digest;
 use heli_task::{Budget, Cost};
 
 use crate::ReportId;
@@ -107,8 +108,19 @@ impl Spending {
     }
 
     /// Gives back what was reserved for reports that never left the device, and now never will.
-    pub(crate) fn cancel_unpaid(&mut self) {
-        self.charges.retain(|charge| charge.unpaid.is_none());
+    ///
+    /// The charges of the tasks that `still_sends` stay.
+    pub(crate) fn cancel_unpaid(&mut self, still_sends: impl Fn(&[u8]) -> bool) {
+        self.charges
+            .retain(|charge| charge.unpaid.as_ref().is_none_or(|report| still_sends(&report.task)));
+    }
+
+    /// Whether a report to `task` is reserved and not paid.
+    pub(crate) fn owes(&self, task: Digest) -> bool {
+        self.charges
+            .iter()
+            .filter_map(|charge| charge.unpaid.as_ref())
+            .any(|report| report.task == task.0)
     }
 
     /// The epsilon that counts against the budget at `now`, by whichever clock gives more.
@@ -184,7 +196,6 @@ impl From<&ReportId> for UnpaidReport {
 
 #[cfg(test)]
 mod tests {
-    use heli_crypto::Digest;
     use heli_task::DAY;
     use rand_chacha::ChaCha8Rng;
     use rand_core::{RngCore, SeedableRng};

@@ -135,9 +135,9 @@ fn check_roster(task: &Task, roster: u64) -> Result<(), Refusal> {
 /// Each round is a table here and a release at the decryptor, so schedules share a quota.
 /// They also share each device's budget.
 async fn check_schedule(node: &Node, population: &Population, task: &Task) -> Result<(), Error> {
-    let schedule = task.definition().schedule();
-    if let Schedule::Manual { .. } = schedule {
-        let any_round = schedule.window(task.name()).map_err(Error::corrupt("schedule"))?;
+    if task.definition().pace().is_none() {
+        let any_round =
+            task.definition().schedule().window(task.name()).map_err(Error::corrupt("schedule"))?;
         return Ok(check_not_barred(&any_round, population.barred_at)?);
     }
     let mut live = vec![task.definition().clone()];
@@ -146,7 +146,7 @@ async fn check_schedule(node: &Node, population: &Population, task: &Task) -> Re
             live.push(Definition::from_stored(&other.definition).map_err(Error::corrupt("task"))?);
         }
     }
-    live.retain(|task| matches!(task.schedule(), Schedule::Every { .. }));
+    live.retain(|task| task.pace().is_some());
     if let Some(budget) = &population.descriptor.budget {
         check_budget(budget, &live)?;
     }

@@ -46,6 +46,7 @@ mod sign_ins;
 mod silence;
 mod sql_views;
 mod stream_gates;
+mod stream_noise;
 mod stream_proofs;
 mod stream_ticks;
 mod streams;

@@ -1,9 +1,9 @@
 //! The totals of streams, with a row for each group of each window.
 
-use heli_admin::{StreamResult, WindowResult};
+use heli_admin::{StreamResult, SumNoise, WindowResult};
 
 use super::spreadsheet::as_text;
-use super::{count, table};
+use super::{count, counted, table};
 
 pub(super) fn text(result: &StreamResult) -> String {
     let rows = result.windows.iter().flat_map(|window| {
@@ -11,7 +11,18 @@ pub(super) fn text(result: &StreamResult) -> String {
             let heading = [window_name(window), window.participants.map_or(String::new(), count)];
             let [title, participants] = if index == 0 { heading } else { Default::default() };
             let why = group.withheld.iter().flat_map(|why| why.escape_debug()).collect();
-            [title, participants, name.clone(), group.sum.map_or("withheld".into(), count), why]
+            let remark = group.noise.map_or(
+                why,
+                |SumNoise { interval: [low, high], count: devices, .. }| {
+                    format!(
+                        "95% interval {} to {}, from about {}",
+                        count(low),
+                        count(high),
+                        counted(devices, "device")
+                    )
+                },
+            );
+            [title, participants, name.clone(), group.sum.map_or("withheld".into(), count), remark]
         })
     });
     let incomplete = result.windows.iter().filter(|window| !window.left_out.is_empty());
@@ -48,6 +59,9 @@ pub(super) fn csv(result: &StreamResult) -> anyhow::Result<String> {
         "sum",
         "withheld",
         "left_out",
+        "noise_stddev",
+        "low",
+        "high",
     ])?;
     for part in &result.windows {
         let WindowResult { window, last_window, starts_at, participants, groups, .. } = part;
@@ -63,6 +77,9 @@ pub(super) fn csv(result: &StreamResult) -> anyhow::Result<String> {
                 group.sum,
                 withheld,
                 left_out(part),
+                group.noise.map(|noise| noise.noise_stddev),
+                group.noise.map(|noise| noise.interval[0]),
+                group.noise.map(|noise| noise.interval[1]),
             ))?;
         }
     }

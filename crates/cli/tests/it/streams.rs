@@ -93,7 +93,7 @@ fn readings_are_submitted_once_and_queried_once() {
     desk.fails("query meters --window 0 --where region=west", "no value \"west\"");
     let query = "query meters --window 0 --to 1 --total --where region!=north";
     assert_eq!(sums(&desk.json(&format!("{query} --json"))), json!([{ "all": 97 }]));
-    assert!(desk.succeeds(&format!("{query} --csv")).ends_with("\nmeters,0,1,,5,all,97,,\n"));
+    assert!(desk.succeeds(&format!("{query} --csv")).ends_with("\nmeters,0,1,,5,all,97,,,,,\n"));
     desk.fails("query meters --window 1 --group-by region", "ALREADY_QUERIED");
     assert!(desk.succeeds("query meters --window 0 --where region=north").contains("1,003"));
 }

@@ -1,6 +1,6 @@
 //! What a task takes of a device's budget, in words.
 
-use heli_task::{Budget, Cost, Definition, Schedule, counted};
+use heli_task::{Budget, Cost, Definition, StreamPlan, counted};
 
 /// The most rounds of a manual task that are counted.
 const MOST_ROUNDS: u64 = 1000;
@@ -8,7 +8,8 @@ const MOST_ROUNDS: u64 = 1000;
 /// Describes a task that fits `budget`.
 pub fn share_of_budget(task: &Definition, budget: &Budget) -> String {
     let epsilon = budget.epsilon_of(task.cost_in(budget));
-    let taken = match task.schedule() {
+    let round = if task.plan::<StreamPlan>().is_ok() { "window" } else { "round" };
+    let taken = match task.pace() {
         _ if task.is_once() => {
             format!(
                 "A device answers it once, which takes epsilon = {epsilon:.2}. \
@@ -16,12 +17,12 @@ pub fn share_of_budget(task: &Definition, budget: &Budget) -> String {
                 task.policy().min_participants
             )
         }
-        Schedule::Every { .. } => format!(
+        Some(_) => format!(
             "Its {} in {} take epsilon = {epsilon:.2}",
-            counted(task.rounds_in(budget), "round"),
+            counted(task.rounds_in(budget), round),
             budget.period
         ),
-        Schedule::Manual { .. } => format!("One round takes epsilon = {epsilon:.2}"),
+        None => format!("One {round} takes epsilon = {epsilon:.2}"),
     };
     let fits = |count: &u64| budget.allows(Cost::of(task.policy()).times(*count));
     let rounds = (1..=MOST_ROUNDS).take_while(fits).count() as u64;
@@ -35,7 +36,7 @@ pub fn share_of_budget(task: &Definition, budget: &Budget) -> String {
     format!(
         "A device's budget is {budget}, for all tasks together.\n{taken}. The budget holds {}{} like this task's.{shortfall}",
         if rounds == MOST_ROUNDS { "at least " } else { "" },
-        counted(rounds, "round")
+        counted(rounds, round)
     )
 }
 
@@ -49,6 +50,6 @@ pub fn who_answers(task: &Definition) -> String {
 
 /// The epsilon that a device spends in the budget's period, if it reports in every round of the scheduled `tasks`.
 pub fn epsilon_of_scheduled(tasks: &[Definition], budget: &Budget) -> f64 {
-    let scheduled = tasks.iter().filter(|task| matches!(task.schedule(), Schedule::Every { .. }));
+    let scheduled = tasks.iter().filter(|task| task.pace().is_some());
     budget.epsilon_of(scheduled.map(|task| task.cost_in(budget)).sum())
 }

@@ -9,26 +9,51 @@ pub(super) fn describe(task: &Definition, plan: &StreamPlan) -> Vec<Block> {
     let pace = plan.tick.map_or("The app numbers the ticks".into(), |tick| {
         format!("A tick is {tick}, and a window {}", Span(tick.0 * plan.window))
     });
-    let once = match plan.consent {
-        None => "A combination of attributes can be in one total for each window.",
-        Some(Consent::Equality) => "A purpose can be in one total for each window.",
-        Some(_) => {
-            "A window can be queried for only one purpose, because a stream may allow several."
-        }
-    };
     let key_bytes = count(plan.function.key_len() as u64);
     let attributes =
-        format!("A device gives these once, hidden in a key of {key_bytes} B for each server:");
+        format!("A device gives these, hidden in a key of {key_bytes} B for each server:");
     let weighted = plan.max_weight.map_or("", |_| " A total counts each reading times its weight.");
+    let (sent, trust) = if plan.function.has_proofs() {
+        (
+            "in calls of under 1 kB, each with a proof",
+            "A stream whose readings are out of range is left out and named.",
+        )
+    } else {
+        (
+            "of 8 B each and a tag of 16 B",
+            "Nothing proves that a reading is in range, so one dishonest device can spoil a total.",
+        )
+    };
     let readings = format!(
-        "Then it sends readings from 0 to {}, of 8 B each and a tag of 16 B.{weighted}\n\
-         A window has {}. {pace}.\nThe task takes up to {}.\n\n\
-         A query reveals which devices have readings at which ticks, and each group's exact total if it has at least {}.\n{once}\n\
-         Nothing proves that a reading is in range, so one dishonest device can spoil a total.",
+        "Then it sends readings from 0 to {}, {sent}.{weighted}\n\
+         A window has {}. {pace}.\nThe task takes up to {}.\n\n{}\n{trust}",
         count(plan.max),
         counted(plan.window, "tick"),
         counted(plan.max_streams, "stream"),
-        counted(task.policy().min_participants.into(), "stream"),
+        revealed(task, plan),
     );
     vec![attributes.into(), Table::new(["column", "values"], &[], columns).into(), readings.into()]
+}
+
+/// What a query reveals, and how often a window can be queried.
+fn revealed(task: &Definition, plan: &StreamPlan) -> String {
+    let minimum = counted(task.policy().min_participants.into(), "stream");
+    let totals = match plan.noise(task.policy(), 1) {
+        None => format!("each group's exact total if it has at least {minimum}."),
+        Some(noise) => format!(
+            "each group's noisy total if its noisy count is at least {minimum}.\n\
+             95% of the time, one window's total is off by at most {}, and a count by at most {}.",
+            count(noise.sum.margin(2) as u64),
+            count(noise.count.margin(2) as u64),
+        ),
+    };
+    let times = counted(plan.queries.into(), "total");
+    let overlaps = match plan.consent {
+        None => format!("A combination of attributes can be in {times} for each window."),
+        Some(Consent::Equality) => format!("A purpose can be in {times} for each window."),
+        Some(_) => format!(
+            "A window has {times} for all purposes together, because a stream may allow several."
+        ),
+    };
+    format!("A query reveals which devices have readings at which ticks, and {totals}\n{overlaps}")
 }

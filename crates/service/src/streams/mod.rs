@@ -3,6 +3,7 @@
 mod evaluation;
 mod keys;
 mod members;
+mod noise;
 mod overlap;
 mod query;
 mod starting;

@@ -162,6 +162,7 @@ impl TaskFile {
             || self.version.is_some()
             || self.privacy.delta.is_some()
             || self.stream.as_ref().is_some_and(|stream| stream.max_weight.is_some())
+            || self.stream.is_some() && self.privacy.epsilon.is_some()
             || self.vector.as_ref().is_some_and(VectorTable::has_norm)
             || self.metrics.iter().any(Metric::needs_edition_2);
         if needs_edition_2 && self.edition.is_v1() {
@@ -195,7 +196,12 @@ impl TaskFile {
         }
         let mut missing = Vec::new();
         if self.privacy.epsilon.is_none() && !self.privacy.exact {
-            missing.push(if has_proofs { OptOut::NeedsNoiseOrExact } else { OptOut::NeedsExact });
+            let can_have_noise = has_proofs || self.stream.is_some();
+            missing.push(if can_have_noise {
+                OptOut::NeedsNoiseOrExact
+            } else {
+                OptOut::NeedsExact
+            });
         }
         if !has_proofs && !self.trust_clients {
             missing.push(OptOut::NeedsTrust);

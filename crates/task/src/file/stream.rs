@@ -14,6 +14,8 @@ pub(crate) struct StreamTable {
     pub(crate) max_weight: Option<u32>,
     pub(crate) window: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) queries: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tick: Option<Span>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) min_coverage: Option<Fraction>,

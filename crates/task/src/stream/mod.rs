@@ -1,6 +1,7 @@
 //! A task's `[stream]`, which it has in place of metrics.
 
 mod filter;
+mod noise;
 mod profile;
 mod windows;
 
@@ -10,6 +11,8 @@ use heli_stream::{Cell, Function, Purposes, Release, Shape, TagModulus};
 use heli_vector::Encoding;
 
 pub use self::filter::{Group, MAX_GROUPS};
+pub use self::noise::GroupNoise;
+use self::windows::MAX_IN_QUERY;
 pub use self::windows::Windows;
 use crate::error::{StreamProblem, TaskError};
 use crate::file::{Consent, OptionalKey, StreamTable, TaskFile};
@@ -28,6 +31,11 @@ const MAX_WINDOW: u64 = 10_000;
 const MAX_STREAMS: u64 = 250_000;
 /// A query reads every key.
 const MAX_KEY_BYTES: u64 = 1 << 30;
+/// The `queries` of a noisy task that does not say, and the most that it can say.
+const USUAL_QUERIES: u32 = 2;
+const MAX_QUERIES: u32 = 100;
+/// Both servers' noise and the largest total must together fit in an `i64`.
+const MAX_NOISE: u64 = 1 << 60;
 /// The columns of a file of readings.
 const RESERVED: [&str; 3] = ["client", "tick", "value"];
 /// The column that a task with `max_weight` has too.
@@ -57,6 +65,8 @@ pub struct StreamPlan {
     /// The least part of a window that an exact total covers. In version 1 it is the part of the
     /// longest stream's readings that a stream needs, to count towards the minimum.
     pub min_coverage: Fraction,
+    /// How many groups a cell of a window can be in. With exact totals it is 1.
+    pub queries: u32,
     not_before: u64,
 }
 
@@ -89,6 +99,14 @@ impl StreamPlan {
         let max_weight = max_weight.transpose()?;
         let heaviest = max_weight.unwrap_or(1);
         let function = function_of(table.policy, cells as Cell, file.edition).weighted(heaviest);
+        let is_noisy = file.privacy.epsilon.is_some();
+        let queries = match table.queries {
+            None if is_noisy => USUAL_QUERIES,
+            None => 1,
+            Some(queries @ 1..=MAX_QUERIES) if is_noisy => queries,
+            Some(_) => return Err(StreamProblem::Queries { most: MAX_QUERIES }),
+        };
+        let function = if is_noisy { function.released_by(Release::Noise) } else { function };
         let function = function.with_proofs(!file.trust_clients && !file.edition.is_v1());
         let max_streams = (file.max_clients.min(MAX_STREAMS))
             .min(MAX_KEY_BYTES / function.key_len() as u64)
@@ -104,7 +122,7 @@ impl StreamPlan {
         let consent = table.policy;
         let not_before = file.not_before.map_or(0, |time| time.0);
         let min_coverage = table.min_coverage.unwrap_or(Fraction::QUARTER);
-        Ok(Self {
+        let plan = Self {
             function,
             max,
             max_weight,
@@ -114,8 +132,14 @@ impl StreamPlan {
             dimensions,
             max_streams,
             min_coverage,
+            queries,
             not_before,
-        })
+        };
+        let noise = plan.noise(&file.privacy, MAX_IN_QUERY);
+        if noise.is_some_and(|noise| noise.sum.bound() > MAX_NOISE) {
+            return Err(StreamProblem::NoiseTooLarge);
+        }
+        Ok(plan)
     }
 
     /// The most that one honest reading adds to a total.
@@ -191,6 +215,8 @@ impl KindPlan for StreamPlan {
                 out.bytes(name).list(values, |out, value| out.bytes(value))
             });
         let out = if self.has_proofs() { out.bytes("checked") } else { out };
+        let out =
+            if self.queries > 1 { out.bytes("queries").number(self.queries.into()) } else { out };
         self.max_weight.iter().fold(out, |out, most| out.bytes("max_weight").number((*most).into()))
     }
 }
@@ -223,7 +249,7 @@ fn objection(key: OptionalKey, table: &StreamTable) -> Option<&'static str> {
         OptionalKey::NotBefore if table.tick.is_none() => None,
         OptionalKey::NotBefore => Some("both a `tick` and `not_before`"),
         OptionalKey::Period => Some("a period as its `schedule`; give it a `tick`"),
-        OptionalKey::Epsilon => Some("an epsilon, because its totals are exact"),
+        OptionalKey::Epsilon => None,
         OptionalKey::Once => Some("`once`"),
         OptionalKey::Version => Some("a `version`; give the new task another name"),
         OptionalKey::MaxWeight => Some("weights from credentials; put max_weight under [stream]"),

@@ -10,7 +10,7 @@ use crate::error::QueryError;
 
 /// Of a task whose app numbers the ticks. No clock bounds what one device can make the aggregator store.
 const MAX_NUMBERED: u64 = 100_000;
-const MAX_IN_QUERY: u64 = 1000;
+pub(super) const MAX_IN_QUERY: u64 = 1000;
 
 /// Consecutive windows that the task can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,11 @@ impl Windows {
     /// The index of each window.
     pub fn indices(&self) -> RangeInclusive<u64> {
         self.first..=self.last
+    }
+
+    /// How many windows there are.
+    pub fn count(&self) -> u64 {
+        self.last - self.first + 1
     }
 
     /// The ticks in all the windows.

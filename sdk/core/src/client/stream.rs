@@ -4,6 +4,7 @@ use heli_api::proto::StartStreamRequest;
 use heli_api::{Reason, Refusal, Role};
 use heli_task::Values;
 
+use super::budget::waits_for_budget;
 use super::{Client, ignore_refusal};
 use crate::{Device, Error, Platform, StreamSubmission};
 
@@ -60,8 +61,10 @@ impl<P: Platform> Client<P> {
     /// Sends a reading for each tick that has ended: what was recorded in it, or zero.
     pub async fn send_ticks(&self, task: &str) -> Result<StreamSubmission, Error> {
         let now = self.platform.unix_seconds();
-        self.update_stream(task, move |device, task, rng| device.end_ticks(task, now, rng)).await?;
-        Ok(StreamSubmission { skipped: 0, late: self.send_saved(task).await? })
+        let skipped = self
+            .update_stream(task, move |device, task, rng| device.end_ticks(task, now, rng))
+            .await?;
+        Ok(StreamSubmission { skipped, late: self.send_saved(task).await? })
     }
 
     /// The lowest tick that the device can still use, or `None` if it has not started the task's stream.
@@ -92,10 +95,18 @@ impl<P: Platform> Client<P> {
     /// One try of [`Self::send_saved`].
     async fn deliver(&self, task: &str) -> Result<usize, Error> {
         self.give_keys(task).await?;
+        if self.update_stream(task, |device, task, _| device.owes_for_readings(task)).await? {
+            self.check_in(false, self.retry_timeout).await?;
+        }
+        let next = |device: &mut Device, task: &str, rng: &mut P::Rng| {
+            if device.pay_for_readings(task)? {
+                device.next_readings(task, rng)
+            } else {
+                Err(waits_for_budget())
+            }
+        };
         let mut late = 0;
-        while let Some((request, last_tick)) =
-            self.update_stream(task, |device, task, rng| device.next_readings(task, rng)).await?
-        {
+        while let Some((request, last_tick)) = self.update_stream(task, next).await? {
             let response = self.call(Role::Aggregator, request).await;
             late += response.as_ref().map_or(0, |response| response.late as usize);
             let verdict = response.map(drop);

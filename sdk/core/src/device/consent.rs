@@ -31,11 +31,13 @@ impl Device {
             // The round counts as done, so that a later report to it is a repeat.
             *delivery = Delivery::Accepted;
         }
-        self.spending.cancel_unpaid();
+        self.spending.cancel_unpaid(|_| false);
         for stream in &mut self.streams {
             stream.pending.clear();
             stream.proved.clear();
             stream.recorded.clear();
+            // Its window's charge may just have been cancelled.
+            stream.charged_window = None;
         }
     }
 }

@@ -212,7 +212,8 @@ impl Device {
         for delivery in self.log.listed.values_mut().filter(|delivery| !delivery.is_settled()) {
             *delivery = Delivery::Refused(Reason::NotEnrolled);
         }
-        self.spending.cancel_unpaid();
+        // A stream's saved readings can still be sent from another slot.
+        self.spending.cancel_unpaid(|task| self.streams.iter().any(|stream| stream.task == task));
         Error::NotRegistered
     }
 }

@@ -58,6 +58,13 @@ impl GateService for RogueDecryptor {
         Err(Status::unimplemented("its tasks trust their devices"))
     }
 
+    async fn release_streams(
+        &self,
+        _: Request<ReleaseStreamsRequest>,
+    ) -> Reply<ReleaseStreamsResponse> {
+        Err(Status::unimplemented("its tasks are exact"))
+    }
+
     async fn offer_gate(&self, _: Request<OfferGateRequest>) -> Reply<OfferGateResponse> {
         Ok(Response::new(OfferGateResponse {
             nonce: Vec::new(),

@@ -45,6 +45,17 @@ impl Device {
         // An app that was reinstalled knows nothing of earlier ticks, which may have readings.
         let next = if stream.has_read() { stream.next_tick } else { first };
         for run in idle::runs(next, &fresh, plan.window) {
+            // With no clock, an idle window would take the budget that the readings after it need.
+            let is_idle = run.given == 0;
+            let is_new_window = run.start.is_multiple_of(plan.window);
+            if is_idle && is_new_window && plan.tick.is_none() && config.population.budget.is_some()
+            {
+                continue;
+            }
+            match self.reserve_window(task, plan, &run, now) {
+                Err(Error::OverBudget) if is_idle => continue,
+                reserved => reserved?,
+            }
             self.encrypt_run(task, plan, &run, rng)?;
         }
         Ok(readings.len() - fresh.len())

@@ -3,6 +3,7 @@
 //! A device has one current stream in a task, which is the last in its list. An earlier one stays
 //! only until its readings are delivered.
 
+mod budget;
 mod encrypting;
 mod idle;
 mod recording;

@@ -28,36 +28,45 @@ impl Device {
     }
 
     /// Encrypts a reading for each tick that has ended by `now`: what was recorded in it, or zero.
+    ///
+    /// It returns how many ticks it has passed over, because their windows do not fit in the budget.
     pub fn end_ticks(
         &mut self,
         name: &str,
         now: u64,
         rng: &mut impl CryptoRngCore,
-    ) -> Result<(), Error> {
+    ) -> Result<usize, Error> {
         let tick = self.current_tick(name, now)?;
         let config = self.config.clone();
         let (task, plan) = stream_task(&config, name)?;
-        self.encrypt_before(task, plan, tick, rng)
+        self.encrypt_before(task, plan, tick, now, rng)
     }
 
-    /// Encrypts a reading for each unused tick before `end`.
+    /// Encrypts a reading for each unused tick before `end`, and returns how many did not fit in the budget.
     pub(super) fn encrypt_before(
         &mut self,
         task: &Task,
         plan: &StreamPlan,
         end: Tick,
+        now: u64,
         rng: &mut impl CryptoRngCore,
-    ) -> Result<(), Error> {
+    ) -> Result<usize, Error> {
         let stream = current(&mut self.streams, task)?;
         if end <= stream.next_tick {
-            return Ok(());
+            return Ok(0);
         }
         let mut ended = stream.recorded_readings();
         stream.set_recorded(ended.split_off(&end));
         ended.entry(end - 1).or_default();
+        let mut skipped = 0;
         for run in idle::runs(stream.next_tick, &Vec::from_iter(ended), plan.window) {
-            self.encrypt_run(task, plan, &run, rng)?;
+            match self.reserve_window(task, plan, &run, now) {
+                // To wait with only the windows that have amounts would show which those are.
+                Err(Error::OverBudget) => skipped += run.values.len(),
+                reserved => reserved.and_then(|()| self.encrypt_run(task, plan, &run, rng))?,
+            }
         }
-        Ok(())
+        current(&mut self.streams, task)?.next_tick = end;
+        Ok(skipped)
     }
 }

@@ -5,6 +5,7 @@ use heli_api::proto::SubmitReadingsRequest;
 use heli_api::streams::{READING_BYTES, StreamId, decode_reading, proved_ticks, readings_header};
 use heli_api::{Reason, Refusal};
 use heli_stream::Tick;
+use heli_task::{StreamPlan, Task};
 use rand_core::CryptoRngCore;
 
 use super::{drop_finished, stream_task};
@@ -19,17 +20,30 @@ impl Device {
         task: &str,
         rng: &mut impl CryptoRngCore,
     ) -> Result<Option<(SubmitReadingsRequest, Tick)>, Error> {
-        let (task, _) = stream_task(&self.config, task)?;
+        let (task, plan) = stream_task(&self.config, task)?;
         let keys = self.keys.as_ref().ok_or(Error::NotRegistered)?;
-        let mut streams = self.streams.iter().filter(|stream| stream.is_of(task));
-        let Some((generation, (body, last))) =
-            streams.find_map(|stream| Some((stream.generation, stream.next_body()?)))
-        else {
-            return Ok(None);
-        };
+        let Some((generation, body, last)) = self.next_call(task, plan) else { return Ok(None) };
         let header = readings_header(task.digest(), StreamId::new(keys.slot, generation));
         let sealed_readings = header.seal(&keys.report_key, body, rng);
         Ok(Some((SubmitReadingsRequest { sealed_readings, generation }, last)))
+    }
+
+    /// The generation of the stream that sends next, the body of its call, and the last tick in that.
+    pub(super) fn next_call(&self, task: &Task, plan: &StreamPlan) -> Option<(u32, &[u8], Tick)> {
+        let stream =
+            self.streams.iter().find(|stream| stream.is_of(task) && stream.unsent() > 0)?;
+        if let Some(call) = stream.proved.first() {
+            return Some((stream.generation, call, proved_ticks(call).end.saturating_sub(1)));
+        }
+        let pending = stream.pending.as_chunks::<READING_BYTES>().0;
+        let mut oldest = &pending[..pending.len().min(MAX_READINGS_PER_CALL)];
+        if self.config.population.budget.is_some() {
+            // Each window is paid for by itself.
+            let window = |reading: &[u8; READING_BYTES]| decode_reading(reading).tick / plan.window;
+            let first = window(oldest.first()?);
+            oldest = &oldest[..oldest.partition_point(|reading| window(reading) == first)];
+        }
+        Some((stream.generation, oldest.as_flattened(), decode_reading(oldest.last()?).tick))
     }
 
     /// Records the aggregator's verdict on the readings up to `last`. Their ticks stay used, whatever it is.
@@ -55,16 +69,6 @@ impl Device {
 }
 
 impl Stream {
-    /// The body of its next call, and the last tick in that.
-    fn next_body(&self) -> Option<(&[u8], Tick)> {
-        if let Some(call) = self.proved.first() {
-            return Some((call, proved_ticks(call).end.saturating_sub(1)));
-        }
-        let pending = self.pending.as_chunks::<READING_BYTES>().0;
-        let oldest = &pending[..pending.len().min(MAX_READINGS_PER_CALL)];
-        Some((oldest.as_flattened(), decode_reading(oldest.last()?).tick))
-    }
-
     /// Drops the saved readings up to the tick `last`.
     fn forget_through(&mut self, last: Tick) {
         let pending = self.pending.as_chunks().0;

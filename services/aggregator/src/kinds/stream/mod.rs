@@ -9,6 +9,7 @@ mod coverage;
 mod gate;
 mod intake;
 mod linking;
+mod noise;
 mod opening;
 mod queries;
 mod retention;

@@ -74,9 +74,13 @@ impl Opening<'_> {
         &mut self,
         decryptor: &mut Decryptor,
     ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
-        match self.query.plan.function.release() {
-            Release::OneWayGate => self.pass_one_way_gate(decryptor).await,
-            _ => self.pass_two_way_gate(decryptor).await,
+        let Query { plan, task, windows, .. } = self.query;
+        if let Some(noise) = plan.noise(task.definition().policy(), windows.count()) {
+            self.open_with_noise(decryptor, noise).await
+        } else if plan.function.release() == Release::OneWayGate {
+            self.pass_one_way_gate(decryptor).await
+        } else {
+            self.pass_two_way_gate(decryptor).await
         }
     }
 
@@ -123,11 +127,15 @@ impl Opening<'_> {
         }
     }
 
-    /// The answers for exact totals. One above what all the readings could reach shows that a device
-    /// or the decryptor was dishonest.
-    pub(super) fn exact_answers(&self, totals: Vec<Option<u64>>) -> Vec<StreamGroup> {
+    /// What all the readings together could reach. A total above it shows that someone was dishonest.
+    pub(super) fn largest_total(&self) -> u64 {
         let readings: u64 = self.selected.streams.values().map(|readings| readings.count()).sum();
-        let most = readings * self.query.plan.max_weighted();
+        readings * self.query.plan.max_weighted()
+    }
+
+    /// The answers for exact totals.
+    pub(super) fn exact_answers(&self, totals: Vec<Option<u64>>) -> Vec<StreamGroup> {
+        let most = self.largest_total();
         let answer = |total| {
             let (outcome, sum) = match total {
                 None => (GroupOutcome::TooSmall, 0),

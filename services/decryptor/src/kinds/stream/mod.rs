@@ -1,10 +1,11 @@
 //! `GateService`: the decryptor's half of a query of streams.
 //!
 //! Each call's `request` is checked against this server's own keys and roster. Its share of an exact
-//! total leaves only through the `gate`.
+//! total leaves only through the `gate`, and that of any other only with `noise`.
 
 mod gate;
 mod linking;
+mod noise;
 mod request;
 
 use std::sync::Arc;
@@ -36,6 +37,15 @@ impl GateService for GateHandler {
         let population = self.population(&request, &request.get_ref().population_id).await?;
         let _permit = population.opening_permits.acquire().await;
         Ok(Response::new(linking::link(&self.node, &population, request.into_inner()).await?))
+    }
+
+    async fn release_streams(
+        &self,
+        request: Request<ReleaseStreamsRequest>,
+    ) -> Result<Response<ReleaseStreamsResponse>, Status> {
+        let population = self.population(&request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(noise::release(&self.node, &population, request.into_inner()).await?))
     }
 
     async fn offer_gate(
