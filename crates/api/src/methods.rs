@@ -164,6 +164,7 @@ methods! {
         PassGate(PassGateRequest) -> PassGateResponse: PEER, LARGE;
         RunCounters(RunCountersRequest) -> RunCountersResponse: PEER, LARGE;
         ConfirmGate(ConfirmGateRequest) -> ConfirmGateResponse: PEER, USUAL;
+        ExpireStreams(ExpireStreamsRequest) -> ExpireStreamsResponse: PEER, USUAL;
     }
     SignUpService at Decryptor {
         GetTerms(GetTermsRequest) -> GetTermsResponse: APPLICANT, SMALL;

@@ -45,6 +45,7 @@ mod self_service;
 mod sign_ins;
 mod silence;
 mod sql_views;
+mod stream_expiry;
 mod stream_gates;
 mod stream_noise;
 mod stream_proofs;

@@ -9,6 +9,7 @@ use heli_task::MAX_STREAMS_PER_IDENTITY;
 use prometheus::IntCounter;
 use sqlx::PgConnection;
 
+use super::activity::note_active;
 use super::store::{self, NewKey, Started};
 use crate::{BatchHandler, Error, Node, Population};
 
@@ -50,6 +51,7 @@ impl BatchHandler for KeyWriter {
 
         let mut verdicts = Vec::new();
         let mut new = Vec::new();
+        let mut repeated = Vec::new();
         for key in &keys {
             let has_room = (new.len() as u64) < room;
             let is_new = admit(key, &known, has_room);
@@ -57,9 +59,14 @@ impl BatchHandler for KeyWriter {
                 known.push(Started { id: key.id, identity: key.identity, request: key.request.0 });
                 new.push(key);
             }
+            if is_new == Ok(false) {
+                repeated.push(key.id);
+            }
             verdicts.push(is_new.map(drop));
         }
-        store::insert_keys(&mut db, population.row, task, &new).await?;
+        store::insert_keys(&mut db, population.row, task, &new, self.node.now()).await?;
+        // The other server has expired such a stream, and its word on that may still be on its way.
+        note_active(&mut db, task, &repeated, self.node.now(), 0).await?;
         db.commit().await?;
         self.started.inc_by(new.len() as u64);
         Ok(verdicts)

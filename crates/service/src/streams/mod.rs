@@ -1,5 +1,6 @@
 //! What both servers do for streams: keep keys, evaluate them, and enforce a query's rules.
 
+pub mod activity;
 mod evaluation;
 mod keys;
 mod members;

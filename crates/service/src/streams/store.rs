@@ -95,14 +95,15 @@ pub(super) async fn insert_keys(
     population: i32,
     task: Digest,
     keys: &[&NewKey],
+    now: i64,
 ) -> sqlx::Result<()> {
     sqlx::query(
         "WITH counted AS (
              INSERT INTO stream_counts AS old (population, task, streams) VALUES ($1, $2, cardinality($3))
              ON CONFLICT (population, task) DO UPDATE SET streams = old.streams + excluded.streams
          )
-         INSERT INTO streams (task, id, first_tick, identity, request, key, fingerprint)
-         SELECT $2, * FROM unnest($3, $4, $5, $6, $7, $8)",
+         INSERT INTO streams (task, id, first_tick, identity, request, key, fingerprint, active_at)
+         SELECT $2, *, $9 FROM unnest($3, $4, $5, $6, $7, $8)",
     )
     .bind(population)
     .bind(task.0)
@@ -112,9 +113,76 @@ pub(super) async fn insert_keys(
     .bind(Vec::from_iter(keys.iter().map(|key| key.request.0)))
     .bind(Vec::from_iter(keys.iter().map(|key| key.sealed.as_slice())))
     .bind(Vec::from_iter(keys.iter().map(|key| key.fingerprint.0)))
+    .bind(now)
     .execute(db)
     .await?;
     Ok(())
+}
+
+/// Sets when some streams were last active, for those whose time is before `stale`.
+pub(super) async fn set_active(
+    db: &mut PgConnection,
+    task: Digest,
+    ids: &[StreamId],
+    now: i64,
+    stale: i64,
+) -> sqlx::Result<()> {
+    // The rows are locked in the order in which intake locks them.
+    sqlx::query(
+        "UPDATE streams SET active_at = $3 WHERE task = $1 AND id IN (
+             SELECT id FROM streams WHERE task = $1 AND id = ANY($2) AND active_at < $4 ORDER BY id FOR UPDATE
+         )",
+    )
+    .bind(task.0)
+    .bind(Vec::from_iter(ids.iter().copied().map(i64::from)))
+    .bind(now)
+    .bind(stale)
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Deletes keys, takes them off the counts, and returns their ids.
+pub(super) async fn delete_keys(
+    db: &mut PgConnection,
+    population: i32,
+    task: Digest,
+    ids: Option<&[StreamId]>,
+    before: i64,
+) -> sqlx::Result<Vec<StreamId>> {
+    let deleted: Vec<i64> = sqlx::query_scalar(
+        "WITH deleted AS (
+             DELETE FROM streams WHERE task = $2 AND id IN (
+                 SELECT id FROM streams WHERE task = $2 AND ($3::bigint[] IS NULL OR id = ANY($3)) AND active_at < $4
+                 ORDER BY id FOR UPDATE
+             ) RETURNING id
+         ), counted AS (
+             UPDATE stream_counts SET streams = streams - (SELECT count(*) FROM deleted) WHERE population = $1 AND task = $2
+         )
+         SELECT id FROM deleted",
+    )
+    .bind(population)
+    .bind(task.0)
+    .bind(ids.map(|ids| Vec::from_iter(ids.iter().copied().map(i64::from))))
+    .bind(before)
+    .fetch_all(db)
+    .await?;
+    Ok(deleted.into_iter().map(StreamId::from).collect())
+}
+
+/// Those of `ids` whose keys this server has.
+pub async fn existing(
+    db: &mut PgConnection,
+    task: Digest,
+    ids: &[StreamId],
+) -> sqlx::Result<Vec<StreamId>> {
+    let found: Vec<i64> =
+        sqlx::query_scalar("SELECT id FROM streams WHERE task = $1 AND id = ANY($2)")
+            .bind(task.0)
+            .bind(Vec::from_iter(ids.iter().copied().map(i64::from)))
+            .fetch_all(db)
+            .await?;
+    Ok(found.into_iter().map(StreamId::from).collect())
 }
 
 /// A stream's row, with its key still sealed.

@@ -123,7 +123,12 @@ impl<P: Platform> Client<P> {
             self.update_stream(task, |device, task, _| device.start_requests(task)).await?
         {
             let generation = requests[0].generation;
-            let verdict = self.send_keys(requests).await;
+            let mut verdict = self.send_keys(requests.clone()).await;
+            let is_off_roster =
+                verdict.as_ref().is_err_and(|(_, refusal)| refusal.reason == Reason::NotEnrolled);
+            if is_off_roster && self.return_to_roster().await? {
+                verdict = self.send_keys(requests).await;
+            }
             self.update_stream(task, move |device, task, _| {
                 device.settle_start(task, generation, verdict)
             })

@@ -1,8 +1,10 @@
 //! Which devices have reported lately, from the sets of their rounds. No report writes to a device's row.
 
 use futures::TryStreamExt;
+use heli_api::streams::StreamId;
 use heli_crypto::{Digest, SlotSet};
 use heli_service::Error;
+use heli_task::DAY;
 use roaring::RoaringBitmap;
 use sqlx::{PgConnection, PgPool};
 
@@ -30,7 +32,8 @@ pub(crate) async fn claim_sweep(
     Ok(id.map(Digest))
 }
 
-/// The slots that are in a round which is unfinished, or which finished at `since` or later.
+/// The slots that are in a round which is unfinished, or which finished at `since` or later, and
+/// those with a stream that has been active since then.
 pub(crate) async fn active_slots(
     db: &mut PgConnection,
     population: i32,
@@ -48,6 +51,15 @@ pub(crate) async fn active_slots(
     for round in rounds {
         active |= participants(db, round).await?;
     }
+    // A stream's time may be up to a day old.
+    let streams: Vec<i64> = sqlx::query_scalar(
+        "SELECT s.id FROM streams s JOIN tasks t ON t.digest = s.task WHERE population = $1 AND active_at >= $2",
+    )
+    .bind(population)
+    .bind(since as i64 - DAY as i64)
+    .fetch_all(&mut *db)
+    .await?;
+    active.extend(streams.into_iter().map(|id| StreamId::from(id).slot()));
     // After the rounds, so that one that is purged meanwhile is found here.
     let mut past = sqlx::query_scalar(
         "WITH old AS (DELETE FROM past_participants WHERE population = $1 AND finished_at < $2)

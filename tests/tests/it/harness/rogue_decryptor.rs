@@ -65,6 +65,13 @@ impl GateService for RogueDecryptor {
         Err(Status::unimplemented("its tasks are exact"))
     }
 
+    async fn expire_streams(
+        &self,
+        _: Request<ExpireStreamsRequest>,
+    ) -> Reply<ExpireStreamsResponse> {
+        Err(Status::unimplemented("it keeps its keys"))
+    }
+
     async fn offer_gate(&self, _: Request<OfferGateRequest>) -> Reply<OfferGateResponse> {
         Ok(Response::new(OfferGateResponse {
             nonce: Vec::new(),

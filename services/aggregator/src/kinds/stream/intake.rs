@@ -8,8 +8,9 @@ use heli_api::proto::{SubmitReadingsRequest, SubmitReadingsResponse};
 use heli_api::streams::{StreamId, readings_header};
 use heli_api::{Reason, Refusal, SealedReport};
 use heli_crypto::Digest;
+use heli_service::streams::activity::note_active;
 use heli_service::{BatchHandler, BatchLimits, Batcher, CLOCK_SKEW, Error};
-use heli_task::{Span, StreamPlan};
+use heli_task::{DAY, Span, StreamPlan};
 use prometheus::IntCounterVec;
 use sqlx::PgConnection;
 use tokio::task::spawn_blocking;
@@ -118,6 +119,7 @@ impl BatchHandler for ReadingWriter {
         for call in calls.iter().filter(|call| check_stream(&streams, call.stream).is_ok()) {
             keys.extend(call.sum_keys(plan));
         }
+        note_active(&mut db, task.digest(), &ids, node.now(), DAY).await?;
         self.keep_open_windows(&mut db, &task, plan, &mut keys).await?;
         let mut sums = sums::load(&mut db, &task, keys).await?;
 

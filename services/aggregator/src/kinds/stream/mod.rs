@@ -6,6 +6,7 @@
 mod calls;
 mod closing;
 mod coverage;
+mod expiry;
 mod gate;
 mod intake;
 mod linking;
@@ -27,6 +28,7 @@ use super::Context;
 
 pub(super) fn serve_devices(routes: Routes, context: &Context) -> Routes {
     retention::spawn(&context.node, context.stream_retention, &context.background);
+    expiry::spawn(context);
     routes
         .add_service(ReadingServiceServer::new(ReadingHandler::spawn(context)))
         .add_service(StreamHandler::service(&context.node, &context.background))

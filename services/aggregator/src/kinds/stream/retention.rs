@@ -1,4 +1,4 @@
-//! Drops the readings of old windows, each window whole, and the keys of tasks that ended long ago.
+//! Drops the readings of old windows, each window whole.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +22,6 @@ async fn purge(node: Arc<Node>, retention: Span) -> Result<(), Error> {
     let before = node.clock.unix_seconds().saturating_sub(retention.0) as i64;
     while let Some((task, window)) = store::purge_window(&node.pool(), before).await? {
         tracing::info!(task, window, "purged a window's readings");
-    }
-    let keys = store::purge_keys(&node.pool(), before).await?;
-    if keys > 0 {
-        tracing::info!(keys, "purged the keys of streams whose tasks have ended");
     }
     Ok(())
 }

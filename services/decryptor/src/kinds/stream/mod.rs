@@ -3,6 +3,7 @@
 //! Each call's `request` is checked against this server's own keys and roster. Its share of an exact
 //! total leaves only through the `gate`, and that of any other only with `noise`.
 
+mod expiry;
 mod gate;
 mod linking;
 mod noise;
@@ -46,6 +47,17 @@ impl GateService for GateHandler {
         let population = self.population(&request, &request.get_ref().population_id).await?;
         let _permit = population.opening_permits.acquire().await;
         Ok(Response::new(noise::release(&self.node, &population, request.into_inner()).await?))
+    }
+
+    async fn expire_streams(
+        &self,
+        request: Request<ExpireStreamsRequest>,
+    ) -> Result<Response<ExpireStreamsResponse>, Status> {
+        // Keys are deleted even if the operator no longer serves streams.
+        let population =
+            population_of(&self.node, &request, &request.get_ref().population_id).await?;
+        let _permit = population.opening_permits.acquire().await;
+        Ok(Response::new(expiry::expire(&self.node, &population, request.into_inner()).await?))
     }
 
     async fn offer_gate(

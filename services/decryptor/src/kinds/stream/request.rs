@@ -8,13 +8,17 @@ use heli_api::proto::{StreamQuery, StreamReadings};
 use heli_api::streams::{StreamId, Streams, digest_of};
 use heli_api::{Reason, Refusal};
 use heli_crypto::Digest;
+use heli_service::streams::activity::note_active;
 use heli_service::streams::{Identities, Members, Query, StreamKeyInfo, repeats_a_tick};
 use heli_service::{Error, Ledger, Node, Population};
 use heli_stream::Member;
-use heli_task::MAX_GROUPS;
+use heli_task::{DAY, MAX_GROUPS};
 use tokio::task::spawn_blocking;
 
 use super::check_not_stopped;
+
+/// A query rewrites a stream's row at most this often.
+const ACTIVITY_PAUSE: u64 = 7 * DAY;
 
 /// A query that is well formed and within its limits, of a task that has not stopped.
 pub(super) struct Asked {
@@ -107,6 +111,15 @@ impl Asked {
         let mut ledger = Ledger::lock(node, population).await?;
         self.query.record(&mut ledger, &self.readings.0, node.clock.unix_seconds()).await?;
         ledger.commit().await?;
+        let ids = Vec::from_iter(self.streams.keys().copied());
+        note_active(
+            &mut *node.pool().acquire().await?,
+            task.digest(),
+            &ids,
+            node.now(),
+            ACTIVITY_PAUSE,
+        )
+        .await?;
         tracing::info!(population = population.name, task = %task.name(), windows = ?windows.indices(), "answered a query");
         Ok(())
     }

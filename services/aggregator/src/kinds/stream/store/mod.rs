@@ -1,6 +1,7 @@
 //! The aggregator's SQL of streams. This file has the streams themselves, and their windows.
 
 pub(super) mod answers;
+pub(super) mod expiry;
 pub(super) mod gates;
 pub(super) mod sums;
 
@@ -156,16 +157,4 @@ pub(super) async fn purge_window(
     .await?;
     transaction.commit().await?;
     Ok(Some((name, window)))
-}
-
-/// Deletes the keys of tasks that ended by `before`, and returns how many there were.
-pub(super) async fn purge_keys(pool: &PgPool, before: i64) -> sqlx::Result<u64> {
-    let deleted = sqlx::query(
-        "WITH ended AS (DELETE FROM stream_counts c USING tasks t WHERE t.digest = c.task AND ended_at <= $1 RETURNING task)
-         DELETE FROM streams WHERE task IN (SELECT task FROM ended)",
-    )
-    .bind(before)
-    .execute(pool)
-    .await?;
-    Ok(deleted.rows_affected())
 }

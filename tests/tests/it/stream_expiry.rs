@@ -1,0 +1,151 @@
+//! Streams that fall silent, tasks that end, and streams under a budget.
+
+use heli_api::proto::ExpireStreamsRequest;
+use heli_api::{Reason, Role};
+use heli_sdk::Error;
+
+use crate::harness::{
+    DAY, Meters, REGIONS, START, World, daily, eventually, reason, refusal, region,
+};
+
+async fn until_keys(world: &World, expected: [i64; 2]) {
+    for (server, expected) in world.servers().into_iter().zip(expected) {
+        let database = server.database().await;
+        let keys =
+            || sqlx::query_scalar::<_, i64>("SELECT count(*) FROM streams").fetch_one(&database);
+        eventually(async || (keys().await.unwrap() == expected).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn idle_streams_leave_the_roster_and_can_come_back() {
+    let meters = Meters::five("", 0..=3).await;
+    for device in 5..8 {
+        meters
+            .started(device, &region("north"), 0)
+            .await
+            .send_readings("survey", [(0, 0), (3, 0)])
+            .await
+            .unwrap();
+    }
+    meters.sums(0..=0, "", &[]).await.unwrap();
+    meters.world.advance_clock(20 * DAY);
+    for device in 0..3 {
+        meters.app(device).await.send_readings("survey", [(4, 1), (7, 1)]).await.unwrap();
+    }
+    // Five of eight are missing.
+    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [None]);
+
+    // The others' readings stay for 35 days after their query, and their keys as long.
+    meters.world.advance_clock(16 * DAY);
+    let database = meters.world.aggregator.database().await;
+    let sums =
+        || sqlx::query_scalar::<_, i64>("SELECT count(*) FROM stream_sums").fetch_one(&database);
+    eventually(async || (sums().await.unwrap() == 3).then_some(())).await;
+    meters.world.advance_clock(DAY);
+    until_keys(&meters.world, [3, 3]).await;
+    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [Some(6)]);
+
+    for device in 0..4 {
+        meters.app(device).await.send_readings("survey", [(11, 10)]).await.unwrap();
+    }
+    assert_eq!(meters.sums(2..=2, "", &[]).await.unwrap(), [Some(40)]);
+}
+
+#[tokio::test]
+async fn an_aggregator_cannot_shrink_the_roster_by_calling_streams_idle() {
+    let meters = Meters::five("", 0..=3).await;
+    let request = ExpireStreamsRequest {
+        population_id: meters.population_id(),
+        task_definition: meters.world.task().definition().to_toml(),
+        streams: vec![0, 1, 2, 3, 4],
+        has_ended: false,
+    };
+    let streams = meters.stored().await;
+    let kept = async || {
+        meters.gate_service().expire_streams(request.clone()).await.unwrap().into_inner().kept
+    };
+    assert_eq!(kept().await.len(), 5);
+    meters.world.advance_clock(29 * DAY);
+    assert_eq!(kept().await.len(), 5);
+    meters.ask(&[0], &streams[..4]).await.unwrap().unwrap();
+    meters.world.advance_clock(2 * DAY);
+    assert_eq!(kept().await.len(), 4);
+
+    // To have them all deleted, it must give up the task.
+    meters
+        .gate_service()
+        .expire_streams(ExpireStreamsRequest { has_ended: true, ..request })
+        .await
+        .unwrap();
+    assert_eq!(reason(meters.ask(&[1], &streams).await), Reason::TaskHalted);
+}
+
+#[tokio::test]
+async fn both_servers_delete_the_keys_of_a_task_that_has_ended() {
+    let mut meters = Meters::five("", 0..=3).await;
+    meters.world.admin.end_task(meters.world.task().name()).await.unwrap();
+    assert_eq!(meters.sums(0..=0, "region=north", &[]).await.unwrap(), [Some(28)]);
+    meters.world.decryptor.stop().await;
+    meters.world.advance_clock(35 * DAY);
+    until_keys(&meters.world, [0, 5]).await;
+    meters.world.decryptor.start().await.unwrap();
+    meters.world.advance_clock(DAY);
+    until_keys(&meters.world, [0, 0]).await;
+    assert_eq!(meters.sums(0..=0, "region=north", &[]).await.unwrap(), [Some(28)]);
+}
+
+fn noisy(name: &str, tick: &str) -> String {
+    format!(
+        "name = '{name}'\nmax_clients = 100\nprivacy = {{ min_participants = 3, epsilon = 1, delta = 1e-6 }}\n\
+         [stream]\nmax = 10\nwindow = 2\n{tick}\n{REGIONS}"
+    )
+}
+
+async fn open_with(task: &str) -> World {
+    let world = World::open(task).await;
+    world.put(Role::Decryptor, |settings| settings.max_streams = 100).await.unwrap();
+    world
+}
+
+#[tokio::test]
+async fn a_window_takes_as_much_of_a_devices_budget_as_a_round() {
+    let world = open_with(&noisy("survey", "")).await;
+    let phone = world.phone();
+    phone.join().await.unwrap();
+    phone.start_stream("survey", &region("north"), None).await.unwrap();
+    for tick in 0..28 {
+        phone.send_readings("survey", vec![(tick, 1)]).await.unwrap();
+        // Neither a move nor a jump of its clock gives it a new budget.
+        phone
+            .start_stream("survey", &region(["north", "south"][usize::from(tick > 20)]), None)
+            .await
+            .unwrap();
+    }
+    assert!(matches!(phone.send_readings("survey", vec![(28, 1)]).await, Err(Error::OverBudget)));
+    phone.platform().set_clock(START + 8 * DAY);
+    let early = phone.send_readings("survey", vec![(28, 1)]).await;
+    assert!(matches!(early, Err(Error::Deferred { reason, .. }) if reason == "OVER_BUDGET"));
+    world.set_clock(START + 8 * DAY);
+    eventually(async || (phone.flush().await.unwrap() == 0).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_daily_stream_shares_the_budget_with_scheduled_tasks_and_runs_for_weeks() {
+    let world = open_with(&noisy("survey", "tick = '12h'")).await;
+    world.add_task(&daily("second")).await.unwrap();
+    assert_eq!(
+        refusal(world.add_task(&noisy("third", "tick = '12h'")).await).reason,
+        Reason::OverBudget
+    );
+
+    let phone = world.phone();
+    phone.join().await.unwrap();
+    phone.start_stream("survey", &region("north"), None).await.unwrap();
+    // It is off for the last days of each week.
+    for day in (1..=22).filter(|day| day % 7 < 3) {
+        world.set_clock(START + day * DAY);
+        phone.platform().set_clock(world.now());
+        assert_eq!(phone.send_ticks("survey").await.unwrap().skipped, 0, "day {day}");
+    }
+}
