@@ -15,6 +15,11 @@ max_clients = 1000
 privacy = { min_participants = 100, epsilon = 1, delta = 1e-6 }
 metrics = [{ name = "yes", type = "count" }]
 """
+METERS = """name = "meters"
+max_clients = 1000
+privacy = { min_participants = 2, epsilon = 50 }
+stream = { max = 10, window = 1, attributes = { region = ["north", "<b>south"] } }
+"""
 
 
 def look_at(person, state, paths):
@@ -72,6 +77,24 @@ def test_full_pages(cluster, person):
     cluster.heli("round close example-experiment --early")
     person.sign_in(cluster.decryptor, cluster.decryptor_token)
     look_at(person, "decryptor-full", ["/sign-in", *operators_pages("dev")])
+
+
+def test_a_streams_totals_are_series(cluster, person):
+    (cluster.folder / "meters.toml").write_text(METERS)
+    cluster.heli("task create meters.toml")
+    person.sign_in(cluster.aggregator, cluster.operator_token, cluster.results_token)
+    page = "/populations/dev/tasks/meters"
+    person.visit(page)
+    assert "No window has been totalled" in person.text()
+
+    regions = ["north", "<b>south"] * 6
+    rows = [f"{n},{tick},{tick + n // 2},{r}" for n, r in enumerate(regions) for tick in range(4)]
+    cluster.report("dev", "meters", "\n".join(["client,tick,value,region", *rows]))
+    cluster.heli("query meters --window 0 --to 3 --group-by region")
+    cluster.heli("query meters --window 0 --to 3 --total")
+    look_at(person, "aggregator-stream", [page])
+    assert person.text("#series .legend").split() == ["region=north", "region='<b>south'"]
+    assert len(person.find_all("#totals tbody tr")) == 9
 
 
 @pytest.mark.long

@@ -65,6 +65,12 @@ pub struct SumNoise {
 }
 
 impl WindowResult {
+    /// Its `left_out`, such as `4 overlapping, 24 revoked`.
+    pub fn left_out_in_words(&self) -> String {
+        let causes = self.left_out.iter().map(|(cause, readings)| format!("{readings} {cause}"));
+        Vec::from_iter(causes).join(", ")
+    }
+
     /// The result of `windows`, from the aggregator's answer for each named group.
     pub(crate) fn new(
         task: &Definition,

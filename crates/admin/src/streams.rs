@@ -1,11 +1,13 @@
 //! Queries of streams.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Error};
 use heli_api::Role::Aggregator;
 use heli_api::proto::{
-    GetStreamTaskRequest, GroupOutcome, QueryStreamsRequest, QueryStreamsResponse,
+    GetStreamTaskRequest, GroupOutcome, ListStreamTotalsRequest, QueryStreamsRequest,
+    QueryStreamsResponse, StreamTotal,
 };
 use heli_api::{Reason, Refusal};
 use heli_task::{Definition, Name, StreamPlan};
@@ -87,6 +89,48 @@ impl Admin {
                     }
                 }
             });
+        }
+        Ok(StreamResult { task: task.name().clone(), windows })
+    }
+
+    /// The totals that earlier queries have stored, each named by a filter that selects its cells.
+    ///
+    /// It stops at the first window that takes it past `most` totals, counted from the newest.
+    pub async fn series(&self, task: &Definition, most: usize) -> anyhow::Result<StreamResult> {
+        let plan = task.plan::<StreamPlan>().ok().context("the task has no [stream]")?;
+        let mut request = ListStreamTotalsRequest {
+            population: self.population()?.to_string(),
+            task: task.name().to_string(),
+            after: None,
+        };
+        let mut by_windows = BTreeMap::<_, Vec<_>>::new();
+        let mut count = 0;
+        'pages: loop {
+            let response = self.query_service()?.list_stream_totals(request.clone()).await;
+            let page = self.answer(Aggregator, response)?.totals;
+            if page.is_empty() {
+                break;
+            }
+            for total in page {
+                let is_next_window =
+                    request.after.is_none_or(|after| after.last_window != total.last_window);
+                if count >= most && is_next_window {
+                    break 'pages;
+                }
+                count += 1;
+                request.after = Some(StreamTotal {
+                    id: total.id,
+                    last_window: total.last_window,
+                    ..StreamTotal::default()
+                });
+                let groups = by_windows.entry((total.first_window, total.last_window)).or_default();
+                groups.push((total.series, total.group.unwrap_or_default()));
+            }
+        }
+        let mut windows = Vec::new();
+        for ((first, last), mut groups) in by_windows {
+            groups.reverse();
+            windows.push(WindowResult::new(task, plan, plan.windows(first, last)?, groups));
         }
         Ok(StreamResult { task: task.name().clone(), windows })
     }

@@ -257,5 +257,6 @@ methods! {
     QueryService at Aggregator {
         GetStreamTask(GetStreamTaskRequest) -> GetStreamTaskResponse: RESULTS, USUAL;
         QueryStreams(QueryStreamsRequest) -> QueryStreamsResponse: RESULTS, USUAL;
+        ListStreamTotals(ListStreamTotalsRequest) -> ListStreamTotalsResponse: RESULTS, USUAL;
     }
 }

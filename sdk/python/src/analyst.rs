@@ -229,6 +229,13 @@ impl Analyst {
         })
     }
 
+    fn series(&self, py: Python<'_>, task: &str) -> PyResult<String> {
+        self.wait(py, async {
+            let task = self.admin.stream_task(&task.parse()?).await?;
+            Ok(serde_json::to_string(&self.admin.series(&task, usize::MAX).await?)?)
+        })
+    }
+
     fn trial_credential(
         &self,
         subject: &str,

@@ -17,6 +17,8 @@ def test_readings_are_totalled_by_hidden_attributes(cluster, new_task):
         assert sent == heli.StreamSubmission(skipped=0, late=0)
     result = cluster.analyst.query(task, range(2), group_by="region")
     assert sums(result) == [{"n": 22, "s": 183}, {"n": 30, "s": 195}]
+    series = cluster.analyst.series(task).pivot(index="window", columns="series", values="sum")
+    assert series.to_dict("list") == {"region=n": [22, 30], "region=s": [183, 195]}
     with pytest.raises(heli.Refused, match="ALREADY_QUERIED"):
         cluster.analyst.query(task, 0)
 

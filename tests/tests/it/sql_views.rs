@@ -5,7 +5,7 @@ use heli_local::random_token;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-use crate::harness::{DAILY, World, eventually, name};
+use crate::harness::{DAILY, Meters, START, World, eventually, name};
 
 /// Makes a user as the docs say, and logs in as that user.
 async fn reader(world: &World, admin: &Admin) -> PgConnection {
@@ -138,4 +138,25 @@ async fn a_scheduled_round_has_its_day_and_the_intervals_of_its_result() {
         let difference = found[place].as_f64().unwrap() - row[column].as_f64().unwrap();
         assert!(difference.abs() < 1e-9, "{found} {row}");
     }
+}
+
+#[tokio::test]
+async fn a_reader_sees_the_series_of_its_own_streams() {
+    let first = START / 3600 / 4 * 4 - 8;
+    let meters = Meters::five("tick = '1h'", first..=first + 7).await;
+    for window in [first / 4, first / 4 + 1] {
+        meters.by_region(window..=window).await;
+    }
+    let world = &meters.world;
+    let own = &mut reader(world, &world.admin).await;
+    let totals = "SELECT concat_ws(' ', series, ends_at - starts_at, participants, sum, left(withheld, 5))
+        FROM heli_stream_totals WHERE starts_at = (SELECT min(starts_at) + '4h' FROM heli_stream_totals) ORDER BY series";
+    assert_eq!(
+        some_texts(own, totals).await,
+        ["region=north 04:00:00 5 28", "region=south 04:00:00 5 fewer"]
+    );
+
+    let (other, _) = world.neighbour("other").await;
+    let probe = "SELECT series FROM heli_stream_totals WHERE (series || sum)::int = 1";
+    assert!(texts(&mut reader(world, &other).await, probe).await.unwrap().is_empty());
 }

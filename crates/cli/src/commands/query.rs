@@ -14,7 +14,7 @@ pub(crate) struct Query {
     /// The task's name
     task: Name,
     /// A window's index. Querying a window closes it to readings
-    #[arg(long, value_name = "N", required_unless_present = "last")]
+    #[arg(long, value_name = "N", required_unless_present_any = ["last", "stored"])]
     window: Option<u64>,
     /// Also the windows up to this one
     #[arg(long, value_name = "N", requires = "window")]
@@ -22,6 +22,9 @@ pub(crate) struct Query {
     /// The newest N windows that have ended, for a task with a `tick`
     #[arg(long, value_name = "N", conflicts_with = "window")]
     last: Option<NonZeroU64>,
+    /// Show the totals of all earlier queries, and ask for none
+    #[arg(long, conflicts_with_all = ["window", "last", "filter", "group_by", "purpose", "total"])]
+    stored: bool,
     #[command(flatten)]
     question: Question,
     #[command(flatten)]
@@ -51,6 +54,9 @@ impl Query {
         let admin = settings.admin()?;
         let task = admin.stream_task(&self.task).await?;
         let plan = task.plan::<StreamPlan>().ok().context("the task has no [stream]")?;
+        if self.stored {
+            return self.format.show_streams(&admin.series(&task, usize::MAX).await?);
+        }
         self.format.show_streams(
             &admin.query(&task, self.windows(plan)?, &self.question.selection(plan)?).await?,
         )

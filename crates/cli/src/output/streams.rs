@@ -35,16 +35,10 @@ pub(super) fn text(result: &StreamResult) -> String {
         format!(
             "\nReadings left out of window {}: {}{faults}",
             window_name(window),
-            left_out(window)
+            window.left_out_in_words()
         )
     });
     table(["window", "participants", "group", "sum", ""], &[1, 3], rows) + &String::from_iter(notes)
-}
-
-/// Such as `4 overlapping, 24 revoked`.
-fn left_out(window: &WindowResult) -> String {
-    let causes = window.left_out.iter().map(|(cause, readings)| format!("{readings} {cause}"));
-    Vec::from_iter(causes).join(", ")
 }
 
 pub(super) fn csv(result: &StreamResult) -> anyhow::Result<String> {
@@ -76,7 +70,7 @@ pub(super) fn csv(result: &StreamResult) -> anyhow::Result<String> {
                 as_text(name),
                 group.sum,
                 withheld,
-                left_out(part),
+                part.left_out_in_words(),
                 group.noise.map(|noise| noise.noise_stddev),
                 group.noise.map(|noise| noise.interval[0]),
                 group.noise.map(|noise| noise.interval[1]),

@@ -96,6 +96,10 @@ fn readings_are_submitted_once_and_queried_once() {
     assert!(desk.succeeds(&format!("{query} --csv")).ends_with("\nmeters,0,1,,5,all,97,,,,,\n"));
     desk.fails("query meters --window 1 --group-by region", "ALREADY_QUERIED");
     assert!(desk.succeeds("query meters --window 0 --where region=north").contains("1,003"));
+    assert_eq!(
+        sums(&desk.json("query meters --stored --json")),
+        json!([{ "region=north": 1003 }, { "region=south": 97 }])
+    );
 }
 
 #[test]

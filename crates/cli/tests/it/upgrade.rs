@@ -88,6 +88,8 @@ async fn a_cluster_of_the_first_release_keeps_its_results_and_finishes_its_round
         desk.json("query meters --window 1 --json")["windows"][0]["groups"]["all"]["sum"],
         220
     );
+    let stored_totals = desk.json("query meters --stored --json");
+    assert_eq!(stored_totals["windows"][0], stored("results/meters.json")["windows"][0]);
     desk.succeeds("audit export survey 2 second.transcript");
     desk.succeeds("audit verify second.transcript --client-config client-config.json --compare survey.transcript");
 

@@ -1,6 +1,7 @@
 //! A task's `[stream]`, which it has in place of metrics.
 
 mod filter;
+mod naming;
 mod noise;
 mod profile;
 mod windows;

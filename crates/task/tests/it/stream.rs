@@ -188,3 +188,16 @@ fn a_weight_is_in_the_digest_and_must_be_whole_and_in_range() {
     assert_eq!([0.0, 31.0, 1.5, -1.0, f64::NAN].map(weight), [None; 5]);
     assert_eq!(plan.weight(&Values::new()), Err(ValueError::Missing("weight".into())));
 }
+
+#[test]
+fn the_name_of_any_cells_is_a_filter_that_selects_them() {
+    let task = meters();
+    let plan: &StreamPlan = task.plan().unwrap();
+    for members in 1..63u32 {
+        let cells = Vec::from_iter((0..6).filter(|cell| members >> cell & 1 == 1));
+        let name = plan.name_of(&cells);
+        assert_eq!(plan.select(&name, &[]).unwrap()[0].cells, cells, "{name}");
+    }
+    assert_eq!(plan.name_of(&[0, 1, 2, 3, 4, 5]), "all");
+    assert_eq!(plan.name_of(&[0, 3]), "region=north");
+}

@@ -14,6 +14,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_SERIES_COLUMNS = {
+    "series": "string",
+    "window": "int64",
+    "last_window": "int64",
+    "starts_at": "datetime64[s, UTC]",
+    "participants": "int64",
+    "left_out": "int64",
+    "sum": "UInt64",
+    "raw": "Int64",
+    "noise_stddev": "Float64",
+    "low": "UInt64",
+    "high": "UInt64",
+    "count": "Int64",
+    "withheld": "string",
+}
+
+
 class Analyst:
     """An owner's tasks, rounds and results, as far as the tokens in the CLI's `heli.toml` reach."""
 
@@ -202,6 +219,24 @@ class Analyst:
         names = [group_by] if isinstance(group_by, str) else list(group_by)
         answer = self._native.query(task, (span[0], span[-1]), where, names, total)
         return dict(json.loads(answer))
+
+    def series(self, task: str) -> "pd.DataFrame":
+        """Fetches the totals of all earlier queries of a stream, as a row each, oldest first.
+
+        The column `series` is a filter that selects the total's streams, or "all".
+        """
+        import pandas as pd
+
+        rows = []
+        for window in json.loads(self._native.series(task))["windows"]:
+            left_out = sum(window.get("left_out", {}).values())
+            for name, group in window["groups"].items():
+                low, high = group.get("interval", (None, None))
+                row = {"series": name, "low": low, "high": high, "left_out": left_out}
+                rows.append(window | group | row)
+        # As objects, sums stay whole beside those that are withheld.
+        frame = pd.DataFrame(rows, columns=list(_SERIES_COLUMNS), dtype=object)
+        return frame.astype(_SERIES_COLUMNS)
 
     def trial_credential(self, subject: str, audience: str, weight: int = 1) -> str:
         """A JWT from the config's trial issuer, whose holder can invent clients."""

@@ -15,6 +15,7 @@ mod opening;
 mod queries;
 mod retention;
 mod selection;
+mod series;
 mod store;
 
 use heli_api::proto::query_service_server::QueryServiceServer;
@@ -29,6 +30,7 @@ use super::Context;
 pub(super) fn serve_devices(routes: Routes, context: &Context) -> Routes {
     retention::spawn(&context.node, context.stream_retention, &context.background);
     expiry::spawn(context);
+    series::spawn(context);
     routes
         .add_service(ReadingServiceServer::new(ReadingHandler::spawn(context)))
         .add_service(StreamHandler::service(&context.node, &context.background))

@@ -16,7 +16,8 @@ use tonic::{Request, Response, Status};
 
 use super::closing::{Closed, close};
 use super::opening::{Opening, connect};
-use super::store::answers;
+use super::series::name_some;
+use super::store::{answers, series};
 use crate::decryptors::Decryptors;
 use crate::kinds::Context;
 use crate::store::tasks::StoredTask;
@@ -40,6 +41,18 @@ impl QueryService for QueryHandler {
         let task = self.tasks.owned(&request, population, task).await?;
         task.of_kind::<StreamPlan>().map_err(Refusal::from)?;
         Ok(Response::new(GetStreamTaskResponse { definition: task.definition().to_toml() }))
+    }
+
+    async fn list_stream_totals(
+        &self,
+        request: Request<ListStreamTotalsRequest>,
+    ) -> Result<Response<ListStreamTotalsResponse>, Status> {
+        let ListStreamTotalsRequest { population, task, after } = request.get_ref();
+        let task = self.tasks.owned(&request, population, task).await?;
+        // So a total is in the list as soon as its query has returned.
+        while name_some(&self.node, &self.tasks, Some(task.digest())).await? {}
+        let totals = series::page(&self.node.pool(), task.digest(), after.as_ref()).await?;
+        Ok(Response::new(ListStreamTotalsResponse { totals }))
     }
 
     async fn query_streams(

@@ -53,6 +53,11 @@ impl Timeline {
         Self { places, names: results.iter().map(round_name).collect() }
     }
 
+    /// `places` ascend from 0, and each has a name with no character of markup.
+    pub(super) fn at(places: Vec<i64>, names: Vec<String>) -> Self {
+        Self { places, names }
+    }
+
     pub(super) fn has_gaps(&self) -> bool {
         self.last_place() >= self.places.len() as i64
     }

@@ -10,6 +10,7 @@ mod metrics;
 mod overview;
 mod results;
 mod rounds;
+mod streams;
 mod task_page;
 
 use axum::Router;

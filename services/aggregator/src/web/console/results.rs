@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use axum::extract::Query;
 use axum::response::IntoResponse;
 use heli_admin::{CalendarUnit, RoundChoice, totals_in_a_round};
-use heli_console::parts::{empty, stat};
+use heli_console::parts::stat;
 use heli_console::{Answer, Problem};
 use heli_display::figures::{self, round_name};
 use heli_display::outline;
@@ -15,6 +15,7 @@ use maud::{Markup, html};
 
 use super::chart::{Line, Timeline, chart};
 use super::metrics::metric;
+use super::streams;
 use super::task_page::TaskPage;
 use crate::web::MOST_TOTALS;
 use crate::web::selection::{Grouping, Selection};
@@ -28,8 +29,7 @@ pub(super) async fn show(page: TaskPage, Query(selection): Query<Selection>) -> 
         return Ok(form);
     }
     if totals_in_a_round(&page.task) == 0 {
-        let note = empty("A stream has no rounds. Total its readings with heli query.");
-        return Ok(page.show("", &html! { section.card { (note) } }));
+        return Ok(page.show("", &streams::series(&page).await?));
     }
     let controls = controls(&page.task, &selection);
     Ok(match history(&page, &selection).await {

@@ -3,6 +3,7 @@
 pub(super) mod answers;
 pub(super) mod expiry;
 pub(super) mod gates;
+pub(super) mod series;
 pub(super) mod sums;
 
 use std::collections::{BTreeMap, HashMap};
