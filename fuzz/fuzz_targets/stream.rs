@@ -2,7 +2,7 @@
 #![no_main]
 
 use heli_api::proto::StreamReadings;
-use heli_api::streams::{StreamId, decode_readings};
+use heli_api::streams::{StreamId, decode_proved, decode_readings};
 use heli_fuzz::{bent, rng, task};
 use heli_stream::{
     AggregatorGate, Builder, DecryptorGate, Evaluation, Function, Groups, Key, Member,
@@ -15,6 +15,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         bytes,
         task("meters").definition().plan::<heli_task::StreamPlan>().unwrap(),
     );
+    // The checked call is changed by all the bytes.
+    let secret = Secret::new(Function::new(Shape::Point, 1), &[(0, 1)], &[7; 16]).unwrap();
+    let call = secret.writer().prove(3, &[1], 1, &mut rng()).encode();
+    if let Ok(call) =
+        decode_proved(&bent(&call, bytes), task("meters").definition().plan().unwrap())
+    {
+        call.verify(1, &mut rng());
+    }
     if let Some((&[shape, part], edits)) = bytes.split_first_chunk() {
         let shape = [Shape::Point, Shape::Set(2), Shape::Below][usize::from(shape) % 3];
         // One of the ten messages is changed.
