@@ -85,6 +85,11 @@ impl Secrets {
         derive(&self.kdf, "gate", nonce)
     }
 
+    /// The decryptor's part in the offset of the links with this `nonce`. It is shown once they are made.
+    pub fn link_secret(&self, nonce: &[u8]) -> [u8; 32] {
+        *derive(&self.kdf, "link", nonce)
+    }
+
     /// What is stored in place of a credential's subject.
     pub(crate) fn identity(&self, subject: &str) -> [u8; 16] {
         *derive(&self.kdf, "identity", subject.as_bytes())

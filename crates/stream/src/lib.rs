@@ -42,7 +42,7 @@ pub use key::Key;
 pub use limits::{RUNS_WITH_ROOM, TooLarge};
 pub use point::{plain_shares, whole_shares};
 pub use purposes::Purposes;
-pub use range::{Commitment, ProvedReadings};
+pub use range::{Commitment, Offset, ProvedReadings};
 pub use readings::{Reading, Readings};
 pub use secret::{Secret, Writer};
 pub use tag_modulus::TagModulus;

@@ -10,16 +10,18 @@
 //! decryptor knows `r`, and **must never see `C`**. Commitments add up as ciphertexts do.
 //!
 //! Over all cells together, the servers' evaluations `a` and `d` differ by what the ciphertext really
-//! holds, whichever cell the stream is in. The decryptor gives the link `d*G - r*H`. The aggregator
-//! checks that `a*G - link = C`, and so learns nothing that it could not have worked out.
+//! holds, whichever cell the stream is in. Both add a random [`Offset`], and the decryptor gives the link
+//! `d*G - r*H`. The aggregator checks that `a*G - link = C`, so it learns nothing that it could not have
+//! worked out.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use heli_crypto::{Canonical, Digest};
 use heli_group::{ENCODED_BYTES, FixedBase, Point, RangeProof, RangeProofSetup, Scalar};
 use merlin::Transcript;
 use rand_core::CryptoRngCore;
-use sha2::{Digest, Sha512};
+use sha2::{Digest as _, Sha512};
 
 use crate::{Key, Malformed, Readings, Tick, Writer};
 
@@ -48,6 +50,31 @@ pub struct ProvedReadings {
 /// A commitment to the sum of some of one stream's readings, each part of which was proved in range.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Commitment(Point);
+
+/// What both servers add to their shares before a link. Neither may choose it.
+///
+/// Shares are taken modulo 2^64, and a link shows whether they wrap: whether `a` is below `M`. An
+/// aggregator can pick calls whose `a` is small, and would then compare `M` with numbers of its choice.
+#[derive(Clone, Copy)]
+pub struct Offset(u64);
+
+impl Offset {
+    /// What the decryptor publishes of its `secret`, before the aggregator picks its readings and its salt.
+    pub fn promise(secret: &[u8]) -> Digest {
+        Canonical::new("link promise").bytes(secret).digest()
+    }
+
+    /// The offset for the decryptor's `secret` and the aggregator's `salt`.
+    pub fn new(secret: &[u8], salt: &[u8]) -> Self {
+        let digest = Canonical::new("link offset").bytes(secret).bytes(salt).digest();
+        Self(u64::from_le_bytes(digest.0.as_chunks().0[0]))
+    }
+
+    /// `(share + offset) * G`
+    fn point(self, share: u64) -> Point {
+        Point::mul_base(&share.wrapping_add(self.0).into())
+    }
+}
 
 impl Writer {
     /// Encrypts a value for each tick from `start`, and proves that their sum is in range.
@@ -148,10 +175,10 @@ impl Commitment {
 
     /// Whether the stream's ciphertext holds the committed sum, given the aggregator's
     /// [`whole_share`](crate::whole_shares) and the decryptor's [`link`](Key::link).
-    pub fn is_linked(&self, whole_share: u64, link: &[u8; ENCODED_BYTES]) -> bool {
+    pub fn is_linked(&self, whole_share: u64, offset: Offset, link: &[u8; ENCODED_BYTES]) -> bool {
         Point::decode(link).is_some_and(|link| {
             // The shares are taken modulo 2^64, so as whole numbers a - d is M or M - 2^64.
-            let difference = self.0 + link - Point::mul_base(&whole_share.into());
+            let difference = self.0 + link - offset.point(whole_share);
             difference.is_identity() | (difference == *CARRY)
         })
     }
@@ -159,9 +186,14 @@ impl Commitment {
 
 impl Key {
     /// The decryptor's link for a stream, from its own [`whole_share`](crate::whole_shares).
-    pub fn link(&self, readings: &Readings, whole_share: u64) -> [u8; ENCODED_BYTES] {
+    pub fn link(
+        &self,
+        readings: &Readings,
+        whole_share: u64,
+        offset: Offset,
+    ) -> [u8; ENCODED_BYTES] {
         let blinding = blinding(self.tag_seed(), readings.runs());
-        (Point::mul_base(&whole_share.into()) - H_TABLE.times(&blinding)).encode()
+        (offset.point(whole_share) - H_TABLE.times(&blinding)).encode()
     }
 }
 
@@ -193,4 +225,34 @@ fn blinding(tag_seed: u128, runs: &[Range<Tick>]) -> Scalar {
         Scalar::from_bytes_mod_order_wide(&hash.finalize().into())
     };
     runs.iter().map(|run| at(run.start) - at(run.end)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+    use crate::{Function, Secret, Shape};
+
+    /// The aggregator has picked calls for which its share is small, so that it would wrap just if the
+    /// sum is above that share.
+    #[test]
+    fn a_share_that_the_aggregator_has_steered_no_longer_shows_whether_the_sum_is_above_it() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(4);
+        let secret = Secret::new(Function::new(Shape::Point, 1), &[(0, 1)], &[7; 16]).unwrap();
+        let [_, key] = secret.keys();
+        let call = secret.writer().prove(0, &[100], 5000, rng);
+        let commitment = call.verify(5000, rng).unwrap();
+        let wraps = |own: u64, offset: Offset| {
+            let link = key.link(&call.readings, own.wrapping_sub(100), offset);
+            assert!(commitment.is_linked(own, offset, &link));
+            assert!(!commitment.is_linked(own ^ 1 << (own % 64), offset, &link));
+            commitment.0 + Point::decode(&link).unwrap() != offset.point(own)
+        };
+        for own in 0..200 {
+            assert_eq!(wraps(own, Offset(0)), own < 100);
+            assert!(!wraps(own, Offset::new(b"secret", &own.to_le_bytes())));
+        }
+    }
 }

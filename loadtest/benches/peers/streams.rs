@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use heli_stream::{
     AggregatorGate, Builder, Cell, DecryptorGate, Evaluation, Function, Groups, Key, Member,
-    OneWayOpening, ProvedReadings, Readings, Release, Secret, Shape, Share, plain_shares,
+    Offset, OneWayOpening, ProvedReadings, Readings, Release, Secret, Shape, Share, plain_shares,
     whole_shares,
 };
 use rand::{Rng, thread_rng};
@@ -110,6 +110,7 @@ fn checked_calls(results: &mut Results) -> anyhow::Result<()> {
     let rng = &mut thread_rng();
     let function = Function::new(Shape::Point, 255).with_proofs(true);
     let secret = Secret::new(function, &[(7, 1)], &rng.r#gen()).context("the cell fits")?;
+    let offset = Offset::new(b"secret", b"salt");
     let [own_key, their_key] = secret.keys();
     for max in [5000, u64::from(u32::MAX)] {
         let start = Instant::now();
@@ -126,11 +127,18 @@ fn checked_calls(results: &mut Results) -> anyhow::Result<()> {
                 let call = ProvedReadings::decode(call)?;
                 let commitment = call.verify(max, rng).context("the proof holds")?;
                 let asked = Instant::now();
-                let link = their_key
-                    .link(&call.readings, whole_shares(&[(&their_key, &call.readings)])[0]);
+                let link = their_key.link(
+                    &call.readings,
+                    whole_shares(&[(&their_key, &call.readings)])[0],
+                    offset,
+                );
                 let linking = asked.elapsed();
                 ensure!(
-                    commitment.is_linked(whole_shares(&[(&own_key, &call.readings)])[0], &link),
+                    commitment.is_linked(
+                        whole_shares(&[(&own_key, &call.readings)])[0],
+                        offset,
+                        &link
+                    ),
                     "the link fails"
                 );
                 own += start.elapsed() - linking;

@@ -1,11 +1,14 @@
 //! Checked streams, against dishonest devices.
 
+use std::collections::HashSet;
+
 use heli_api::Reason;
+use heli_api::proto::{LinkStreamsRequest, OfferGateRequest};
 use heli_local::StreamForgery;
 use heli_sdk::Values;
 use serde_json::json;
 
-use crate::harness::{EXACT, Meters, REGIONS, reason, region};
+use crate::harness::{EXACT, Meters, REGIONS, RogueDecryptor, reason, refusal, region};
 
 async fn checked() -> Meters {
     Meters::with_head(EXACT, REGIONS).await.with_five(0..=11).await
@@ -80,4 +83,31 @@ async fn weights_policies_moves_and_reinstalls_all_pass_their_checks() {
         client.send_readings("survey", [(7, 1)]).await.unwrap();
     }
     assert_eq!(meters.sums(0..=1, "purpose=b", &[]).await.unwrap(), [Some(5 * 18_000 + 3 * 9 + 2)]);
+}
+
+/// Whoever picked the offset could make a link show whether a stream's sum is above a number of its choice.
+#[tokio::test]
+async fn neither_server_can_pick_the_offset_of_the_links() {
+    let meters = checked().await;
+    let query = Some(meters.query_of(&[0], &meters.stored().await));
+    let mut service = meters.gate_service();
+    let mut links = HashSet::new();
+    for _ in 0..3 {
+        let offer = service.offer_gate(OfferGateRequest { population_id: meters.population_id() });
+        let nonce = offer.await.unwrap().into_inner().nonce;
+        let request = LinkStreamsRequest {
+            population_id: meters.population_id(),
+            query: query.clone(),
+            nonce,
+            salt: Vec::new(),
+        };
+        assert!(
+            links.insert(service.link_streams(request.clone()).await.unwrap().into_inner().links)
+        );
+        // Now that it has the secret, it could find a salt.
+        assert_eq!(reason(service.link_streams(request).await), Reason::InvalidRequest);
+    }
+
+    RogueDecryptor::take_over(&meters.world, |_| 3).await;
+    assert_eq!(refusal(meters.sums(0..=0, "", &[]).await).reason, Reason::Internal);
 }

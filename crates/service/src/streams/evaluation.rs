@@ -5,7 +5,7 @@ use std::iter;
 use std::sync::Arc;
 
 use heli_api::streams::{StreamId, Streams};
-use heli_stream::{Evaluation, Groups, Key, Readings, Share, whole_shares};
+use heli_stream::{Evaluation, Groups, Key, Offset, Readings, Share, whole_shares};
 use sqlx::PgPool;
 use tokio::task::spawn_blocking;
 
@@ -62,10 +62,11 @@ impl Query {
         &self,
         pool: &PgPool,
         streams: &Arc<Streams>,
+        offset: Offset,
     ) -> Result<(Vec<[u8; 32]>, Vec<StreamKeyInfo>), Error> {
-        let add = |links: &mut Vec<[u8; 32]>, page: &[(&Key, &Readings)]| {
+        let add = move |links: &mut Vec<[u8; 32]>, page: &[(&Key, &Readings)]| {
             let shares = iter::zip(page, whole_shares(page));
-            links.extend(shares.map(|((key, readings), share)| key.link(readings, share)));
+            links.extend(shares.map(|((key, readings), share)| key.link(readings, share, offset)));
         };
         self.fold_keys(pool, streams, Vec::new(), add).await
     }
@@ -76,7 +77,7 @@ impl Query {
         pool: &PgPool,
         streams: &Arc<Streams>,
         mut result: T,
-        add: fn(&mut T, &[(&Key, &Readings)]),
+        add: impl Fn(&mut T, &[(&Key, &Readings)]) + Copy + Send + 'static,
     ) -> Result<(T, Vec<StreamKeyInfo>), Error> {
         let function = self.plan.function;
         let task = self.task.digest();

@@ -106,7 +106,7 @@ impl Meters {
         let mut service = self.gate_service();
         let population_id = self.population_id();
         let offer = service.offer_gate(OfferGateRequest { population_id: population_id.clone() });
-        let OfferGateResponse { nonce, offer } = offer.await?.into_inner();
+        let OfferGateResponse { nonce, offer, .. } = offer.await?.into_inner();
         let (shares, members) = self.own_shares(&query).await;
         let (gate, transfers, offer) =
             AggregatorGate::new(&offer, shares, &mut thread_rng()).unwrap();

@@ -55,7 +55,8 @@ type Reply<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl GateService for RogueDecryptor {
     async fn link_streams(&self, _: Request<LinkStreamsRequest>) -> Reply<LinkStreamsResponse> {
-        Err(Status::unimplemented("its tasks trust their devices"))
+        // It has seen the salt, and picks the secret that gives the offset it wants.
+        Ok(Response::new(LinkStreamsResponse { secret: vec![1; 32], ..Default::default() }))
     }
 
     async fn release_streams(
@@ -74,8 +75,8 @@ impl GateService for RogueDecryptor {
 
     async fn offer_gate(&self, _: Request<OfferGateRequest>) -> Reply<OfferGateResponse> {
         Ok(Response::new(OfferGateResponse {
-            nonce: Vec::new(),
             offer: Builder::new(&SEED).offer(),
+            ..Default::default()
         }))
     }
 

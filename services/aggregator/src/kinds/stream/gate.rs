@@ -21,7 +21,7 @@ impl Opening<'_> {
         decryptor: &mut Decryptor,
     ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
         self.confirm_earlier_gate(decryptor).await?;
-        let OfferGateResponse { nonce, offer } = self.ask_for_offer(decryptor).await?;
+        let OfferGateResponse { nonce, offer, .. } = self.ask_for_offer(decryptor).await?;
         let (shares, members) = self.evaluate().await?;
         let gate = spawn_blocking(move || AggregatorGate::new(&offer, shares, &mut OsRng));
         let (gate, transfers, offer) = gate.await?.map_err(wrong)?;
@@ -51,7 +51,7 @@ impl Opening<'_> {
         &self,
         decryptor: &mut Decryptor,
     ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
-        let OfferGateResponse { nonce, offer } = self.ask_for_offer(decryptor).await?;
+        let OfferGateResponse { nonce, offer, .. } = self.ask_for_offer(decryptor).await?;
         let (shares, _) = self.evaluate().await?;
         let function = self.query.plan.function;
         let gate =
@@ -66,11 +66,6 @@ impl Opening<'_> {
         let minimum = self.query.minimum();
         let totals = spawn_blocking(move || gate.totals(&counters, minimum)).await?;
         Ok(Attempt::Done(self.exact_answers(totals.map_err(wrong)?)))
-    }
-
-    async fn ask_for_offer(&self, decryptor: &mut Decryptor) -> Result<OfferGateResponse, Refusal> {
-        let request = OfferGateRequest { population_id: self.population_id() };
-        Ok(decryptor.offer_gate(request).await.map_err(refused)?.into_inner())
     }
 
     async fn send_query(

@@ -2,9 +2,12 @@
 
 use std::iter;
 
-use heli_api::proto::{Fault, LinkStreamsRequest, LinkStreamsResponse};
+use heli_api::proto::{Fault, LinkStreamsRequest, LinkStreamsResponse, OfferGateResponse};
 use heli_api::streams::StreamId;
 use heli_service::Error;
+use heli_stream::Offset;
+use rand::Rng;
+use rand::rngs::OsRng;
 use tokio::task::spawn_blocking;
 
 use super::opening::{Decryptor, Opening, refused, wrong};
@@ -12,13 +15,25 @@ use super::opening::{Decryptor, Opening, refused, wrong};
 impl Opening<'_> {
     /// Leaves out, and names, the streams that fail. It uses up nothing at the decryptor but its quota.
     pub(super) async fn link(&mut self, decryptor: &mut Decryptor) -> Result<(), Error> {
-        let request =
-            LinkStreamsRequest { population_id: self.population_id(), query: Some(self.message()) };
-        let (pool, streams) = (self.node.pool(), self.streams());
+        let OfferGateResponse { nonce, promise, .. } = self.ask_for_offer(decryptor).await?;
+        let salt: [u8; 32] = OsRng.r#gen();
+        let query = Some(self.message());
+        let request = LinkStreamsRequest {
+            population_id: self.population_id(),
+            query,
+            nonce,
+            salt: salt.into(),
+        };
+        let pool = self.node.pool();
+        let streams = self.streams();
         let (theirs, own) =
             tokio::join!(decryptor.link_streams(request), self.query.whole_shares(&pool, &streams));
-        let LinkStreamsResponse { rejected, links } = theirs.map_err(refused)?.into_inner();
+        let LinkStreamsResponse { rejected, links, secret } = theirs.map_err(refused)?.into_inner();
         let own = own?;
+        if Offset::promise(&secret).0[..] != promise {
+            return Err(wrong("its secret is not the one that it had promised"));
+        }
+        let offset = Offset::new(&secret, &salt);
         let (links, []) = links.as_chunks::<32>() else { return Err(wrong("a link has 32 bytes")) };
         if links.len() != streams.len() {
             return Err(wrong("it does not have a link for each stream"));
@@ -33,7 +48,7 @@ impl Opening<'_> {
         }
         let failed = spawn_blocking(move || {
             claims.retain(|(_, commitment, share, link)| {
-                !share.is_some_and(|share| commitment.is_linked(share, link))
+                !share.is_some_and(|share| commitment.is_linked(share, offset, link))
             });
             claims
         });

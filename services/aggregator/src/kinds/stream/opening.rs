@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::gate_service_client::GateServiceClient;
-use heli_api::proto::{Cells, Fault, GroupOutcome, StreamGroup, StreamQuery};
+use heli_api::proto::{
+    Cells, Fault, GroupOutcome, OfferGateRequest, OfferGateResponse, StreamGroup, StreamQuery,
+};
 use heli_api::streams::{StreamId, Streams};
 use heli_api::{Refusal, Role};
 use heli_service::streams::Query;
@@ -100,6 +102,14 @@ impl Opening<'_> {
         let (shares, keys) =
             self.query.evaluate(&self.node.pool(), &self.groups, &self.streams()).await?;
         Ok((shares, self.selected.members().of_keys(&self.query.plan, &keys)))
+    }
+
+    pub(super) async fn ask_for_offer(
+        &self,
+        decryptor: &mut Decryptor,
+    ) -> Result<OfferGateResponse, Refusal> {
+        let request = OfferGateRequest { population_id: self.population_id() };
+        Ok(decryptor.offer_gate(request).await.map_err(refused)?.into_inner())
     }
 
     pub(super) fn streams(&self) -> Arc<Streams> {

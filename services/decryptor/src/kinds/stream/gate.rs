@@ -13,24 +13,11 @@ use rand::rngs::OsRng;
 use tokio::task::spawn_blocking;
 
 use super::request::Asked;
-use super::{check_not_stopped, stopped, take_turn};
-use crate::store::{gate_offers, stopped_tasks};
+use super::{check_not_stopped, offers, stopped};
+use crate::store::stopped_tasks;
 
-/// How long an offer can be taken up. A restore from an older backup revives none.
-const OFFER_SECONDS: i64 = 3600;
 /// Completes "the task has stopped, because".
 const CHEATED: &str = "the aggregator's counters did not agree with the decryptor's";
-
-/// Begins the oblivious transfers of a new gate, whose secrets all follow from a nonce.
-pub(super) async fn offer(
-    node: &Node,
-    population: &Population,
-) -> Result<OfferGateResponse, Error> {
-    let nonce = take_turn(node, population).await?;
-    let builder = Builder::new(&population.secrets.gate_seed(&nonce));
-    let offer = spawn_blocking(move || builder.offer()).await?;
-    Ok(OfferGateResponse { nonce: nonce.into(), offer })
-}
 
 /// Returns the decryptor's counters, once their groups are in the ledger.
 pub(super) async fn pass(
@@ -39,11 +26,7 @@ pub(super) async fn pass(
     request: PassGateRequest,
 ) -> Result<PassGateResponse, Error> {
     let PassGateRequest { query, nonce, transfers, offer, .. } = request;
-    // An offer serves once, even if the call then fails: each failed transfer can leak a bit of its secret.
-    let oldest = node.now() - OFFER_SECONDS;
-    if !gate_offers::use_up(&node.pool(), population.row, &nonce, oldest).await? {
-        return Err(Refusal::invalid("the offer is unknown or too old, or has been used").into());
-    }
+    offers::use_up(node, population, &nonce).await?;
     let builder = Builder::new(&population.secrets.gate_seed(&nonce));
     let asked = Asked::read(node, population, query).await?;
     let query = &asked.query;

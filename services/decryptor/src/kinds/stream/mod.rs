@@ -7,6 +7,7 @@ mod expiry;
 mod gate;
 mod linking;
 mod noise;
+mod offers;
 mod request;
 
 use std::sync::Arc;
@@ -17,13 +18,11 @@ use heli_api::{Reason, Refusal};
 use heli_crypto::Digest;
 use heli_service::streams::check_served;
 use heli_service::{Error, Node, Population};
-use rand::Rng;
-use rand::rngs::OsRng;
 use sqlx::PgExecutor;
 use tonic::{Request, Response, Status};
 
 use crate::caller::population_of;
-use crate::store::{gate_offers, stopped_tasks};
+use crate::store::stopped_tasks;
 
 pub(crate) struct GateHandler {
     pub(crate) node: Arc<Node>,
@@ -66,7 +65,7 @@ impl GateService for GateHandler {
     ) -> Result<Response<OfferGateResponse>, Status> {
         let population = self.population(&request, &request.get_ref().population_id).await?;
         let _permit = population.opening_permits.acquire().await;
-        Ok(Response::new(gate::offer(&self.node, &population).await?))
+        Ok(Response::new(offers::offer(&self.node, &population).await?))
     }
 
     async fn pass_gate(
@@ -112,17 +111,6 @@ impl GateHandler {
         check_served(&population)?;
         Ok(population)
     }
-}
-
-/// Counts one evaluation of keys against the population's quota, and returns a nonce for it.
-async fn take_turn(node: &Node, population: &Population) -> Result<[u8; 16], Error> {
-    let nonce: [u8; 16] = OsRng.r#gen();
-    let quota = population.quotas.releases_per_day;
-    if gate_offers::insert(&node.pool(), population.row, &nonce, quota, node.now()).await? {
-        return Ok(nonce);
-    }
-    let message = format!("the population has used its quota of {quota} queries in 24 hours");
-    Err(Refusal::new(Reason::QuotaExceeded, message).into())
 }
 
 async fn check_not_stopped(db: impl PgExecutor<'_>, task: Digest) -> Result<(), Error> {

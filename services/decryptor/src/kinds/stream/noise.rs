@@ -7,8 +7,8 @@ use heli_api::proto::{ReleaseStreamsRequest, ReleaseStreamsResponse};
 use heli_service::{Error, Node, Population};
 use heli_stream::Release;
 
+use super::offers::take_turn;
 use super::request::Asked;
-use super::take_turn;
 
 /// Returns the noisy shares, once their groups are in the ledger.
 pub(super) async fn release(
