@@ -5,3 +5,6 @@ CREATE TABLE unconfirmed_gates (
     request  bytea NOT NULL, -- heli.v1.ConfirmGateRequest
     expected bytea NOT NULL
 );
+
+-- The digest of the readings on which the decryptor has been given this server's counter for the group.
+ALTER TABLE stream_ledger ADD COLUMN counted bytea;

@@ -82,3 +82,15 @@ async fn a_device_that_gives_a_restored_server_another_key_stops_nothing() {
     assert_eq!(meters.ask(&[0], &streams).await, Ok(Err(vec![0])));
     assert_eq!(meters.sums(0..=0, "region=north", &[]).await.unwrap(), [Some(28)]);
 }
+
+/// The north has just enough meters, so a counter without one meter says whether that one is in it.
+#[tokio::test]
+async fn a_decryptor_gets_a_groups_counter_for_one_set_of_streams_alone() {
+    let meters = Meters::five("", 0..=3).await;
+    let rogue = RogueDecryptor::take_over(&meters.world, |_| 3).await;
+    for victim in [4, 0, 1, 2, 3, 4] {
+        *rogue.rejects.lock().unwrap() = Some(victim);
+        let expected = if victim == 4 { Reason::Unavailable } else { Reason::AlreadyQueried };
+        assert_eq!(refusal(meters.sums(0..=0, "region=north", &[]).await).reason, expected);
+    }
+}

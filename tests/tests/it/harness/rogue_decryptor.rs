@@ -27,6 +27,8 @@ pub(crate) struct RogueDecryptor {
     rule: fn(&mut [Member]) -> usize,
     /// Whether it fails in place of confirming a gate.
     pub(crate) stalls: Arc<AtomicBool>,
+    /// A stream that it rejects. It then fails once it has run the aggregator's counters.
+    pub(crate) rejects: Arc<Mutex<Option<u64>>>,
     /// Every proposal that it has been sent. It can test one guess against each that differs.
     pub(crate) proposals: Arc<Mutex<Vec<Vec<u8>>>>,
 }
@@ -39,6 +41,7 @@ impl RogueDecryptor {
             database: world.decryptor.database().await,
             rule,
             stalls: Arc::default(),
+            rejects: Arc::default(),
             proposals: Arc::default(),
         };
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -82,8 +85,16 @@ impl GateService for RogueDecryptor {
 
     async fn pass_gate(&self, request: Request<PassGateRequest>) -> Reply<PassGateResponse> {
         let PassGateRequest { query, transfers, offer, .. } = request.into_inner();
-        let (shares, mut members) =
-            evaluate(self.population.clone(), &self.database, &query.unwrap()).await;
+        let query = query.unwrap();
+        let unwanted = *self.rejects.lock().unwrap();
+        if let Some(id) = unwanted.filter(|id| query.streams.iter().any(|sent| sent.stream == *id))
+        {
+            return Ok(Response::new(PassGateResponse {
+                rejected: vec![id],
+                ..Default::default()
+            }));
+        }
+        let (shares, mut members) = evaluate(self.population.clone(), &self.database, &query).await;
         let minimum = (self.rule)(&mut members);
         let builder = Builder::new(&SEED);
         let (gate, counters, transfers) =
@@ -98,6 +109,9 @@ impl GateService for RogueDecryptor {
         request: Request<RunCountersRequest>,
     ) -> Reply<RunCountersResponse> {
         let RunCountersRequest { state, counters, .. } = request.into_inner();
+        if self.rejects.lock().unwrap().is_some() {
+            return Err(Status::unavailable("it has the counters"));
+        }
         let tokens = DecryptorGate::decode(&state).unwrap().run(&counters, &mut OsRng).unwrap();
         Ok(Response::new(RunCountersResponse {
             point: tokens.point().into(),

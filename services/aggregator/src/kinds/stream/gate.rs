@@ -5,6 +5,7 @@
 //! An outage only delays that. A decryptor whose guess was wrong can never do it.
 
 use heli_api::proto::*;
+use heli_api::streams::digest_of;
 use heli_api::{Reason, Refusal};
 use heli_service::Error;
 use heli_stream::{AggregatorGate, AggregatorTokens, OneWayOpening, Proposal};
@@ -35,6 +36,7 @@ impl Opening<'_> {
         let exchange = move || gate.exchange(&counters, &transfers, &members, minimum, &mut OsRng);
         let (tokens, counters) = spawn_blocking(exchange).await?.map_err(wrong)?;
 
+        self.fix_readings().await?;
         let request = RunCountersRequest {
             population_id: self.population_id(),
             task: self.query.task.digest().0.into(),
@@ -79,6 +81,20 @@ impl Opening<'_> {
         let query = Some(self.message());
         let request = PassGateRequest { population_id, query, nonce, transfers, offer };
         Ok(decryptor.pass_gate(request).await.map_err(refused)?.into_inner())
+    }
+
+    /// Refuses to count a group on other streams than before.
+    ///
+    /// A counter tells the decryptor whether its group is large. By rejecting other streams in each try,
+    /// and then failing, the decryptor could find out which streams are in the group.
+    async fn fix_readings(&self) -> Result<(), Error> {
+        let readings = digest_of(&self.selected.streams);
+        if gates::fix_readings(&self.node.pool(), self.rows, readings).await? {
+            return Ok(());
+        }
+        let message =
+            "an earlier try has counted these groups on other streams, and its answer was lost";
+        Err(Refusal::new(Reason::AlreadyQueried, message).into())
     }
 
     /// Compares the tokens, and returns the decryptor's shares once it has shown the same ones.

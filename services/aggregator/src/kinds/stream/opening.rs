@@ -27,6 +27,8 @@ pub(super) struct Opening<'a> {
     pub(super) task: i32,
     pub(super) query: &'a Query,
     pub(super) groups: Groups,
+    /// Each group's row in the ledger.
+    pub(super) rows: &'a [i64],
     pub(super) selected: Selected,
     pub(super) roster: u64,
 }

@@ -113,11 +113,18 @@ impl QueryHandler {
         let cells = pending.iter().map(|group| query.groups.cells()[*group].clone()).collect();
         let groups = Groups::new(&query.plan.function, cells).map_err(Refusal::from)?;
 
-        let mut opening =
-            Opening { node: &self.node, task: task.row, query, groups, selected, roster };
+        let rows = Vec::from_iter(pending.iter().map(|group| recorded[*group].id));
+        let mut opening = Opening {
+            node: &self.node,
+            task: task.row,
+            query,
+            groups,
+            rows: &rows,
+            selected,
+            roster,
+        };
         let mut decryptor = connect(&self.decryptors, &query.population)?;
         let fresh = opening.open(&mut decryptor).await.map_err(explain_too_few)?;
-        let rows = Vec::from_iter(pending.iter().map(|group| recorded[*group].id));
         let mut transaction = self.node.pool().begin().await?;
         answers::set(&mut transaction, &rows, &fresh).await?;
         answers::add_faults(&mut transaction, task.row, query.bounds(), &opening.selected.faults)

@@ -1,6 +1,7 @@
-//! The table `unconfirmed_gates`, which has a task's gate that the decryptor has yet to confirm.
+//! What the aggregator keeps of a gate under way: its readings, and the request that awaits confirmation.
 
 use heli_api::proto::ConfirmGateRequest;
+use heli_crypto::Digest;
 use heli_service::Error;
 use heli_stream::Confirmation;
 use prost::Message;
@@ -44,4 +45,22 @@ pub(crate) async fn delete(pool: &PgPool, task: i32, confirmed: Confirmation) ->
         .execute(pool)
         .await?;
     Ok(())
+}
+
+/// Fixes the `readings` on which these groups of the ledger are counted, and returns whether it has.
+///
+/// It has not if some group was counted on other readings.
+pub(crate) async fn fix_readings(
+    pool: &PgPool,
+    rows: &[i64],
+    readings: Digest,
+) -> sqlx::Result<bool> {
+    let fixed = sqlx::query(
+        "UPDATE stream_ledger SET counted = $2 WHERE id = ANY($1) AND coalesce(counted, $2) = $2",
+    )
+    .bind(rows)
+    .bind(readings.0)
+    .execute(pool)
+    .await?;
+    Ok(fixed.rows_affected() == rows.len() as u64)
 }
