@@ -1,7 +1,7 @@
 //! The totals of streams, as the CLI, the Python SDK, the console and the SQL view give them.
 
 use heli_api::proto::{Fault, FaultyDevice, GroupOutcome, LeftOut, StreamGroup};
-use heli_task::{Definition, GroupNoise, Name, OutputNoise, StreamPlan, Time, Windows};
+use heli_task::{Definition, GroupNoise, Name, StreamPlan, Time, Windows};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -58,10 +58,8 @@ pub struct SumNoise {
     pub interval: [u64; 2],
     /// The sum before it was kept from falling below zero. Add up these, and not the sums.
     pub raw: i64,
-    /// The noisy number of identities in the group.
+    /// About how many devices are in the group, by its noisy count of readings.
     pub count: u64,
-    /// The range that holds their true number 95% of the time.
-    pub count_interval: [u64; 2],
 }
 
 impl WindowResult {
@@ -129,16 +127,13 @@ impl GroupResult {
 impl SumNoise {
     fn new(noise: &GroupNoise, group: &StreamGroup) -> Self {
         const SERVERS: u32 = 2;
-        let interval = |centre: i64, noise: OutputNoise| {
-            let margin = noise.margin(SERVERS) as i64;
-            [-margin, margin].map(|end| centre.saturating_add(end).max(0).cast_unsigned())
-        };
+        let margin = noise.sum.margin(SERVERS) as i64;
+        let end = |distance| group.raw_sum.saturating_add(distance).max(0).cast_unsigned();
         Self {
             noise_stddev: noise.sum.stddev(SERVERS),
-            interval: interval(group.raw_sum, noise.sum),
+            interval: [end(-margin), end(margin)],
             raw: group.raw_sum,
             count: group.count,
-            count_interval: interval(group.count.cast_signed(), noise.count),
         }
     }
 }

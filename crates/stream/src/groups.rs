@@ -77,13 +77,16 @@ pub struct Share {
 }
 
 impl Share {
-    /// Its share of the total, and of how many of the streams that `counts` are in the group.
+    /// Its share of the total, and of the sum of the `weights` of the streams that are in the group.
     ///
     /// It is for a function that is released with [noise](crate::Release::Noise).
-    pub fn sum_and_count(&self, counts: impl IntoIterator<Item = bool>) -> [u64; 2] {
-        let counted = self.labels.iter().zip(counts).filter(|(_, counts)| *counts);
-        let count = counted.fold(0u64, |count, (label, _)| count.wrapping_add(*label as u64));
-        [self.rounded(), count]
+    pub fn sum_and_count(&self, weights: &[u64]) -> [u64; 2] {
+        let weighted = self
+            .labels
+            .iter()
+            .zip(weights)
+            .map(|(label, weight)| weight.wrapping_mul(*label as u64));
+        [self.rounded(), weighted.fold(0, u64::wrapping_add)]
     }
 
     pub(crate) fn rounded(&self) -> u64 {

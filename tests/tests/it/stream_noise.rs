@@ -2,23 +2,25 @@
 
 use heli_admin::GroupResult;
 use heli_api::proto::{GroupOutcome, ReleaseStreamsRequest, StreamGroup, StreamReadings};
+use heli_api::streams::StreamId;
 use heli_api::{Reason, Refusal};
 use heli_crypto::Digest;
 use heli_sdk::Values;
 use heli_service::Secrets;
+use heli_service::streams::Query;
 use heli_task::StreamPlan;
 use serde_json::Value;
 
 use crate::harness::{Meters, REGIONS, reason, refusal, region};
 
 /// At this epsilon a count is all but exact, and a sum is not.
-const NOISY: &str = "privacy = { min_participants = 3, epsilon = 100 }";
+const NOISY: &str = "privacy = { min_participants = 3, max_dropout = 0.9, epsilon = 100 }";
 
 async fn five() -> Meters {
     Meters::with_head(NOISY, &format!("queries = 2\n{REGIONS}")).await.with_five(0..=15).await
 }
 
-/// Whether a group's noisy sum is within ten deviations of `truth`, and so not off by a large reading.
+/// Whether a group's noisy sum is within ten deviations of `truth`, which is less than half of one stream's readings.
 fn is_near(group: &Value, truth: i64) -> bool {
     (group["raw"].as_i64().unwrap() - truth).abs() as f64
         <= 10.0 * group["noise_stddev"].as_f64().unwrap()
@@ -37,24 +39,46 @@ async fn release(
 
 #[tokio::test]
 async fn a_noisy_total_has_its_interval_and_follows_moves_and_reinstalls() {
-    let meters = five().await;
-    for device in 5..10 {
-        let client = meters.started(device, &region("north"), 0).await;
+    let meters = Meters::with_head(NOISY, &format!("queries = 1\n{REGIONS}")).await;
+    for device in 0..10 {
+        let client =
+            meters.started(device, &region(if device < 6 { "north" } else { "south" }), 0).await;
         client.send_readings("survey", (0..8).map(|tick| (tick, 1000))).await.unwrap();
-        let client = if device == 9 { meters.registered(19, "user-9").await } else { client };
-        client.start_stream("survey", &region("south"), None).await.unwrap();
-        client.send_readings("survey", (8..14).map(|tick| (tick, 1000))).await.unwrap();
+        // The first moves, and the second is reinstalled in the south.
+        let client = if device == 1 { meters.registered(19, "user-1").await } else { client };
+        if device < 2 {
+            client.start_stream("survey", &region("south"), None).await.unwrap();
+        }
+        client.send_readings("survey", (8..16).map(|tick| (tick, 1000))).await.unwrap();
     }
     let result = meters.by_region(0..=3).await;
-    let (north, south) = (&result["groups"]["north"], &result["groups"]["south"]);
-    assert!(is_near(north, 16 * 7 + 40_000), "{north}");
-    assert!(south["withheld"].is_string() || is_near(south, 16 * 24 + 30_000), "{south}");
-    assert!(north["count"].as_i64().unwrap().abs_diff(8) <= 3, "{north}");
-    assert!(
-        north["interval"][0].as_u64() < north["sum"].as_u64()
-            && north["sum"].as_u64() < north["interval"][1].as_u64()
-    );
+    for (name, devices) in [("north", 4), ("south", 6)] {
+        let group = &result["groups"][name];
+        assert!(is_near(group, 80_000), "{group}");
+        assert!(group["count"].as_i64().unwrap().abs_diff(devices) <= 1, "{group}");
+        assert!(
+            group["interval"][0].as_u64() < group["sum"].as_u64()
+                && group["sum"].as_u64() < group["interval"][1].as_u64()
+        );
+    }
     assert_eq!(meters.by_region(0..=3).await, result);
+}
+
+/// The aggregator asks for each cell by itself, with just the mover's stream that is in it.
+#[tokio::test]
+async fn a_device_that_moves_adds_no_more_to_a_windows_counts_than_one_that_stays() {
+    let meters = Meters::with_head(NOISY, REGIONS).await;
+    let mover = meters.started(0, &region("north"), 0).await;
+    for tick in 0..4 {
+        mover.start_stream("survey", &region(["north", "south"][tick % 2]), None).await.unwrap();
+        mover.send_readings("survey", [(tick as u64, 1)]).await.unwrap();
+    }
+    let population = meters.world.decryptor.population(&meters.world).await;
+    let query = Query::new(population, meters.world.task().clone(), [0, 0], vec![vec![0]]).unwrap();
+    let weight = |stream: &StreamReadings| {
+        query.count_weights(&[(StreamId(stream.stream), stream.readings().unwrap())].into())
+    };
+    assert_eq!(meters.stored().await.iter().flat_map(weight).collect::<Vec<_>>(), [1; 4]);
 }
 
 #[tokio::test]
@@ -86,12 +110,12 @@ async fn all_purposes_share_a_windows_budget() {
 
 #[tokio::test]
 async fn an_aggregator_can_neither_average_the_decryptors_noise_nor_go_round_it() {
-    let head = "privacy = { min_participants = 3, epsilon = 0.001 }";
+    let head = "privacy = { min_participants = 3, max_dropout = 0.9, epsilon = 0.001 }";
     let mut meters = Meters::with_head(head, REGIONS).await.with_five(0..=3).await;
     let streams = meters.stored().await;
     let noisy = release(&meters, &[0], &streams).await.unwrap();
     let (own, _) = meters.own_shares(&meters.query_of(&[0], &streams)).await;
-    assert_ne!(own[0].sum_and_count([true; 5])[0].wrapping_sub(noisy[0]), 28);
+    assert_ne!(own[0].sum_and_count(&[])[0].wrapping_sub(noisy[0]), 28);
 
     meters.restart_servers().await;
     for _ in 0..5 {
@@ -114,7 +138,8 @@ async fn the_noise_is_as_large_as_it_must_be_and_its_intervals_cover_the_truth()
     // Two cells, two queries, and three quarters of epsilon = 2 for 4,000 a window, in four windows.
     let laplace = 2.0 * (2.0 * 2.0 * 4000.0 * 2.0 / 1.5);
     for (delta, expected) in [("", Some(laplace)), (", delta = 1e-6", None)] {
-        let head = format!("privacy = {{ min_participants = 3, epsilon = 2{delta} }}");
+        let head =
+            format!("privacy = {{ min_participants = 3, max_dropout = 0.9, epsilon = 2{delta} }}");
         let meters = Meters::with_head(&head, REGIONS).await;
         let task = meters.world.task();
         let plan: &StreamPlan = task.definition().plan().unwrap();

@@ -44,7 +44,7 @@ fn revealed(task: &Definition, plan: &StreamPlan) -> String {
             "each group's noisy total if its noisy count is at least {minimum}.\n\
              95% of the time, one window's total is off by at most {}, and a count by at most {}.",
             count(noise.sum.margin(2) as u64),
-            count(noise.count.margin(2) as u64),
+            counted((noise.count.margin(2) as u64).div_ceil(plan.window), "device"),
         ),
     };
     let times = counted(plan.queries.into(), "total");

@@ -91,7 +91,7 @@ fn query(
         Release::Noise => {
             Vec::from_iter(own.shares.iter().zip(&theirs.shares).map(|(own, theirs)| {
                 let [own, theirs] =
-                    [own, theirs].map(|share| share.sum_and_count(streams.iter().map(|_| true)));
+                    [own, theirs].map(|share| share.sum_and_count(&vec![1; streams.len()]));
                 let [sum, count] = [0, 1].map(|part| own[part].wrapping_sub(theirs[part]));
                 (count >= minimum as u64).then_some(sum)
             }))

@@ -2,7 +2,7 @@
 //!
 //! A task's `epsilon` covers one window, and so all `queries` groups that a cell of that window can be
 //! in. Replacing a device's readings and attributes moves the groups of its old cell and of its new one.
-//! Each sum moves by at most a full window of the largest readings, and each count by one.
+//! Each sum moves by at most a full window of the largest readings, and each count by a window of ticks.
 
 use heli_core::Policy;
 use heli_metrics::{OutputNoise, Sensitivity};
@@ -17,7 +17,7 @@ const SUM_SHARE: u128 = 3;
 pub struct GroupNoise {
     /// To the sum of its readings.
     pub sum: OutputNoise,
-    /// To its number of devices.
+    /// To its number of readings in one window.
     pub count: OutputNoise,
 }
 
@@ -39,7 +39,7 @@ impl StreamPlan {
         let max = (one_window * (windows as f64).sqrt()).ceil() as u128;
         Some(GroupNoise {
             sum: sensitivity.noise(max, SUM_SHARE, policy)?,
-            count: sensitivity.noise(1, 1, policy)?,
+            count: sensitivity.noise(self.window.into(), 1, policy)?,
         })
     }
 }

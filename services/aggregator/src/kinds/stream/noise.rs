@@ -3,7 +3,6 @@
 use std::iter;
 
 use heli_api::proto::{GroupOutcome, ReleaseStreamsRequest, ReleaseStreamsResponse, StreamGroup};
-use heli_api::streams::digest_of;
 use heli_service::Error;
 use heli_task::GroupNoise;
 
@@ -35,9 +34,14 @@ impl Opening<'_> {
         // Each server's noise is within its bound, so only a dishonest party takes a sum further.
         let slack = 2 * noise.sum.bound().cast_signed();
         let possible = -slack..=self.largest_total().cast_signed() + slack;
+        // A count of readings becomes one of devices, by the readings that a stream has on average.
+        let weights = self.query.count_weights(&self.selected.streams);
+        let streams = weights.iter().filter(|weight| **weight > 0).count();
+        let usual_weight = weights.iter().sum::<u64>() as f64 / streams as f64;
         let answer = |(own, theirs): (&[u64; 2], &[u64; 2])| {
             let [sum, count] =
                 [0, 1].map(|part| own[part].wrapping_sub(theirs[part]).cast_signed());
+            let count = (count as f64 / usual_weight).round() as i64;
             let mut group = StreamGroup::default();
             if count < self.query.minimum() as i64 {
                 group.set_outcome(GroupOutcome::TooSmall);
@@ -55,8 +59,7 @@ impl Opening<'_> {
     }
 
     async fn own_noisy_shares(&self) -> Result<Vec<[u64; 2]>, Error> {
-        let (shares, members) = self.evaluate().await?;
-        let readings = digest_of(&self.selected.streams);
-        self.query.noisy_shares(&self.groups, shares, members, readings).await
+        let (shares, _) = self.evaluate().await?;
+        self.query.noisy_shares(&self.groups, shares, &self.selected.streams).await
     }
 }

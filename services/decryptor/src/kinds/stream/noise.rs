@@ -27,9 +27,9 @@ pub(super) async fn release(
     if !rejected.is_empty() {
         return Ok(ReleaseStreamsResponse { rejected, shares: Vec::new() });
     }
-    let members = asked.members(node, &keys).await?;
+    asked.members(node, &keys).await?;
     // The ledger comes first, so that a query that it refuses cannot be used to time the sampler.
     asked.record(node).await?;
-    let shares = query.noisy_shares(&query.groups, shares, members, asked.readings).await?;
+    let shares = query.noisy_shares(&query.groups, shares, &asked.streams).await?;
     Ok(ReleaseStreamsResponse { rejected, shares: shares.into_flattened() })
 }

@@ -24,7 +24,7 @@ const ACTIVITY_PAUSE: u64 = 7 * DAY;
 pub(super) struct Asked {
     pub(super) query: Query,
     pub(super) streams: Arc<Streams>,
-    pub(super) readings: Digest,
+    readings: Digest,
     /// The fingerprint of the aggregator's key of each stream.
     fingerprints: HashMap<StreamId, Vec<u8>>,
 }
