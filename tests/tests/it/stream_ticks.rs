@@ -1,17 +1,18 @@
 //! Which ticks a total covers: idle ones, late joiners, and an aggregator that picks them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use heli_api::proto::StreamReadings;
 use heli_api::streams::{StreamId, decode_readings};
-use heli_api::{ReportKey, SealedReport};
+use heli_api::{Reason, ReportKey, SealedReport};
 use heli_sdk_core::Device;
 use heli_stream::{Reading, Readings};
 use heli_task::StreamPlan;
 use rand::thread_rng;
 use serde_json::json;
 
-use crate::harness::{Meters, REGIONS, region};
+use crate::harness::{Meters, REGIONS, reason, region};
 
 /// A registered device with a stream in the north, as its app has saved it.
 async fn saved(meters: &Meters, device: usize, first_tick: u64) -> Device {
@@ -67,9 +68,14 @@ async fn no_choice_of_ticks_isolates_a_reading() {
         }));
         let mut query = meters.query_of(&[0], &streams);
         (query.first_window, query.last_window) = (window, window);
-        let (tokens, request) = meters.run_gate(query, 3).await.unwrap().unwrap();
+        let outcome = meters.run_gate(query, 3).await;
+        if !has(1, NOON) {
+            assert_eq!(reason(outcome.map(drop)), Reason::TooFewParticipants, "{choice:04b}");
+            continue;
+        }
+        let (tokens, request) = outcome.unwrap().unwrap();
         let shares = meters.gate_service().confirm_gate(request).await.unwrap().into_inner().shares;
-        assert_eq!(tokens.totals(&shares).unwrap(), [has(1, NOON).then_some(1500)], "{choice:04b}");
+        assert_eq!(tokens.totals(&shares).unwrap(), [Some(1500)], "{choice:04b}");
     }
 }
 
@@ -146,4 +152,60 @@ async fn a_query_that_too_few_streams_would_count_in_uses_nothing_up() {
         );
     }
     assert_eq!(meters.by_region(0..=0).await["groups"]["north"]["sum"], 7);
+}
+
+/// What the decryptor makes of window 0, if each meter has only its own range of ticks.
+async fn ask_with_ticks(meters: &[(&str, Range<u64>)]) -> Result<Option<u64>, Reason> {
+    let world = Meters::new(REGIONS).await;
+    for (device, (own, ticks)) in meters.iter().enumerate() {
+        let client = world.started(device, &region(own), 0).await;
+        client.send_readings("survey", ticks.clone().map(|tick| (tick, 1))).await.unwrap();
+    }
+    let answer = world.ask(&[0], &world.stored().await).await;
+    answer.map(Result::unwrap).map_err(|refusal| refusal.reason)
+}
+
+#[tokio::test]
+async fn neither_other_groups_nor_its_own_devices_give_an_aggregator_a_tick_of_one_victim() {
+    let with = |others: &[(&'static str, Range<u64>)], times: usize| {
+        [vec![("north", 2..3)], vec![("north", 0..1); times], others.to_vec()].concat()
+    };
+    // The south has noon, and the rest of the victim's own group has only midnight.
+    assert_eq!(ask_with_ticks(&with(&vec![("south", 0..3); 4], 3)).await, Ok(None));
+    // Three devices of its own fill the minimum.
+    assert_eq!(
+        ask_with_ticks(&with(&vec![("north", 0..3); 3], 6)).await,
+        Err(Reason::TooFewParticipants)
+    );
+}
+
+#[tokio::test]
+async fn a_group_that_joined_late_is_not_used_up_by_a_total_of_the_whole_week() {
+    let meters = Meters::new(REGIONS).await;
+    for (device, (own, first)) in
+        [[("north", 0); 3], [("south", 4); 3]].concat().into_iter().enumerate()
+    {
+        let client = meters.started(device, &region(own), first).await;
+        client.send_readings("survey", (first..8).map(|tick| (tick, 1))).await.unwrap();
+    }
+    assert!(meters.by_region(0..=1).await["participants"].is_null());
+    assert_eq!(meters.sums(1..=1, "", &["region"]).await.unwrap(), [Some(12), Some(12)]);
+}
+
+#[tokio::test]
+async fn meters_that_are_ahead_of_the_fleet_lose_their_window_and_spoil_no_one_elses() {
+    let meters = Meters::five("", 2..=3).await;
+    meters
+        .started(5, &region("south"), 2)
+        .await
+        .send_readings("survey", [(2, 0), (3, 0)])
+        .await
+        .unwrap();
+    for device in 6..9 {
+        let client = meters.started(device, &region("north"), 0).await;
+        client.send_readings("survey", (0..4).map(|tick| (tick, 1000))).await.unwrap();
+    }
+    let result = meters.by_region(0..=0).await;
+    assert_eq!(result["groups"], json!({ "north": { "sum": 14 }, "south": { "sum": 48 } }));
+    assert_eq!(result["left_out"], json!({ "unshared": 12 }));
 }

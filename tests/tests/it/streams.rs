@@ -43,14 +43,14 @@ async fn every_kind_is_exact_with_gaps_late_joiners_and_restarts() {
         let mut devices = Vec::new();
         for device in 0..14 {
             let (values, cells) = profile(kind, &mut rng);
-            let first = if device < 10 { 0 } else { rng.gen_range(0..12) };
+            let first = if device < 12 { 0 } else { rng.gen_range(0..12) };
             let readings = Vec::from_iter(
                 (first..16)
                     .map(|tick| (tick, rng.gen_range(0..1400)))
                     .filter(|(_, value)| *value <= 1000),
             );
             let readings = [readings, vec![(16, 0)]].concat();
-            let readings = if device < 10 && readings[0].0 > 0 {
+            let readings = if device < 12 && readings[0].0 > 0 {
                 [vec![(0, 0)], readings].concat()
             } else {
                 readings

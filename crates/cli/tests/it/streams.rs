@@ -79,16 +79,19 @@ fn readings_are_submitted_once_and_queried_once() {
     let _dev = Dev::start(&desk);
     assert!(desk.succeeds("task check task.toml").contains("8 B each"));
     desk.succeeds("task create task.toml");
-    // The south has every tick of both windows twice over.
+    // All but one have every tick of both windows.
     desk.write(
         "rows.csv",
-        &format!("{READINGS}c,0,0,south\nc,19,0,south\nd,0,0,south\nd,19,0,south\nb,0,0,north\n"),
+        &format!(
+            "{READINGS}c,0,0,south\nc,19,0,south\nd,0,0,south\nd,19,0,south\nb,0,0,north\n\
+            a,19,0,north\ne/../x,19,0,south\n"
+        ),
     );
     assert_eq!(
         desk.succeeds("submit meters --input rows.csv"),
-        "14 readings accepted from 5 streams.\n"
+        "16 readings accepted from 5 streams.\n"
     );
-    assert!(desk.succeeds("submit meters --input rows.csv").contains("last tick: 14 readings"));
+    assert!(desk.succeeds("submit meters --input rows.csv").contains("last tick: 16 readings"));
 
     desk.fails("query meters --window 0 --where region=west", "no value \"west\"");
     let query = "query meters --window 0 --to 1 --total --where region!=north";

@@ -9,6 +9,7 @@ mod overlap;
 mod query;
 mod starting;
 mod store;
+mod ticks;
 
 use heli_api::{Reason, Refusal, Role};
 

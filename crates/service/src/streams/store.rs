@@ -1,5 +1,7 @@
 //! The SQL of streams that both servers have: their keys, and the groups that were queried.
 
+use std::ops::Range;
+
 use heli_api::streams::StreamId;
 use heli_crypto::Digest;
 use heli_stream::Tick;
@@ -230,6 +232,28 @@ pub(super) async fn roster_size(
     .fetch_one(db)
     .await?;
     Ok(size as u64)
+}
+
+/// How many identities that are not revoked joined the roster at each of `ticks`.
+///
+/// Those that had joined before count at the first.
+pub(super) async fn joins(
+    db: impl PgExecutor<'_>,
+    task: Digest,
+    ticks: Range<Tick>,
+) -> sqlx::Result<Vec<(Tick, u64)>> {
+    let joins: Vec<(i64, i64)> = sqlx::query_as(
+        "SELECT tick, count(*) FROM (
+             SELECT greatest(min(first_tick), $2) AS tick FROM streams WHERE task = $1 AND first_tick < $3
+                 AND NOT EXISTS (SELECT FROM revocations WHERE identity = streams.identity) GROUP BY identity
+         ) AS identities GROUP BY tick",
+    )
+    .bind(task.0)
+    .bind(ticks.start as i64)
+    .bind(ticks.end as i64)
+    .fetch_all(db)
+    .await?;
+    Ok(joins.into_iter().map(|(tick, count)| (tick as Tick, count as u64)).collect())
 }
 
 /// One group of one query, as the ledger records it.

@@ -73,7 +73,7 @@ async fn select(
     };
     let all = read(Ticks::All).await?;
     query.check_participants(all.members().count(), roster)?;
-    if coverage::is_enough(query, &all) {
+    if coverage::is_enough(query, &all) && query.thin_tick(pool, &all.streams).await?.is_none() {
         return Ok(all);
     }
     drop(all);
@@ -82,7 +82,10 @@ async fn select(
         return Err(coverage::too_few(query, &shared).into());
     }
     query.check_participants(shared.members().count(), roster)?;
-    Ok(shared)
+    match query.thin_tick(pool, &shared.streams).await? {
+        Some(refusal) => Err(refusal.into()),
+        None => Ok(shared),
+    }
 }
 
 /// Leaves out the streams with the most gaps, if the query is too large with them.

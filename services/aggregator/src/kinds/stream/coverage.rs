@@ -12,10 +12,21 @@ use heli_stream::{Readings, Release, Tick};
 
 use super::selection::Selected;
 
+/// In a total over several windows, one stream in so many may fail to count.
+const RARE: usize = 10;
+
 /// Whether enough of the selected streams count.
 pub(super) fn is_enough(query: &Query, selected: &Selected) -> bool {
     let members = selected.members();
-    is_even_enough(query, members.counting(&query.plan).len(), members.count())
+    let counting = members.counting(&query.plan).len();
+    // Those that do not count may be a whole group, which joined late. Its windows would be used up
+    // for nothing, where each could be totalled by itself.
+    let others = members.count() - counting;
+    let may_hide_a_group = query.plan.function.release() == Release::TwoWayGate
+        && query.windows.count() > 1
+        && others >= query.minimum()
+        && others > members.count() / RARE;
+    !may_hide_a_group && is_even_enough(query, counting, members.count())
 }
 
 /// The refusal of a query in which too few streams count.
@@ -31,7 +42,7 @@ pub(super) fn too_few(query: &Query, selected: &Selected) -> Refusal {
         ),
     };
     let message = format!(
-        "only {counting} streams {rule}, which is too few for the query's groups; nothing was closed. \
+        "only {counting} streams {rule}, so groups could be withheld; nothing was closed. \
          Wait for the devices' last ticks, or ask for fewer windows at once"
     );
     Refusal::new(Reason::TooFewParticipants, message)
@@ -83,8 +94,11 @@ fn longest_length(query: &Query, window: &[&Readings]) -> u64 {
     0
 }
 
-/// It is not if no group can pass, or if some group must fail while most streams do not count.
+/// Whether so many `counting` are enough among so many `streams`. Half of them always are.
 fn is_even_enough(query: &Query, counting: usize, streams: usize) -> bool {
-    let is_enough_for_all = counting >= query.minimum() * query.groups.cells().len();
-    counting >= query.minimum() && (is_enough_for_all || 2 * counting >= streams)
+    let enough = match query.plan.function.release() {
+        Release::OneWayGate => query.minimum() * query.groups.cells().len(),
+        _ => query.task.definition().policy().required(streams as u64) as usize,
+    };
+    counting >= query.minimum() && (counting >= enough || 2 * counting >= streams)
 }

@@ -102,6 +102,9 @@ impl Asked {
         }
         let members = Members::of(&self.streams, &identities);
         self.query.check_participants(members.count(), self.query.roster(&node.pool()).await?)?;
+        if let Some(refusal) = self.query.thin_tick(&node.pool(), &self.streams).await? {
+            return Err(refusal.into());
+        }
         Ok(members.of_keys(&self.query.plan, keys))
     }
 
