@@ -4,3 +4,6 @@ CREATE TABLE stopped_tasks (
     task  bytea PRIMARY KEY,
     cause text  NOT NULL
 );
+
+-- When a query of the task was last answered. A stream of an exact task is idle only up to then.
+ALTER TABLE stream_counts ADD COLUMN queried_at bigint NOT NULL DEFAULT 0;

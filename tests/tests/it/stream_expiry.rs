@@ -20,31 +20,21 @@ async fn until_keys(world: &World, expected: [i64; 2]) {
 #[tokio::test]
 async fn idle_streams_leave_the_roster_and_can_come_back() {
     let meters = Meters::five("", 0..=3).await;
-    for device in 5..8 {
-        meters
-            .started(device, &region("north"), 0)
-            .await
-            .send_readings("survey", [(0, 0), (3, 0)])
-            .await
-            .unwrap();
-    }
     meters.sums(0..=0, "", &[]).await.unwrap();
-    meters.world.advance_clock(20 * DAY);
+    meters.world.advance_clock(31 * DAY);
     for device in 0..3 {
         meters.app(device).await.send_readings("survey", [(4, 1), (7, 1)]).await.unwrap();
     }
-    // Five of eight are missing.
-    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [None]);
+    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [Some(6)]);
 
     // The others' readings stay for 35 days after their query, and their keys as long.
-    meters.world.advance_clock(16 * DAY);
+    meters.world.advance_clock(5 * DAY);
     let database = meters.world.aggregator.database().await;
     let sums =
         || sqlx::query_scalar::<_, i64>("SELECT count(*) FROM stream_sums").fetch_one(&database);
     eventually(async || (sums().await.unwrap() == 3).then_some(())).await;
     meters.world.advance_clock(DAY);
     until_keys(&meters.world, [3, 3]).await;
-    assert_eq!(meters.sums(1..=1, "", &[]).await.unwrap(), [Some(6)]);
 
     for device in 0..4 {
         meters.app(device).await.send_readings("survey", [(11, 10)]).await.unwrap();
@@ -66,10 +56,10 @@ async fn an_aggregator_cannot_shrink_the_roster_by_calling_streams_idle() {
         meters.gate_service().expire_streams(request.clone()).await.unwrap().into_inner().kept
     };
     assert_eq!(kept().await.len(), 5);
-    meters.world.advance_clock(29 * DAY);
+    meters.world.advance_clock(90 * DAY);
     assert_eq!(kept().await.len(), 5);
+    // Only a stream that a query could do without can go.
     meters.ask(&[0], &streams[..4]).await.unwrap().unwrap();
-    meters.world.advance_clock(2 * DAY);
     assert_eq!(kept().await.len(), 4);
 
     // To have them all deleted, it must give up the task.

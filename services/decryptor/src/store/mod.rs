@@ -7,6 +7,7 @@ pub(crate) mod gate_offers;
 pub(crate) mod invitations;
 pub(crate) mod ledger;
 pub(crate) mod on_time_sets;
+pub(crate) mod queried_tasks;
 pub(crate) mod recovery;
 pub(crate) mod released_sets;
 pub(crate) mod releases;

@@ -5,7 +5,7 @@ use heli_api::streams::StreamId;
 use heli_service::streams::activity::{delete_keys, existing, idle_since};
 use heli_service::{Error, Node, Population};
 
-use crate::store::stopped_tasks;
+use crate::store::{queried_tasks, stopped_tasks};
 
 /// Deletes those of the named keys that are idle by this server's own records, or all of an ended task's.
 ///
@@ -22,12 +22,18 @@ pub(super) async fn expire(
     let deleted = if request.has_ended {
         delete_keys(&mut transaction, population.row, task.digest(), None, i64::MAX).await?
     } else {
+        // An exact total needs its roster. A stream must have been missing from a query that kept to
+        // `max_dropout`, so that a month with no query does not let the aggregator drop them all.
+        let idle_until = match task.definition().policy().epsilon {
+            Some(_) => node.now(),
+            None => queried_tasks::get(&mut transaction, population.row, task.digest()).await?,
+        };
         delete_keys(
             &mut transaction,
             population.row,
             task.digest(),
             Some(&ids),
-            idle_since(node.now()),
+            idle_since(idle_until),
         )
         .await?
     };

@@ -16,6 +16,7 @@ use heli_task::{DAY, MAX_GROUPS};
 use tokio::task::spawn_blocking;
 
 use super::check_not_stopped;
+use crate::store::queried_tasks;
 
 /// A query rewrites a stream's row at most this often.
 const ACTIVITY_PAUSE: u64 = 7 * DAY;
@@ -115,14 +116,9 @@ impl Asked {
         self.query.record(&mut ledger, &self.readings.0, node.clock.unix_seconds()).await?;
         ledger.commit().await?;
         let ids = Vec::from_iter(self.streams.keys().copied());
-        note_active(
-            &mut *node.pool().acquire().await?,
-            task.digest(),
-            &ids,
-            node.now(),
-            ACTIVITY_PAUSE,
-        )
-        .await?;
+        let db = &mut *node.pool().acquire().await?;
+        note_active(db, task.digest(), &ids, node.now(), ACTIVITY_PAUSE).await?;
+        queried_tasks::set(db, population.row, task.digest(), node.now()).await?;
         tracing::info!(population = population.name, task = %task.name(), windows = ?windows.indices(), "answered a query");
         Ok(())
     }
