@@ -76,9 +76,11 @@ impl Asked {
     ///
     /// The aggregator must leave those out, and ask again.
     pub(super) fn rejected(&self, keys: &[StreamKeyInfo]) -> Vec<u64> {
+        // The first release stored no fingerprints, and its gate has no comparison that could fail.
+        let is_old = self.query.task.definition().edition().is_v1();
         // Once one server has lost or expired a key, its device could give that server another.
         let is_sound = |key: &&StreamKeyInfo| {
-            key.is_sound && self.fingerprints.get(&key.id) == Some(&key.fingerprint)
+            key.is_sound && (is_old || self.fingerprints.get(&key.id) == Some(&key.fingerprint))
         };
         let sound = Vec::from_iter(keys.iter().filter(is_sound).map(|key| key.id));
         let unsound = self.streams.keys().filter(|id| sound.binary_search(id).is_err());
