@@ -101,7 +101,7 @@ pub struct Step {
 #[non_exhaustive]
 pub struct StreamSubmission {
     /// How many of this call's readings were not encrypted, because their ticks were not after the
-    /// device's last. For `send_ticks`, how many ticks were in windows that the budget had no room for.
+    /// device's last. For `send_ticks`, how many ticks were too old, or did not fit in the budget.
     pub skipped: usize,
     /// How many readings came after their windows had closed, of this call's and of saved ones.
     /// The zeros of idle ticks count too.

@@ -83,14 +83,15 @@ async fn no_choice_of_ticks_isolates_a_reading() {
 async fn a_device_that_records_makes_the_same_calls_whatever_happens() {
     let meters = Meters::new(&format!("tick = '10s'\n{REGIONS}")).await;
     let mut calls = Vec::new();
-    for (number, events) in [&[][..], &[101, 102, 137], &[199]].into_iter().enumerate() {
+    for (number, events) in [&[][..], &[101, 102, 637], &[1099]].into_iter().enumerate() {
         let mut device = saved(&meters, number, 10).await;
         let mut seen = Vec::new();
-        for now in 100..=200 {
+        // The timer fires once in 25 windows.
+        for now in 100..=2100 {
             if events.contains(&now) {
                 device.record_reading("survey", 600, now).unwrap();
             }
-            if now > 100 && now % 50 == 0 {
+            if now > 100 && now % 1000 == 100 {
                 device.end_ticks("survey", now, &mut thread_rng()).unwrap();
                 seen.push(Vec::from_iter(
                     next_call(&meters, &mut device).iter().map(|reading| reading.tick),
@@ -99,7 +100,7 @@ async fn a_device_that_records_makes_the_same_calls_whatever_happens() {
         }
         calls.push(seen);
     }
-    assert_eq!(calls, vec![[Vec::from_iter(10..15), Vec::from_iter(15..20)]; 3]);
+    assert_eq!(calls, vec![[Vec::from_iter(10..110), Vec::from_iter(110..210)]; 3]);
 }
 
 #[tokio::test]

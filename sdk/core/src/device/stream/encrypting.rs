@@ -9,6 +9,9 @@ use super::idle::{self, Run};
 use super::{current, stream_task, unfit};
 use crate::{Device, Error};
 
+/// After a longer silence, the windows in between stay empty. The device's absence has shown anyway.
+const MAX_IDLE_WINDOWS: u64 = 7;
+
 impl Device {
     /// Encrypts each reading whose tick is after the last, and returns how many others there were.
     ///
@@ -44,7 +47,7 @@ impl Device {
         let Some(&(first, _)) = fresh.first() else { return Ok(readings.len()) };
         // An app that was reinstalled knows nothing of earlier ticks, which may have readings.
         let next = if stream.has_read() { stream.next_tick } else { first };
-        for run in idle::runs(next, &fresh, plan.window) {
+        for run in idle::runs(next, &fresh, plan.window, MAX_IDLE_WINDOWS) {
             // With no clock, an idle window would take the budget that the readings after it need.
             let is_idle = run.given == 0;
             let is_new_window = run.start.is_multiple_of(plan.window);
@@ -72,6 +75,7 @@ impl Device {
         let stream = current(&mut self.streams, task)?;
         let writer = stream.secret(plan)?.writer();
         stream.next_tick = run.ticks().end;
+        stream.is_paused = false;
         if plan.function.has_proofs() {
             let proved = writer.prove(run.start, &run.values, plan.max_weighted(), rng);
             stream.proved.push(proved.encode());

@@ -6,9 +6,6 @@ use std::ops::Range;
 
 use heli_stream::Tick;
 
-/// After a longer silence, the windows in between stay empty. The device's absence has shown anyway.
-const MAX_IDLE_WINDOWS: u64 = 7;
-
 /// A value for each of some consecutive ticks of one window.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Run {
@@ -26,8 +23,14 @@ impl Run {
 
 /// Cuts `readings` into runs, with a zero for each idle tick from `next` on.
 ///
-/// The readings' ticks ascend, and none is before `next`. A window has `window` ticks.
-pub(super) fn runs(mut next: Tick, readings: &[(Tick, u64)], window: u64) -> Vec<Run> {
+/// The readings' ticks ascend, and none is before `next`. A window has `window` ticks. Where more than
+/// `most_idle` whole windows have no reading, they stay empty.
+pub(super) fn runs(
+    mut next: Tick,
+    readings: &[(Tick, u64)],
+    window: u64,
+    most_idle: u64,
+) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut push = |tick: Tick, value: Option<u64>| {
         let continues = |run: &Run| run.ticks().end == tick && !tick.is_multiple_of(window);
@@ -40,7 +43,7 @@ pub(super) fn runs(mut next: Tick, readings: &[(Tick, u64)], window: u64) -> Vec
     };
     for &(tick, value) in readings {
         let idle_windows = next.next_multiple_of(window)..tick - tick % window;
-        if idle_windows.end > idle_windows.start + MAX_IDLE_WINDOWS * window {
+        if idle_windows.end > idle_windows.start + most_idle * window {
             (next..idle_windows.start).for_each(|idle| push(idle, None));
             next = idle_windows.end;
         }
@@ -62,12 +65,12 @@ mod tests {
     #[test]
     fn idle_ticks_read_zero_and_a_run_ends_with_its_window() {
         let expected = [run(1, &[0, 5], 1), run(3, &[0, 0, 0], 0), run(6, &[7, 0, 9], 2)];
-        assert_eq!(runs(1, &[(2, 5), (6, 7), (8, 9)], 3), expected);
+        assert_eq!(runs(1, &[(2, 5), (6, 7), (8, 9)], 3, 7), expected);
     }
 
     #[test]
     fn a_long_silence_is_filled_only_in_the_windows_at_its_ends() {
-        assert_eq!(runs(1, &[(25, 5)], 3).len(), 9);
-        assert_eq!(runs(1, &[(28, 5)], 3), [run(1, &[0, 0], 0), run(27, &[0, 5], 1)]);
+        assert_eq!(runs(1, &[(25, 5)], 3, 7).len(), 9);
+        assert_eq!(runs(1, &[(28, 5)], 3, 7), [run(1, &[0, 0], 0), run(27, &[0, 5], 1)]);
     }
 }

@@ -55,9 +55,9 @@ impl Stream {
         self.recorded = readings.into_iter().flat_map(|(tick, reading)| [tick, reading]).collect();
     }
 
-    /// Whether the device has used a tick, in this stream or in the one that it replaced.
+    /// Whether its next tick follows a reading, in this stream or in the one that it replaced.
     fn has_read(&self) -> bool {
-        self.follows_readings || self.next_tick > self.first_tick
+        !self.is_paused && (self.follows_readings || self.next_tick > self.first_tick)
     }
 }
 

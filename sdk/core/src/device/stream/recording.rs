@@ -10,6 +10,10 @@ use rand_core::CryptoRngCore;
 use super::{current, idle, stream_task};
 use crate::{Device, Error};
 
+/// The most windows and ticks that one call catches up on. It passes over older ones, whatever is in them.
+const MAX_WINDOWS: u64 = 1000;
+const MAX_TICKS: u64 = 100_000;
+
 impl Device {
     /// Adds `amount` to the reading of the tick that `now` is in. The reading stops at the task's `max`.
     pub fn record_reading(&mut self, name: &str, amount: u64, now: u64) -> Result<(), Error> {
@@ -24,12 +28,13 @@ impl Device {
         let reading = recorded.entry(tick).or_default();
         *reading = reading.saturating_add(amount).min(plan.max);
         stream.set_recorded(recorded);
+        stream.is_recording = true;
         Ok(())
     }
 
     /// Encrypts a reading for each tick that has ended by `now`: what was recorded in it, or zero.
     ///
-    /// It returns how many ticks it has passed over, because their windows do not fit in the budget.
+    /// It returns how many ticks it has passed over, as too old or as over the budget.
     pub fn end_ticks(
         &mut self,
         name: &str,
@@ -42,7 +47,7 @@ impl Device {
         self.encrypt_before(task, plan, tick, now, rng)
     }
 
-    /// Encrypts a reading for each unused tick before `end`, and returns how many did not fit in the budget.
+    /// Encrypts a reading for each unused tick before `end`, and returns how many it has passed over.
     pub(super) fn encrypt_before(
         &mut self,
         task: &Task,
@@ -52,14 +57,18 @@ impl Device {
         rng: &mut impl CryptoRngCore,
     ) -> Result<usize, Error> {
         let stream = current(&mut self.streams, task)?;
+        stream.is_recording = true;
         if end <= stream.next_tick {
             return Ok(0);
         }
-        let mut ended = stream.recorded_readings();
+        // Which ticks are sent follows from the clock alone.
+        let windows = MAX_WINDOWS.min(MAX_TICKS / plan.window);
+        let first = stream.next_tick.max((end / plan.window).saturating_sub(windows) * plan.window);
+        let mut skipped = (first - stream.next_tick) as usize;
+        let mut ended = stream.recorded_readings().split_off(&first);
         stream.set_recorded(ended.split_off(&end));
         ended.entry(end - 1).or_default();
-        let mut skipped = 0;
-        for run in idle::runs(stream.next_tick, &Vec::from_iter(ended), plan.window) {
+        for run in idle::runs(first, &Vec::from_iter(ended), plan.window, windows) {
             match self.reserve_window(task, plan, &run, now) {
                 // To wait with only the windows that have amounts would show which those are.
                 Err(Error::OverBudget) => skipped += run.values.len(),

@@ -38,12 +38,13 @@ impl Device {
                 return Ok(());
             }
             // What it has recorded in ticks that have ended belongs to the old values.
-            if let Some(tick) = plan.tick_at(now).filter(|_| !old.recorded.is_empty()) {
+            if let Some(tick) = plan.tick_at(now).filter(|_| old.is_recording) {
                 self.encrypt_before(task, plan, tick, now, rng)?;
             }
             let old = current(&mut self.streams, task)?;
             stream.recorded = std::mem::take(&mut old.recorded);
             stream.charged_window = old.charged_window;
+            stream.is_recording = old.is_recording;
             stream.generation = old.generation + 1;
             stream.first_tick = old.next_tick;
             stream.follows_readings = old.has_read();
