@@ -22,7 +22,7 @@ pub struct MaliciousClient {
     pub seeds: Vec<Seed>,
     pub(crate) aggregator: Channel,
     /// The device, as it was when it had joined.
-    pub(crate) state: Vec<u8>,
+    pub state: Vec<u8>,
 }
 
 impl MaliciousClient {

@@ -1,8 +1,12 @@
 //! Streams that fall silent, tasks that end, and streams under a budget.
 
+use std::sync::Arc;
+
 use heli_api::proto::ExpireStreamsRequest;
-use heli_api::{Reason, Role};
+use heli_api::{Reason, Refusal, Role, call};
 use heli_sdk::Error;
+use heli_sdk_core::Device;
+use rand::thread_rng;
 
 use crate::harness::{
     DAY, Meters, REGIONS, START, World, daily, eventually, reason, refusal, region,
@@ -138,4 +142,35 @@ async fn a_daily_stream_shares_the_budget_with_scheduled_tasks_and_runs_for_week
         phone.platform().set_clock(world.now());
         assert_eq!(phone.send_ticks("survey").await.unwrap().skipped, 0, "day {day}");
     }
+}
+
+/// With the same keys in two slots, the aggregator could count each of the device's readings twice.
+#[tokio::test]
+async fn a_device_that_an_open_population_disowns_never_gives_the_same_keys_again() {
+    let world = open_with(&noisy("survey", "")).await;
+    let mut device =
+        Device::restore(Arc::new(world.config.clone()), &world.join("victim").await.state).unwrap();
+    device.begin_stream("survey", &region("north"), None, 0, &mut thread_rng()).unwrap();
+    device.add_readings("survey", &mut [(0, 1)], 0, &mut thread_rng()).unwrap();
+    let [_, first] = device.start_requests("survey").unwrap().unwrap();
+
+    let disowned = Err((Role::Aggregator, Refusal::new(Reason::NotEnrolled, "")));
+    device.settle_start("survey", 0, disowned).unwrap_err();
+    let mut joining = device.joining(&mut thread_rng()).unwrap();
+    let joined = call(world.aggregator.channel(), joining.join_request("")).await.unwrap();
+    let enrolment = joining.add_relayed(joined).unwrap();
+    device.finish_registration(&joining, enrolment).unwrap();
+    let [_, second] = device.start_requests("survey").unwrap().unwrap();
+    assert!(second.key != first.key && second.first_tick == 2);
+    assert!(device.next_readings("survey", &mut thread_rng()).unwrap().is_none());
+}
+
+#[tokio::test]
+async fn no_zeros_are_made_up_for_a_time_without_consent() {
+    let meters = Meters::five("", 0..=0).await;
+    let client = meters.app(0).await;
+    client.set_consent(false).await.unwrap();
+    client.set_consent(true).await.unwrap();
+    client.send_readings("survey", [(3, 1)]).await.unwrap();
+    assert_eq!(meters.stored().await[0].bounds, [0, 1, 3, 4]);
 }

@@ -82,8 +82,9 @@ impl<P: Platform> Client<P> {
     ///
     /// Withdrawing it erases all that is recorded or unsent. The device then contacts no server.
     pub async fn set_consent(&self, is_given: bool) -> Result<(), Error> {
+        let now = self.platform.unix_seconds();
         let change = move |device: &mut Device, uploads: &dyn UploadStore| {
-            device.set_consent(is_given, uploads);
+            device.set_consent(is_given, now, uploads);
             Ok(())
         };
         self.platform.update(change).await

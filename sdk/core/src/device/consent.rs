@@ -18,7 +18,10 @@ impl Device {
     ///
     /// The keys, the log of rounds and the budget's account stay. Without those, a device that got
     /// consent again could encrypt twice for a round, or spend its budget twice.
-    pub(crate) fn set_consent(&mut self, is_given: bool, uploads: &dyn UploadStore) {
+    pub(crate) fn set_consent(&mut self, is_given: bool, now: u64, uploads: &dyn UploadStore) {
+        if is_given && self.is_opted_out {
+            self.resume_streams(now);
+        }
         self.is_opted_out = !is_given;
         if is_given {
             return;
@@ -32,12 +35,6 @@ impl Device {
             *delivery = Delivery::Accepted;
         }
         self.spending.cancel_unpaid(|_| false);
-        for stream in &mut self.streams {
-            stream.pending.clear();
-            stream.proved.clear();
-            stream.recorded.clear();
-            // Its window's charge may just have been cancelled.
-            stream.charged_window = None;
-        }
+        self.pause_streams();
     }
 }

@@ -6,6 +6,7 @@ mod cohort;
 mod consent;
 #[cfg(feature = "metrics")]
 mod fetched;
+mod interrupted_streams;
 #[cfg(feature = "lattice")]
 mod lattice;
 #[cfg(feature = "metrics")]
@@ -212,8 +213,13 @@ impl Device {
         for delivery in self.log.listed.values_mut().filter(|delivery| !delivery.is_settled()) {
             *delivery = Delivery::Refused(Reason::NotEnrolled);
         }
-        // A stream's saved readings can still be sent from another slot.
-        self.spending.cancel_unpaid(|task| self.streams.iter().any(|stream| stream.task == task));
+        // Under independent admission, a stream's saved readings can still be sent from another slot.
+        let keeps_streams = self.config.population.admission.is_independent();
+        if !keeps_streams {
+            self.rekey_streams();
+        }
+        let is_stream = |task: &[u8]| self.streams.iter().any(|stream| stream.task == task);
+        self.spending.cancel_unpaid(|task| keeps_streams && is_stream(task));
         Error::NotRegistered
     }
 }
