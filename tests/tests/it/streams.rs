@@ -414,3 +414,20 @@ async fn readings_after_a_change_of_consent_are_out_of_its_purposes_reach() {
     assert_eq!(meters.sums(0..=0, "purpose=research", &[]).await.unwrap(), [Some(304)]);
     assert_eq!(meters.sums(1..=1, "purpose=billing", &[]).await.unwrap(), [Some(400)]);
 }
+
+#[tokio::test]
+async fn a_move_that_finds_no_room_holds_up_only_the_readings_after_it() {
+    let mut meters = Meters::five("", 0..=2).await;
+    meters.world.put(Role::Decryptor, |settings| settings.max_streams = 5).await.unwrap();
+    let mover = meters.app(0).await;
+    meters.world.aggregator.stop().await;
+    mover.send_readings("survey", [(3, 500)]).await.unwrap_err();
+    meters.world.aggregator.start().await.unwrap();
+
+    let mover = meters.app(0).await;
+    mover.start_stream("survey", &region("south"), None).await.unwrap_err();
+    let waiting = mover.send_readings("survey", [(4, 1)]).await.unwrap_err();
+    assert!(waiting.to_string().contains("QUOTA_EXCEEDED"), "{waiting}");
+    assert_eq!(meters.stored().await[0].bounds, [0, 4]);
+    assert_eq!(mover.flush().await.unwrap(), 1);
+}

@@ -76,9 +76,7 @@ impl<P: Platform> Client<P> {
     async fn send_saved(&self, task: &str) -> Result<usize, Error> {
         match self.deliver(task).await {
             // The stream has expired, or the aggregator was restored. The second try gives the keys again.
-            Err(Error::Deferred { reason, .. }) if reason == Reason::NoStream.name() => {
-                self.deliver(task).await
-            }
+            Err(error) if is_for(&error, Reason::NoStream) => self.deliver(task).await,
             outcome => outcome,
         }
     }
@@ -94,12 +92,18 @@ impl<P: Platform> Client<P> {
 
     /// One try of [`Self::send_saved`].
     async fn deliver(&self, task: &str) -> Result<usize, Error> {
-        self.give_keys(task).await?;
+        // A new stream that has no room must not hold up the readings of the one before.
+        let no_room = match self.give_keys(task).await {
+            Err(error) if is_for(&error, Reason::QuotaExceeded) => Some(error),
+            started => started.map(|()| None)?,
+        };
         if self.update_stream(task, |device, task, _| device.owes_for_readings(task)).await? {
             self.check_in(false, self.retry_timeout).await?;
         }
         let next = |device: &mut Device, task: &str, rng: &mut P::Rng| {
-            if device.pay_for_readings(task)? {
+            if device.lacks_keys_for_readings(task)? {
+                Ok(None)
+            } else if device.pay_for_readings(task)? {
                 device.next_readings(task, rng)
             } else {
                 Err(waits_for_budget())
@@ -115,7 +119,7 @@ impl<P: Platform> Client<P> {
             })
             .await?;
         }
-        Ok(late)
+        no_room.map_or(Ok(late), Err)
     }
 
     async fn give_keys(&self, task: &str) -> Result<(), Error> {
@@ -162,4 +166,9 @@ impl<P: Platform> Client<P> {
         })
         .await
     }
+}
+
+/// Whether a server has refused or deferred a call for this reason.
+fn is_for(error: &Error, cause: Reason) -> bool {
+    matches!(error, Error::Refused { reason, .. } | Error::Deferred { reason, .. } if reason == cause.name())
 }

@@ -28,10 +28,20 @@ impl Device {
         Ok(Some((SubmitReadingsRequest { sealed_readings, generation }, last)))
     }
 
+    /// Whether the next call would be of a stream whose keys the servers do not both have.
+    pub(crate) fn lacks_keys_for_readings(&self, task: &str) -> Result<bool, Error> {
+        let (task, _) = stream_task(&self.config, task)?;
+        Ok(self.sender(task).is_some_and(|stream| !stream.is_started))
+    }
+
+    /// The task's oldest stream that has something to send.
+    fn sender(&self, task: &Task) -> Option<&Stream> {
+        self.streams.iter().find(|stream| stream.is_of(task) && stream.unsent() > 0)
+    }
+
     /// The generation of the stream that sends next, the body of its call, and the last tick in that.
     pub(super) fn next_call(&self, task: &Task, plan: &StreamPlan) -> Option<(u32, &[u8], Tick)> {
-        let stream =
-            self.streams.iter().find(|stream| stream.is_of(task) && stream.unsent() > 0)?;
+        let stream = self.sender(task)?;
         if let Some(call) = stream.proved.first() {
             return Some((stream.generation, call, proved_ticks(call).end.saturating_sub(1)));
         }
