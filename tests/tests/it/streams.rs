@@ -319,9 +319,9 @@ async fn a_reinstalled_meter_keeps_its_earlier_readings_and_what_is_left_out_is_
     meters.world.admin.revoke_client(Role::Decryptor, "user-4").await.unwrap();
 
     let total = week(&meters).await;
-    assert_eq!(total["groups"]["all"]["sum"], 24 + 4 * 100 + 25 * (2 + 4 + 8));
+    assert_eq!(total["groups"]["all"]["sum"], 25 + 3 * 100 + 25 * (2 + 4 + 8));
     assert_eq!(total["participants"], 4);
-    assert_eq!(total["left_out"], serde_json::json!({ "overlapping": 1, "rejected": 28 }));
+    assert_eq!(total["left_out"], serde_json::json!({ "rejected": 28 }));
 }
 
 #[tokio::test]
@@ -430,4 +430,15 @@ async fn a_move_that_finds_no_room_holds_up_only_the_readings_after_it() {
     assert!(waiting.to_string().contains("QUOTA_EXCEEDED"), "{waiting}");
     assert_eq!(meters.stored().await[0].bounds, [0, 4]);
     assert_eq!(mover.flush().await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn of_two_devices_of_one_identity_with_the_same_ticks_one_is_left_out() {
+    let meters = Meters::five("", 0..=3).await;
+    let second = meters.registered(9, "user-0").await;
+    second.start_stream("survey", &region("north"), None).await.unwrap();
+    second.send_readings("survey", [(1, 100), (2, 100)]).await.unwrap();
+    let result = meters.by_region(0..=0).await;
+    assert_eq!(result["groups"]["north"]["sum"], 28);
+    assert_eq!(result["left_out"], serde_json::json!({ "overlapping": 2 }));
 }

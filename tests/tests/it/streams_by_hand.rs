@@ -52,7 +52,7 @@ async fn the_decryptor_itself_refuses_small_groups_and_differencing() {
 
     let reinstalled = meters.registered(9, "user-0").await;
     reinstalled.start_stream("survey", &region("north"), None).await.unwrap();
-    reinstalled.send_readings("survey", [(0, 0)]).await.unwrap();
+    reinstalled.send_readings("survey", [(1, 0)]).await.unwrap();
     assert_eq!(reason(meters.ask(&[0], &meters.stored().await).await), Reason::RepeatedIdentity);
 
     let mut stranger = GateServiceClient::new(meters.world.decryptor.channel());

@@ -20,6 +20,8 @@ const PROOF_WEIGHT: usize = 128;
 pub(super) struct Call {
     pub(super) stream: StreamId,
     body: Body,
+    /// Whether its first tick is one that its identity has sent from an earlier install.
+    pub(super) begins_with_a_repeat: bool,
 }
 
 enum Body {
@@ -40,7 +42,14 @@ impl Call {
         } else {
             Body::Plain(decode_readings(body, plan)?)
         };
-        Ok(Self { stream, body })
+        Ok(Self { stream, body, begins_with_a_repeat: false })
+    }
+
+    pub(super) fn first_tick(&self) -> Tick {
+        match &self.body {
+            Body::Plain(readings) => readings[0].tick,
+            Body::Proved(proved) => proved.0.ticks().start,
+        }
     }
 
     pub(super) fn last_tick(&self) -> Tick {
@@ -99,10 +108,18 @@ impl Outcomes {
         let key = |tick: Tick| (tick / plan.window, call.stream);
         match &call.body {
             Body::Plain(readings) => {
-                for reading in readings {
+                let repeats = usize::from(call.begins_with_a_repeat);
+                self.repeated += repeats as u64;
+                for reading in &readings[repeats..] {
                     let sum = sums.get_mut(&key(reading.tick));
                     *self.count_of(sum.map(|sum| sum.readings.push(&plan.function, *reading))) += 1;
                 }
+            }
+            // A proved run cannot be cut, so a longer one stays whole.
+            Body::Proved(_)
+                if call.begins_with_a_repeat && call.first_tick() == call.last_tick() =>
+            {
+                self.repeated += 1
             }
             Body::Proved(proved) => {
                 let (proved, commitment) = &**proved;

@@ -104,7 +104,7 @@ impl BatchHandler for ReadingWriter {
         let Admission { node, tasks } = &self.admission;
         let task = tasks.by_digest(task).await?;
         let plan: &StreamPlan = task.definition().plan()?;
-        let calls = verified(calls, plan).await?;
+        let mut calls = verified(calls, plan).await?;
         node.journal.check()?;
         let mut db = node.pool().begin().await?;
         let has_ended = store::hold_windows_open(&mut db, &task).await?;
@@ -123,11 +123,20 @@ impl BatchHandler for ReadingWriter {
         self.keep_open_windows(&mut db, &task, plan, &mut keys).await?;
         let mut sums = sums::load(&mut db, &task, keys).await?;
 
+        // An app that is reinstalled within a tick sends that tick again, which would cost it a whole window.
+        let firsts = calls.iter().rev().map(|call| (call.stream, call.first_tick())).collect();
+        let repeats = sums::begin_with_a_repeat(&mut db, &task, plan.window, &firsts).await?;
+        for call in &mut calls {
+            call.begins_with_a_repeat =
+                repeats.contains(&call.stream) && firsts[&call.stream] == call.first_tick();
+        }
+
         let mut outcomes = Outcomes::default();
         let verdicts = Vec::from_iter(calls.iter().map(|call| {
             check_stream(&streams, call.stream)?;
             outcomes.add(plan, &mut sums, call)
         }));
+        sums.retain(|_, sum| sum.readings.count() > 0);
         sums::store(&mut db, &task, &sums).await?;
         db.commit().await?;
         outcomes.count_in(&self.readings);

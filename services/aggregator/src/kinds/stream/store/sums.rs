@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt};
 use heli_api::proto::StreamReadings;
 use heli_api::streams::StreamId;
 use heli_service::Error;
-use heli_stream::{Commitment, Readings};
+use heli_stream::{Commitment, Readings, Tick};
 use prost::Message;
 use sqlx::{PgConnection, PgPool};
 
@@ -73,6 +73,36 @@ pub(crate) async fn store(
     .execute(db)
     .await?;
     Ok(())
+}
+
+/// Those of `streams` whose first tick is the given one, and is in another stream of the same identity.
+pub(crate) async fn begin_with_a_repeat(
+    db: &mut PgConnection,
+    task: &StoredTask,
+    window: u64,
+    streams: &BTreeMap<StreamId, Tick>,
+) -> Result<BTreeSet<StreamId>, Error> {
+    let others: Vec<(i64, Vec<u8>)> = sqlx::query_as(
+        "SELECT new.id, readings FROM unnest($3, $4) AS given (id, tick)
+         JOIN streams new ON (new.task, new.id, new.first_tick) = ($1, given.id, given.tick)
+         JOIN streams old ON (old.task, old.identity) = ($1, new.identity) AND old.id <> new.id
+         JOIN stream_sums s ON (s.task, s.window_index, s.stream) = ($2, given.tick / $5, old.id)",
+    )
+    .bind(task.digest().0)
+    .bind(task.row)
+    .bind(Vec::from_iter(streams.keys().copied().map(i64::from)))
+    .bind(Vec::from_iter(streams.values().copied().map(u64::cast_signed)))
+    .bind(window.cast_signed())
+    .fetch_all(db)
+    .await?;
+    let mut repeats = BTreeSet::new();
+    for (id, readings) in others {
+        let (_, other) = decode((0, readings, None))?;
+        if other.readings.runs().iter().any(|run| run.contains(&streams[&id.into()])) {
+            repeats.insert(id.into());
+        }
+    }
+    Ok(repeats)
 }
 
 /// All sums of the windows from `first` to `last`, by window.
