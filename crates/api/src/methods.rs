@@ -233,6 +233,7 @@ methods! {
     }
     ReadingService at Aggregator {
         SubmitReadings(SubmitReadingsRequest) -> SubmitReadingsResponse: DEVICE, USUAL;
+        RelayKey(RelayKeyRequest) -> RelayKeyResponse: DEVICE, USUAL;
     }
     TaskService at Aggregator {
         CreateTask(CreateTaskRequest) -> CreateTaskResponse: ADMIN, USUAL;

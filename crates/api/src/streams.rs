@@ -6,10 +6,11 @@ use std::ops::Range;
 use heli_crypto::{Canonical, Digest, Slot};
 use heli_stream::{Malformed, ProvedReadings, Reading, Readings, Tick, TooLarge};
 use heli_task::StreamPlan;
+use zeroize::Zeroizing;
 
 use crate::limits::MAX_READINGS_PER_CALL;
 use crate::proto::{StartStreamRequest, StreamReadings};
-use crate::{Header, Reason, Refusal, fixed};
+use crate::{Header, Reason, Refusal, ReportKey, fixed};
 
 /// `tick (8) | ciphertext (8) | tag (16)`, little-endian.
 pub const READING_BYTES: usize = 32;
@@ -70,6 +71,17 @@ pub fn readings_header(task: Digest, stream: StreamId) -> Header {
         generation => format!("readings-{generation}"),
     };
     Header { task, slot: stream.slot(), round: round.parse().expect("a valid name") }
+}
+
+/// The header under which a device seals a key for the decryptor, and the request around that.
+pub fn relay_header(task: Digest, slot: Slot) -> Header {
+    Header { task, slot, round: "key".parse().expect("a valid name") }
+}
+
+/// What a stream's key is sealed under on its way through the aggregator. `seed` is the one that the
+/// device shares with the decryptor.
+pub fn relay_key(seed: &[u8; 32]) -> ReportKey {
+    ReportKey(Zeroizing::new(Canonical::new("relayed stream key").bytes(seed)).digest().0.into())
 }
 
 /// Appends a reading's tick, ciphertext and tag to `out`.
@@ -141,7 +153,7 @@ impl StartStreamRequest {
 
     /// What the device signs, for the server with this signing key.
     pub fn signed(&self, server: &[u8; 32]) -> Canonical {
-        let key = zeroize::Zeroizing::new(Canonical::new("stream key").bytes(&self.key)).digest();
+        let key = Zeroizing::new(Canonical::new("stream key").bytes(&self.key)).digest();
         let signed = Canonical::new("start stream")
             .bytes(server)
             .bytes(&self.population_id)

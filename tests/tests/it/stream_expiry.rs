@@ -1,11 +1,14 @@
 //! Streams that fall silent, tasks that end, and streams under a budget.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use heli_api::proto::ExpireStreamsRequest;
-use heli_api::{Reason, Refusal, Role, call};
+use heli_admin::Selection;
+use heli_api::proto::{ExpireStreamsRequest, RelayKeyRequest, StartStreamRequest};
+use heli_api::{Reason, Refusal, Role, SealedReport, call};
 use heli_sdk::Error;
 use heli_sdk_core::Device;
+use heli_task::Budget;
+use prost::Message;
 use rand::thread_rng;
 
 use crate::harness::{
@@ -173,4 +176,43 @@ async fn no_zeros_are_made_up_for_a_time_without_consent() {
     client.set_consent(true).await.unwrap();
     client.send_readings("survey", [(3, 1)]).await.unwrap();
     assert_eq!(meters.stored().await[0].bounds, [0, 1, 3, 4]);
+}
+
+#[tokio::test]
+async fn a_noisy_stream_needs_no_login_and_the_aggregator_cannot_read_the_decryptors_key() {
+    let mut world = World::new().await;
+    let task = noisy("survey", "").replace("epsilon = 1,", "epsilon = 100,");
+    world
+        .use_population(&task, |new| {
+            (new.floor.max_epsilon, new.budget) =
+                (None, Some(Budget { epsilon: "100".parse().unwrap(), ..Budget::DEFAULT }))
+        })
+        .await;
+    world.put(Role::Decryptor, |settings| settings.max_streams = 100).await.unwrap();
+    for phone in world.phones(10) {
+        phone.start_stream("survey", &region("north"), None).await.unwrap();
+        phone.send_readings("survey", vec![(0, 10), (1, 10)]).await.unwrap();
+    }
+    let result =
+        world.admin.query(world.task().definition(), 0..=0, &Selection::default()).await.unwrap();
+    assert!(result.windows[0].groups["all"].sum.unwrap().abs_diff(200) < 50, "{result:?}");
+
+    // The aggregator has the report key, and tries that on the inner seal.
+    let sent = Arc::new(Mutex::new(Vec::new()));
+    let tap = sent.clone();
+    let phone = world.tapped_phone(Some(Arc::new(move |method, request, _| {
+        if method == "RelayKey" {
+            *tap.lock().unwrap() = RelayKeyRequest::decode(request).unwrap().sealed_request;
+        }
+    })));
+    phone.start_stream("survey", &region("north"), None).await.unwrap();
+    let sent = sent.lock().unwrap().clone();
+    let outer = SealedReport::decode(&sent).unwrap();
+    let key = world.aggregator.population(&world).await.secrets.report_key(outer.header.slot, 0);
+    let request = StartStreamRequest::decode(&*outer.unseal(&key).unwrap()).unwrap();
+    assert!(request.key.is_empty());
+    assert_eq!(
+        reason(SealedReport::decode(&request.sealed_key).unwrap().unseal(&key)),
+        Reason::InvalidSeal
+    );
 }

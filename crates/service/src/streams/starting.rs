@@ -6,8 +6,8 @@ use std::time::Duration;
 use ed25519_dalek::Signer;
 use heli_api::proto::stream_service_server::{StreamService, StreamServiceServer};
 use heli_api::proto::{StartStreamRequest, StartStreamResponse};
-use heli_api::streams::StreamId;
-use heli_api::{Reason, Refusal, Role, fixed, is_signed_by, required};
+use heli_api::streams::{StreamId, relay_key};
+use heli_api::{Reason, Refusal, Role, SealedReport, fixed, is_signed_by, required};
 use heli_crypto::Digest;
 use heli_stream::Key;
 use heli_task::{StreamPlan, Task};
@@ -55,12 +55,16 @@ impl StreamHandler {
         })
     }
 
-    async fn start(&self, request: StartStreamRequest) -> Result<StartStreamResponse, Error> {
+    async fn start(&self, mut request: StartStreamRequest) -> Result<StartStreamResponse, Error> {
         let node = self.node.clone();
         let population =
             node.populations.by_id(Digest(fixed("population_id", &request.population_id)?)).await?;
         check_served(&population)?;
         let holder = SlotHolder::of(&node, &population, request.slot).await?;
+        if !request.sealed_key.is_empty() {
+            let seed = population.vector_seed(&node.pool(), request.slot).await?;
+            request.key = SealedReport::decode(&request.sealed_key)?.unseal(&relay_key(&seed.0))?;
+        }
         let signed = request.signed(node.signing_key.verifying_key().as_bytes());
         if !is_signed_by(&holder.device_key, &signed, &request.signature) {
             return Err(Refusal::new(

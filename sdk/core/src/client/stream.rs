@@ -18,6 +18,7 @@ impl<P: Platform> Client<P> {
         values: &Values,
         first_tick: Option<u64>,
     ) -> Result<(), Error> {
+        self.join_if_open().await?;
         let values = values.clone();
         let now = self.platform.unix_seconds();
         self.update_stream(task, move |device, task, rng| {
@@ -92,6 +93,7 @@ impl<P: Platform> Client<P> {
 
     /// One try of [`Self::send_saved`].
     async fn deliver(&self, task: &str) -> Result<usize, Error> {
+        self.join_if_open().await?;
         // A new stream that has no room must not hold up the readings of the one before.
         let no_room = match self.give_keys(task).await {
             Err(error) if is_for(&error, Reason::QuotaExceeded) => Some(error),
@@ -127,11 +129,11 @@ impl<P: Platform> Client<P> {
             self.update_stream(task, |device, task, _| device.start_requests(task)).await?
         {
             let generation = requests[0].generation;
-            let mut verdict = self.send_keys(requests.clone()).await;
+            let mut verdict = self.send_keys(task, requests.clone()).await?;
             let is_off_roster =
                 verdict.as_ref().is_err_and(|(_, refusal)| refusal.reason == Reason::NotEnrolled);
             if is_off_roster && self.return_to_roster().await? {
-                verdict = self.send_keys(requests).await;
+                verdict = self.send_keys(task, requests).await?;
             }
             self.update_stream(task, move |device, task, _| {
                 device.settle_start(task, generation, verdict)
@@ -141,16 +143,27 @@ impl<P: Platform> Client<P> {
         Ok(())
     }
 
+    /// Returns the first refusal, with the server that it is from.
+    ///
     /// The aggregator comes first, because the decryptor needs its endorsement of the keys.
     async fn send_keys(
         &self,
+        task: &str,
         [for_aggregator, for_decryptor]: [StartStreamRequest; 2],
-    ) -> Result<(), (Role, Refusal)> {
-        let endorsement = self.call(Role::Aggregator, for_aggregator).await;
-        let endorsement = endorsement.map_err(|refusal| (Role::Aggregator, refusal))?;
-        let endorsed = StartStreamRequest { endorsement: Some(endorsement), ..for_decryptor };
-        self.call(Role::Decryptor, endorsed).await.map_err(|refusal| (Role::Decryptor, refusal))?;
-        Ok(())
+    ) -> Result<Result<(), (Role, Refusal)>, Error> {
+        let endorsement = match self.call(Role::Aggregator, for_aggregator).await {
+            Ok(endorsement) => Some(endorsement),
+            Err(refusal) => return Ok(Err((Role::Aggregator, refusal))),
+        };
+        let endorsed = StartStreamRequest { endorsement, ..for_decryptor };
+        let verdict = if self.config.population.admission.is_independent() {
+            self.call(Role::Decryptor, endorsed).await.map(drop)
+        } else {
+            let relayed =
+                self.update_stream(task, |device, task, rng| device.relayed(task, endorsed, rng));
+            self.call(Role::Aggregator, relayed.await?).await.map(drop)
+        };
+        Ok(verdict.map_err(|refusal| (Role::Decryptor, refusal)))
     }
 
     /// Like `update`, and lends `change` the task's name. Every step of a stream needs consent.

@@ -1,11 +1,14 @@
 //! Starting a stream, and replacing it when the device's attributes change.
 
 use ed25519_dalek::Signer;
-use heli_api::proto::StartStreamRequest;
+use heli_api::proto::{RelayKeyRequest, StartStreamRequest};
+use heli_api::streams::{relay_header, relay_key};
 use heli_api::{Reason, Refusal, Role};
 use heli_stream::Tick;
 use heli_task::Values;
+use prost::Message;
 use rand_core::CryptoRngCore;
+use zeroize::Zeroizing;
 
 use super::{current, drop_finished, stream_task};
 use crate::saved::Stream;
@@ -81,6 +84,24 @@ impl Device {
                 self.device_key.sign(request.signed(&population.holder(role).signing_key).as_ref());
             StartStreamRequest { signature: signature.to_vec(), ..request }
         })))
+    }
+
+    /// Wraps the decryptor's `request`, so that the aggregator can pass it on and not read its key.
+    pub(crate) fn relayed(
+        &self,
+        task: &str,
+        mut request: StartStreamRequest,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<RelayKeyRequest, Error> {
+        let (task, _) = stream_task(&self.config, task)?;
+        let (keys, seed) =
+            self.keys.as_ref().zip(self.seeds.first()).ok_or(Error::NotRegistered)?;
+        let header = relay_header(task.digest(), keys.slot);
+        let key = Zeroizing::new(std::mem::take(&mut request.key));
+        request.sealed_key = header.seal(&relay_key(&seed.0), &key, rng);
+        Ok(RelayKeyRequest {
+            sealed_request: header.seal(&keys.report_key, &request.encode_to_vec(), rng),
+        })
     }
 
     /// Records how giving one stream's keys fared: the last server's verdict, or the first refusal.

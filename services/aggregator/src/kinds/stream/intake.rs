@@ -1,10 +1,13 @@
 //! `ReadingService`: adds each reading to its stream's sum for its window.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use heli_api::proto::reading_service_server::ReadingService;
-use heli_api::proto::{SubmitReadingsRequest, SubmitReadingsResponse};
+use heli_api::proto::{
+    RelayKeyRequest, RelayKeyResponse, SubmitReadingsRequest, SubmitReadingsResponse,
+};
 use heli_api::streams::{StreamId, readings_header};
 use heli_api::{Reason, Refusal, SealedReport};
 use heli_crypto::Digest;
@@ -17,9 +20,11 @@ use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
 use super::calls::{Call, Outcomes};
+use super::relay::relay_key;
 use super::store;
 use super::store::sums::{self, SumKey};
 use crate::admission::Admission;
+use crate::decryptors::Decryptors;
 use crate::kinds::Context;
 use crate::store::tasks::StoredTask;
 
@@ -29,6 +34,7 @@ const LIMITS: BatchLimits =
 
 pub(super) struct ReadingHandler {
     admission: Admission,
+    decryptors: Arc<Decryptors>,
     batcher: Batcher<ReadingWriter>,
 }
 
@@ -40,6 +46,14 @@ impl ReadingService for ReadingHandler {
     ) -> Result<Response<SubmitReadingsResponse>, Status> {
         let late = self.submit(request.get_ref()).await?;
         Ok(Response::new(SubmitReadingsResponse { late }))
+    }
+
+    async fn relay_key(
+        &self,
+        request: Request<RelayKeyRequest>,
+    ) -> Result<Response<RelayKeyResponse>, Status> {
+        relay_key(&self.admission, &self.decryptors, &request.get_ref().sealed_request).await?;
+        Ok(Response::new(RelayKeyResponse {}))
     }
 }
 
@@ -57,6 +71,7 @@ impl ReadingHandler {
         };
         Self {
             admission: context.admission(),
+            decryptors: context.decryptors.clone(),
             batcher: Batcher::spawn(writer, LIMITS, metrics, &context.background),
         }
     }

@@ -13,6 +13,7 @@ mod linking;
 mod noise;
 mod opening;
 mod queries;
+mod relay;
 mod retention;
 mod selection;
 mod series;
