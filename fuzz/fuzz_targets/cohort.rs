@@ -13,7 +13,14 @@ use prost::Message;
 
 use crate::cohort::{Cohort, SCHEMES};
 
-const STAGES: [Stage; 4] = [Stage::Share, Stage::Upload, Stage::Sign, Stage::Reveal];
+const STAGES: [Stage; 6] = [
+    Stage::Share,
+    Stage::CheckShares,
+    Stage::Upload,
+    Stage::CheckSeeds,
+    Stage::Sign,
+    Stage::Reveal,
+];
 
 /// For each scheme, the cohort before each stage and after the last.
 static MOMENTS: LazyLock<[Vec<Cohort>; 2]> = LazyLock::new(|| {
@@ -45,7 +52,13 @@ libfuzzer_sys::fuzz_target!(init: LazyLock::force(&MOMENTS), |bytes: &[u8]| {
     if part % 3 == 1 {
         reply.bulk = bent(&reply.bulk, edits);
     } else if let Ok(answer) = Answer::decode(&*bent(&reply.answer.encode_to_vec(), edits)) {
+        // The aggregator judges an answer only if it has the stage's lengths.
+        let lengths = |answer: &Answer| (answer.stage, answer.envelopes.len(), answer.body.len());
+        let is_whole = lengths(&answer) == lengths(&reply.answer);
         reply.answer = answer;
+        if is_whole {
+            cohort.judge(STAGES[index], 0);
+        }
     }
     let _ = cohort.open();
 });

@@ -61,7 +61,7 @@ def heli_round() -> tuple[float, float]:
                 start = time.process_time()
                 answer(client)
                 seconds[turn] += time.process_time() - start
-            present = range(CLIENTS) if stage in ("gather", "share") else staying
+            present = range(CLIENTS) if stage in ("gather", "share", "check_shares") else staying
             list(pool.map(answer, set(present) - set(staying[:TIMED])))
             stage = cluster.analyst.end_stage("model", "r", stage)
         relaying = (servers_seconds(cluster) - before).sum()

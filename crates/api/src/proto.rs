@@ -62,6 +62,20 @@ impl Stage {
     pub fn name(self) -> String {
         self.as_str_name().trim_start_matches("STAGE_").to_lowercase()
     }
+
+    /// Whether it comes before the upload. The stages' numbers do not tell their order.
+    pub fn is_before_upload(self) -> bool {
+        matches!(self, Self::Unspecified | Self::Gather | Self::Share | Self::CheckShares)
+    }
+
+    /// The stage whose envelopes members check in this one, if it is a check.
+    pub fn checked_stage(self) -> Option<Self> {
+        match self {
+            Self::CheckShares => Some(Self::Share),
+            Self::CheckSeeds => Some(Self::Upload),
+            _ => None,
+        }
+    }
 }
 
 impl GroupOutcome {

@@ -33,6 +33,8 @@ pub struct Lengths {
 /// The short part of each member's answer in each stage, by the member's position.
 #[derive(Default)]
 pub(crate) struct Bodies {
+    /// The exchange keys with which the members came to the gathering.
+    pub(crate) exchange_keys: Vec<[u8; 32]>,
     pub(crate) shares: BTreeMap<usize, Vec<u8>>,
     pub(crate) uploads: BTreeMap<usize, Vec<u8>>,
     pub(crate) reveals: BTreeMap<usize, Vec<u8>>,

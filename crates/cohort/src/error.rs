@@ -31,3 +31,23 @@ pub enum Unopened {
     #[error("the sum is spoiled: a client sent what no honest one would")]
     Spoiled,
 }
+
+/// What a member did that no honest one would. An honest aggregator bars it for that.
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum Fault {
+    #[error("its commitments are not those of one shared secret")]
+    Commitments,
+    #[error("it sent an envelope that does not hold the share that it committed to")]
+    Envelope,
+    #[error("it complained of an envelope that is right")]
+    FalseComplaint,
+    #[error(
+        "it and another member committed to different numbers for their pair, and it did not complain"
+    )]
+    Pair,
+    #[error("its stand-in for the dropouts does not match its shares of their keys")]
+    StandIn,
+    #[error("it revealed a wrong share")]
+    RevealedShare,
+}

@@ -5,16 +5,16 @@ use crate::joining::degree;
 use crate::roster::check_certificates;
 use heli_api::proto::{Hello, JoinTaskResponse, Member, Stage, Turn};
 use heli_crypto::Digest;
-use heli_task::{Name, Task};
+use heli_task::{CohortPlan, Name, Task};
 use prost::{DecodeError, Message};
 use rand_core::CryptoRngCore;
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::responder::StageResponder;
+use crate::responder::{Kept, StageResponder};
 use crate::round::Scheme;
 use crate::saved::{self, Peers, UnsentReply};
 use crate::shape::plan;
-use crate::{Candidate, Misconduct, Reply, Round, roster_digest};
+use crate::{Candidate, Misconduct, Reply, Round, roster_digest, stage_after};
 
 /// One device's keys in a task with cohorts, and how far it has got in its latest round.
 ///
@@ -106,7 +106,7 @@ impl MemberState {
             let UnsentReply { answer, bulk } = unsent.clone();
             return Ok(Reply { answer: answer.unwrap_or_default(), bulk });
         }
-        check_order(plan(own.task).has_masks(), answered, turn.stage(), new_roster.is_some())?;
+        check_order(plan(own.task), answered, turn.stage(), new_roster.is_some())?;
         let new_peers = new_roster
             .map(|roster| Peers::derive_pair_secrets(own, &self.member(), &self.0.row, roster, rng))
             .transpose()?;
@@ -119,10 +119,18 @@ impl MemberState {
         let responder = StageResponder {
             round: &round,
             peers,
+            exchange_secret: &own.exchange_secret(),
             sharers: &self.0.sharers,
             signed: &self.0.uploaders,
         };
+        let mut kept = None;
         let mut reply = match turn.stage() {
+            Stage::CheckShares | Stage::CheckSeeds => {
+                let checked = turn.stage().checked_stage().ok_or(Misconduct::OutOfOrder)?;
+                let (reply, shares) = responder.check(checked, &turn.envelopes, rng)?;
+                kept = Some(shares);
+                reply
+            }
             Stage::Share => responder.share(rng),
             Stage::Upload => responder.upload(&turn.sharers, words, prepared, rng)?,
             Stage::Sign => responder.sign(own.device, &turn.uploaders)?,
@@ -140,6 +148,9 @@ impl MemberState {
             _ => {}
         }
         self.0.peers = new_peers.or(self.0.peers.take());
+        if let Some((peers, kept)) = self.0.peers.as_mut().zip(kept) {
+            keep(peers, turn.stage(), kept);
+        }
         self.0.round = name.to_string();
         self.0.number = turn.number;
         self.0.answered = turn.stage;
@@ -158,24 +169,32 @@ impl MemberState {
     }
 }
 
-/// Joye-Libert needs no signatures, keeps a cohort for many rounds, and forms it again if a member fails to share.
+/// Joye-Libert keeps a cohort for many rounds, and forms it again if a member is lost before the upload.
 fn check_order(
-    has_masks: bool,
+    plan: &CohortPlan,
     answered: Stage,
     asked: Stage,
     is_new_roster: bool,
 ) -> Result<(), Misconduct> {
-    use Stage::*;
+    let is_lasting = !plan.has_masks();
     let is_next = match (answered, asked) {
-        (Gather, Share) => is_new_roster,
-        (Share, Upload) => !is_new_roster,
-        (Upload, Sign) | (Sign, Reveal) => has_masks && !is_new_roster,
-        (Share, Share) => !has_masks && is_new_roster,
-        (Gather, Upload) => !has_masks,
-        (Upload, Reveal) => !has_masks && !is_new_roster,
-        _ => false,
+        (Stage::Gather, Stage::Share) => is_new_roster,
+        (Stage::Share | Stage::CheckShares, Stage::Share) => is_lasting && is_new_roster,
+        (Stage::Gather, Stage::Upload) => is_lasting,
+        _ => stage_after(plan, answered) == Some(asked) && !is_new_roster,
     };
     is_next.then_some(()).ok_or(Misconduct::OutOfOrder)
+}
+
+/// Saves the shares that the member has found right in `check`.
+fn keep(peers: &mut Peers, check: Stage, Kept { shares, edge_pads }: Kept) {
+    if check == Stage::CheckShares {
+        peers.first_shares = shares;
+        peers.edge_pads = edge_pads;
+    } else {
+        peers.seed_shares.zeroize();
+        peers.seed_shares = shares;
+    }
 }
 
 fn round_of(task: &Task, peers: &Peers, name: &Name, number: u64) -> Round {

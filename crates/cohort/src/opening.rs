@@ -1,13 +1,16 @@
 //! The aggregator's side: from the members' answers to the totals.
 
-use crate::answers::Bodies;
-use heli_api::proto::Stage;
+use std::collections::BTreeSet;
+
+use heli_api::proto::{Roster, Stage};
 use heli_group::Scalar;
 use rand_core::CryptoRngCore;
 
+use crate::answers::Bodies;
+use crate::roster::exchange_key;
 use crate::round::Scheme;
 use crate::shamir::{self, Recovery, scalar_at};
-use crate::{Round, Unopened, joye_libert};
+use crate::{Fault, Finding, Round, Unopened, joye_libert};
 
 /// The aggregator's work of opening one round.
 ///
@@ -19,10 +22,20 @@ pub struct Opening {
     product: joye_libert::Product,
 }
 
+/// What came of opening a round.
+pub struct Opened {
+    /// The sum of the uploaders' words.
+    pub totals: Result<Vec<u64>, Unopened>,
+    /// The members who revealed a wrong share. Their own vectors are in the sum all the same.
+    pub findings: Vec<Finding>,
+}
+
 impl Opening {
     /// Starts an opening that has no answer yet.
-    pub fn new(round: Round) -> Self {
-        Self { round, bodies: Bodies::default(), masked: Vec::new(), product: Default::default() }
+    pub fn new(round: Round, roster: &Roster) -> Self {
+        let exchange_keys = roster.members.iter().map(exchange_key).collect();
+        let bodies = Bodies { exchange_keys, ..Bodies::default() };
+        Self { round, bodies, masked: Vec::new(), product: Default::default() }
     }
 
     /// Adds one member's answer. It takes each answer once, stage after stage.
@@ -58,12 +71,30 @@ impl Opening {
         Ok(())
     }
 
-    /// The sum of the uploaders' words.
-    pub fn finish(self, rng: &mut impl CryptoRngCore) -> Result<Vec<u64>, Unopened> {
+    /// Recovers the secrets that the sum needs, and takes off its masks.
+    pub fn finish(self, rng: &mut impl CryptoRngCore) -> Opened {
+        let shape = self.round.shape;
+        let holders = self.bodies.reveals.keys().copied().collect();
+        let Some(mut recovery) = Recovery::new(holders, shape.threshold) else {
+            return Opened { totals: Err(Unopened::Spoiled), findings: Vec::new() };
+        };
+        let mut wrong = BTreeSet::new();
+        let totals = self.totals(&mut recovery, &mut wrong, rng);
+        wrong.append(&mut recovery.wrong);
+        // Without checks, a wrong share may be its dealer's fault.
+        let guilty = wrong.into_iter().filter(|_| shape.has_checks);
+        let findings = guilty.map(|position| Finding { position, fault: Fault::RevealedShare });
+        Opened { totals, findings: findings.collect() }
+    }
+
+    fn totals(
+        self,
+        recovery: &mut Recovery,
+        wrong: &mut BTreeSet<usize>,
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<Vec<u64>, Unopened> {
         let Bodies { uploads, reveals, .. } = &self.bodies;
         let threshold = self.round.shape.threshold;
-        let mut recovery =
-            Recovery::new(reveals.keys().copied().collect(), threshold).ok_or(Unopened::Spoiled)?;
         let mut recover = |dealer: usize, body: &[u8]| -> Option<Scalar> {
             let share_of = |holder| scalar_at(&reveals[&holder], dealer);
             recovery.secret(&body[..threshold * shamir::BYTES], share_of, rng)
@@ -73,7 +104,7 @@ impl Opening {
             .map(|(dealer, body)| recover(*dealer, body).ok_or(Unopened::Shares(*dealer)));
         let seeds: Vec<_> = seeds.collect::<Result<_, _>>()?;
         match &self.round.scheme {
-            Scheme::Masks(masks) => masks.open(self.masked, &seeds, &self.bodies, recover),
+            Scheme::Masks(masks) => masks.open(self.masked, &seeds, &self.bodies, recover, wrong),
             Scheme::JoyeLibert(scheme) => scheme.open(self.product, &seeds),
         }
     }

@@ -1,16 +1,17 @@
-//! A member's secrets with each other member, and the envelopes that the aggregator relays between them.
+//! A member's secrets with each other member, and the envelopes of a task that has no checks.
 
 use crate::kdf::derive;
 use crate::saved::Peers;
 use heli_api::aead::{self, NONCE_BYTES, TAG_BYTES};
 use heli_api::proto::{Member, Roster};
 use heli_crypto::{Canonical, Digest};
-use heli_group::Point;
+use heli_group::{Point, Scalar};
 use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
 use crate::blom::Row;
-use crate::roster::check_roster;
+use crate::envelope::point_of;
+use crate::roster::{check_roster, exchange_key};
 use crate::shape::plan;
 use crate::{Candidate, Misconduct, roster_digest};
 
@@ -34,24 +35,24 @@ impl Peers {
         let exchange_secret = own.exchange_secret();
         let mut pair_secrets = Vec::with_capacity(32 * members.len());
         for peer in members {
-            // No honest member has a key that is no point, so that pair has no secret to lose.
-            let key = peer.exchange_key.as_slice().try_into().ok();
-            let key = key.and_then(Point::decode).unwrap_or_default();
-            let exchanged = Zeroizing::new((key * *exchange_secret).encode());
-            let mut ids = [&member.device_key, &peer.device_key];
-            ids.sort();
-            let secret =
-                Canonical::new("pair").bytes(own.task.digest()).bytes(ids[0]).bytes(ids[1]);
-            pair_secrets.extend(*derive(
-                secret.bytes(row.at(&peer.device_key).as_bytes()).bytes(exchanged),
+            let exchanged = Zeroizing::new(point_of(&exchange_key(peer)) * *exchange_secret);
+            let from_rows = Zeroizing::new(row.at(&peer.device_key));
+            pair_secrets.extend(*pair_secret(
+                own.task.digest(),
+                [member, peer],
+                &from_rows,
+                &exchanged,
             ));
         }
-        let device_keys = members.iter().flat_map(|peer| &peer.device_key).copied().collect();
         Ok(Self {
             roster: roster_digest(own.task, roster).0.into(),
             position,
-            device_keys,
+            device_keys: members.iter().flat_map(|peer| &peer.device_key).copied().collect(),
             pair_secrets,
+            exchange_keys: members.iter().flat_map(exchange_key).collect(),
+            first_shares: Vec::new(),
+            seed_shares: Vec::new(),
+            edge_pads: Vec::new(),
         })
     }
 
@@ -67,9 +68,17 @@ impl Peers {
         self.device_keys.as_chunks().0[peer]
     }
 
+    pub(crate) fn exchange_key(&self, peer: usize) -> &[u8; 32] {
+        &self.exchange_keys.as_chunks().0[peer]
+    }
+
+    pub(crate) fn pair_secret(&self, peer: usize) -> &[u8; 32] {
+        &self.pair_secrets.as_chunks().0[peer]
+    }
+
     /// What a key that only the two have is derived from.
     pub(crate) fn with(&self, peer: usize, label: &'static str) -> Canonical {
-        Canonical::new(label).bytes(self.pair_secrets.as_chunks::<32>().0[peer])
+        Canonical::new(label).bytes(self.pair_secret(peer))
     }
 
     /// Takes a share for each position. A member sends itself one too, and so has none to keep.
@@ -123,4 +132,17 @@ impl Peers {
                 .number(recipient as u64),
         )
     }
+}
+
+/// The secret of two members, from the value in which their rows meet and their Diffie-Hellman secret.
+pub(crate) fn pair_secret(
+    task: Digest,
+    pair: [&Member; 2],
+    from_rows: &Scalar,
+    exchanged: &Point,
+) -> Zeroizing<[u8; 32]> {
+    let mut ids = pair.map(|member| &member.device_key);
+    ids.sort();
+    let secret = Canonical::new("pair").bytes(task).bytes(ids[0]).bytes(ids[1]);
+    derive(secret.bytes(from_rows.as_bytes()).bytes(Zeroizing::new(exchanged.encode())))
 }

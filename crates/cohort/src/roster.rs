@@ -89,3 +89,8 @@ pub fn roster_digest(task: &Task, roster: &Roster) -> Digest {
 fn describe(out: Canonical, member: &Member) -> Canonical {
     out.number(member.slot.into()).bytes(&member.device_key).bytes(&member.exchange_key)
 }
+
+/// A member's exchange key. A server certifies only one of this length.
+pub(crate) fn exchange_key(member: &Member) -> [u8; 32] {
+    member.exchange_key.as_slice().try_into().unwrap_or_default()
+}

@@ -6,6 +6,7 @@ use heli_crypto::{Canonical, Digest};
 use heli_task::{CohortScheme, Name, Task};
 
 use crate::answers::Lengths;
+use crate::envelope::Format;
 use crate::joye_libert::JoyeLibert;
 use crate::masks::Masks;
 use crate::peers::ENVELOPE_OVERHEAD;
@@ -36,12 +37,14 @@ impl Round {
         let id = Canonical::new("cohort round").bytes(task.digest()).bytes(roster);
         let shape = Shape {
             id: id.bytes(name.as_str()).number(number).digest(),
+            task: task.digest(),
             roster,
             number,
             members,
             threshold: plan.threshold(members),
             words: plan.encoding.word_count(),
             width: bits(plan.encoding.max_word() * members as u64),
+            has_checks: plan.has_checks,
         };
         let scheme = match &plan.scheme {
             CohortScheme::Masks { .. } => Scheme::Masks(Masks::new(shape, plan.colluders)),
@@ -52,26 +55,17 @@ impl Round {
         Self { scheme, shape }
     }
 
-    /// The stage that follows `stage`, unless that is the last.
-    pub fn stage_after(&self, stage: Stage) -> Option<Stage> {
-        match (stage, &self.scheme) {
-            (Stage::Gather, _) => Some(Stage::Share),
-            (Stage::Share, _) => Some(Stage::Upload),
-            (Stage::Upload, Scheme::Masks(_)) => Some(Stage::Sign),
-            (Stage::Upload | Stage::Sign, _) => Some(Stage::Reveal),
-            (Stage::Reveal | Stage::Unspecified, _) => None,
-        }
-    }
-
-    /// `uploaders` matters only for [`Stage::Reveal`].
+    /// The sizes of an answer to `stage`. `uploaders` matters only for [`Stage::Reveal`].
     pub fn lengths(&self, stage: Stage, uploaders: usize) -> Lengths {
-        let Shape { members, threshold, .. } = self.shape;
+        let Shape { members, threshold, has_checks, .. } = self.shape;
+        let envelope = if has_checks {
+            Format::SCALAR.envelope_len()
+        } else {
+            shamir::BYTES + ENVELOPE_OVERHEAD
+        };
+        let dealing = Lengths { envelope, body: threshold * shamir::BYTES, bulk: 0 };
         let common = match stage {
-            Stage::Upload => Lengths {
-                envelope: shamir::BYTES + ENVELOPE_OVERHEAD,
-                body: threshold * shamir::BYTES,
-                bulk: 0,
-            },
+            Stage::Share | Stage::Upload => dealing,
             Stage::Reveal => Lengths { body: members * shamir::BYTES, ..Lengths::default() },
             _ => Lengths::default(),
         };

@@ -8,6 +8,7 @@ use heli_task::{CohortPlan, Task};
 pub(crate) struct Shape {
     /// It covers the task, the roster, and the round's name and number.
     pub(crate) id: Digest,
+    pub(crate) task: Digest,
     pub(crate) roster: Digest,
     pub(crate) number: u64,
     pub(crate) members: usize,
@@ -15,6 +16,8 @@ pub(crate) struct Shape {
     pub(crate) words: usize,
     /// The bits that a word's total can take.
     pub(crate) width: usize,
+    /// Whether members check their shares. A task of edition 1 has no checks.
+    pub(crate) has_checks: bool,
 }
 
 impl Shape {

@@ -34,6 +34,10 @@ pub struct CohortPlan {
     pub max_members: usize,
     /// How long the aggregator waits for the answers of one stage.
     pub stage_timeout: Span,
+    /// Whether members check their shares, so that whoever sends a wrong one is barred.
+    ///
+    /// A stored task of edition 1 has no checks, because its shares may have been dealt already.
+    pub has_checks: bool,
     policy: Policy,
 }
 
@@ -115,6 +119,7 @@ impl CohortPlan {
             min_members: min_members as usize,
             max_members: file.max_clients.min(most) as usize,
             stage_timeout,
+            has_checks: !file.edition.is_v1(),
             policy: file.privacy,
         })
     }

@@ -131,12 +131,12 @@ async fn run_round(scheme: &str, length: usize, failures: usize) -> anyhow::Resu
             let start = own_time()?;
             answer(number, stage).await?;
             times[number] += own_time()? - start;
-            if scheme == "joye-libert" && stage >= Stage::Upload {
+            if scheme == "joye-libert" && matches!(stage, Stage::Upload | Stage::Reveal) {
                 let bits = if stage == Stage::Upload { KEY_BITS } else { SHARE_BITS };
                 bare[number] += exponentiations(length.div_ceil(VALUES_PER_BLOCK), bits)?;
             }
         }
-        let others = stream::iter(TIMED..if stage < Stage::Upload { CLIENTS } else { stayers });
+        let others = stream::iter(TIMED..if stage.is_before_upload() { CLIENTS } else { stayers });
         let at_once = if has_stages { 4 } else { 32 };
         others
             .map(|number| answer(number, stage))

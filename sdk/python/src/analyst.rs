@@ -132,7 +132,9 @@ impl Analyst {
     ) -> PyResult<Option<String>> {
         let stage = Stage::from_str_name(&format!("STAGE_{}", stage.to_uppercase()));
         let stage = stage.ok_or_else(|| {
-            ConfigError::new_err("a stage is gather, share, upload, sign or reveal")
+            ConfigError::new_err(
+                "a stage is gather, share, check_shares, upload, check_seeds, sign or reveal",
+            )
         })?;
         self.wait(py, async {
             Ok(self.admin.end_stage(&task.parse()?, &round.parse()?, stage).await?.map(Stage::name))

@@ -1,7 +1,7 @@
 //! Rounds of masks and Joye-Libert, through the SDK.
 
 use futures::future::join_all;
-use heli_api::proto::Stage::{Gather, Reveal, Share, Sign, Upload};
+use heli_api::proto::Stage::{CheckSeeds, CheckShares, Gather, Reveal, Share, Upload};
 use heli_sdk::{Error, Progress, Submission, Vector};
 
 use crate::harness::{Cohort, SCHEMES, World, eventually, name, refusal};
@@ -42,30 +42,35 @@ async fn clients_that_come_together_finish_rounds_with_no_decryptor_and_no_owner
             cohort.devices[0].prepare("model").await.unwrap();
         }
         eventually(async || (cohort.rows("cohort_pieces").await == 0).then_some(())).await;
-        assert_eq!(cohort.rows("cohort_answers").await, if scheme == "masks" { 0 } else { 8 });
+        assert_eq!(cohort.rows("cohort_answers").await, if scheme == "masks" { 0 } else { 12 });
     }
 }
 
 #[tokio::test]
 async fn masks_outlast_a_dropout_and_a_restart_at_every_stage() {
-    let mut cohort = Cohort::new("masks", 12).await;
-    for (stage, devices) in [(Gather, 11), (Share, 10), (Upload, 9), (Sign, 8), (Reveal, 7)] {
+    let task = Cohort::task("masks", 3).replace("max_clients = 12", "max_clients = 16");
+    let mut cohort = Cohort::living_in(World::with_task(&task).await, 16).await;
+    for (&stage, devices) in cohort.stages().iter().zip((9..16).rev()) {
         cohort.advance("r", 0).await.unwrap();
         cohort.world.aggregator.restart().await;
         assert_eq!(cohort.stage("r").await, stage);
         cohort.answer("r", stage, 0..devices).await;
         match cohort.advance("r", devices).await {
-            late if stage <= Upload => assert_eq!(refused(late).0, "LEFT_OUT"),
+            late if stage.is_before_upload() || stage == Upload => {
+                assert_eq!(refused(late).0, "LEFT_OUT")
+            }
             late => assert_eq!(late.unwrap(), Progress::Done),
         }
     }
-    assert_eq!(cohort.totals("r").await, (9, 2, 45));
+    assert_eq!(cohort.totals("r").await, (12, 3, 78));
 }
 
 #[tokio::test]
-async fn joye_libert_outlasts_the_same_and_then_takes_two_messages_a_round() {
-    let mut cohort = Cohort::new("joye-libert", 9).await;
-    for (stage, devices) in [(Gather, 8), (Share, 7), (Share, 7), (Upload, 6), (Reveal, 5)] {
+async fn joye_libert_outlasts_the_same_and_then_takes_three_messages_a_round() {
+    let mut cohort = Cohort::new("joye-libert", 10).await;
+    let forming =
+        [(Gather, 9), (Share, 8), (Share, 8), (CheckShares, 7), (Share, 7), (CheckShares, 7)];
+    for (stage, devices) in forming.into_iter().chain([(Upload, 6), (CheckSeeds, 5), (Reveal, 5)]) {
         cohort.advance("1", 0).await.unwrap();
         cohort.world.aggregator.restart().await;
         assert_eq!(cohort.stage("1").await, stage);
@@ -78,6 +83,7 @@ async fn joye_libert_outlasts_the_same_and_then_takes_two_messages_a_round() {
     assert_eq!(step.progress, Progress::NeedsVector);
     assert_eq!(refused(cohort.advance("2", 8).await).0, "LEFT_OUT");
     cohort.answer("2", Upload, 2..7).await;
+    cohort.answer("2", CheckSeeds, 2..7).await;
     cohort.answer("2", Reveal, 2..7).await;
     assert_eq!(cohort.totals("2").await, (5, 2, 25));
 
@@ -90,19 +96,15 @@ async fn joye_libert_outlasts_the_same_and_then_takes_two_messages_a_round() {
 async fn past_the_limit_a_round_fails_with_its_reason_and_the_next_starts_afresh() {
     for scheme in SCHEMES {
         let cohort = Cohort::new(scheme, 7).await;
-        let stages = [Gather, Share, Upload, Sign, Reveal]
-            .into_iter()
-            .filter(|stage| *stage != Sign || scheme == "masks");
+        let stages = cohort.stages().iter().copied();
         for failing in stages.clone() {
             let round = &failing.name();
-            for stage in stages.clone().take_while(|stage| *stage < failing) {
+            for stage in stages.clone().take_while(|stage| *stage != failing) {
                 cohort.answer(round, stage, 0..7).await;
             }
-            let needed = if failing == Gather || (failing, scheme) == (Share, "joye-libert") {
-                4
-            } else {
-                5
-            };
+            let makes_a_roster =
+                failing == Gather || (failing.is_before_upload() && scheme == "joye-libert");
+            let needed = if makes_a_roster { 4 } else { 5 };
             for device in 1..needed {
                 cohort.advance(round, device).await.unwrap();
             }
@@ -148,7 +150,7 @@ async fn an_early_client_spoils_no_round_and_a_late_one_gets_into_the_next() {
     cohort.answer("2", Gather, 0..1).await;
     assert_eq!((cohort.stage("2").await, cohort.world.status("2").await.participants), (Gather, 0));
     for round in ["1", "2"] {
-        for stage in [Gather, Share, Upload, Reveal] {
+        for &stage in cohort.stages() {
             cohort.answer(round, stage, 0..4).await;
         }
         assert_eq!(cohort.totals(round).await, (4, 0, 10));
@@ -169,11 +171,10 @@ async fn an_early_client_spoils_no_round_and_a_late_one_gets_into_the_next() {
 #[tokio::test]
 async fn a_device_refuses_an_aggregator_that_runs_a_finished_round_again() {
     let cohort = Cohort::new("masks", 4).await;
-    for (round, stage) in ["1", "2"]
-        .into_iter()
-        .flat_map(|round| [Gather, Share, Upload, Sign, Reveal].map(|stage| (round, stage)))
-    {
-        cohort.answer(round, stage, 0..4).await;
+    for round in ["1", "2"] {
+        for &stage in cohort.stages() {
+            cohort.answer(round, stage, 0..4).await;
+        }
     }
     cohort.totals("2").await;
     let rename = sqlx::query("UPDATE rounds SET name = 'was-' || name");

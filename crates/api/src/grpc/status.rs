@@ -79,7 +79,7 @@ impl Reason {
         match self {
             Unspecified | Internal => Code::Internal,
             Unavailable | NeedsRecovery => Code::Unavailable,
-            Forbidden | ClientRevoked | StreamsNotServed => Code::PermissionDenied,
+            Forbidden | ClientRevoked | MemberBarred | StreamsNotServed => Code::PermissionDenied,
             InvalidRequest | TooLarge | InvalidTicket | MalformedReport | InvalidProof
             | InvalidTask | UnassignedSlot | RepeatedIdentity | WrongRecord | MalformedKey => {
                 Code::InvalidArgument

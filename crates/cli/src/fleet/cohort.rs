@@ -61,7 +61,8 @@ impl Fleet {
             while let Some(step) = steps.next().await {
                 match step?? {
                     (_, Ok(step)) if step.progress == Progress::Done => {
-                        tally.repeated += u64::from(stage <= Stage::Upload)
+                        tally.repeated +=
+                            u64::from(stage.is_before_upload() || stage == Stage::Upload)
                     }
                     (number, Ok(_)) => {
                         tally.accepted += u64::from(stage == Stage::Upload);
@@ -92,6 +93,7 @@ fn label(stage: Stage) -> &'static str {
     match stage {
         Stage::Share => "Sharing",
         Stage::Upload => "Uploading",
+        Stage::CheckShares | Stage::CheckSeeds => "Checking",
         Stage::Sign => "Signing",
         Stage::Reveal => "Revealing",
         Stage::Gather | Stage::Unspecified => "Gathering",

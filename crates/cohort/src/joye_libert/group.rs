@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 pub(super) type Element = BoxedMontyForm;
 
 /// Reducing a number that is this much longer than its modulus leaves no bias to speak of.
-const SLACK_BITS: u32 = 128;
+pub(super) const SLACK_BITS: u32 = 128;
 
 pub(super) struct Group {
     pub(super) n: Odd<BoxedUint>,
@@ -77,4 +77,13 @@ pub(super) fn draw(stream: &mut Keystream, bits: u32) -> Zeroizing<BoxedUint> {
     stream.fill_bytes(&mut bytes);
     *bytes.last_mut().expect("some bits") >>= bits.next_multiple_of(8) - bits;
     Zeroizing::new(BoxedUint::from_le_slice_truncated(&bytes, bits.next_multiple_of(64)))
+}
+
+/// The terms share their squarings.
+pub(super) fn product_of_powers_vartime(terms: &[(Element, &BoxedUint)]) -> Element {
+    let bits = terms.iter().map(|(_, exponent)| exponent.bit_width_vartime()).max().unwrap_or(0);
+    (0..bits).rev().fold(Element::one(terms[0].0.params()), |product, bit| {
+        let factors = terms.iter().filter(|(_, exponent)| exponent.bit_vartime(bit));
+        factors.fold(product.square(), |product, (base, _)| product * base)
+    })
 }

@@ -19,7 +19,7 @@ pub(super) struct Sharing {
     delta: BoxedUint,
     coefficient_bits: u32,
     /// Whole words, with room for the sum of a share from every holder.
-    pub(super) share_bits: u32,
+    share_bits: u32,
 }
 
 /// `sum weight * share = scale * secret`
@@ -37,6 +37,19 @@ impl Sharing {
         let share_bits =
             (coefficient_bits + (threshold as u32 + 1) * holder_bits).next_multiple_of(64);
         Self { holders, threshold, delta, coefficient_bits, share_bits }
+    }
+
+    pub(super) fn delta(&self) -> &BoxedUint {
+        &self.delta
+    }
+
+    pub(super) fn share_len(&self) -> usize {
+        self.share_bits as usize / 8
+    }
+
+    /// The precision of a [sum](Self::sum) of shares.
+    pub(super) fn sum_bits(&self) -> u32 {
+        self.share_bits + 64
     }
 
     pub(super) fn deal(
@@ -65,7 +78,7 @@ impl Sharing {
     /// It has 64 bits to spare. A dishonest dealer can fill a share with ones, and if the sum then
     /// wrapped, the aggregator would see whether an honest dealer's share is above a chosen value.
     pub(super) fn sum<'a>(&self, shares: impl Iterator<Item = &'a [u8]>) -> Zeroizing<BoxedUint> {
-        let mut sum = Zeroizing::new(BoxedUint::zero_with_precision(self.share_bits + 64));
+        let mut sum = Zeroizing::new(BoxedUint::zero_with_precision(self.sum_bits()));
         for share in shares {
             let share = Zeroizing::new(BoxedUint::from_le_slice_truncated(share, self.share_bits));
             sum.wrapping_add_assign(&*share);

@@ -1,32 +1,36 @@
 //! Threshold Joye-Libert. Block `b` of a member's upload is `(1 + xN) * H_b^key`, and the keys cancel.
 
+mod commitments;
 mod group;
 mod integers;
+mod keys;
 mod packing;
+mod stand_in;
 
 use std::iter;
 
 use crypto_bigint::{BoxedUint, Resize};
 use heli_api::proto::Stage;
-use heli_crypto::{Canonical, Digest};
+use heli_crypto::Canonical;
 use heli_group::Scalar;
 use heli_task::Modulus;
 use heli_vector::Keystream;
-use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
-use self::group::{Element, Group, draw, encode};
+use self::commitments::Commitments;
+use self::group::{Element, Group, encode, product_of_powers_vartime};
 use self::integers::{Interpolation, Sharing};
 use crate::kdf::derive;
 use crate::peers::ENVELOPE_OVERHEAD;
 use crate::saved::Peers;
 use crate::shape::{Shape, bits};
-use crate::{Lengths, Misconduct, Reply, Unopened};
+use crate::{Lengths, Unopened};
 
 pub(crate) struct JoyeLibert {
     shape: Shape,
     group: Group,
     sharing: Sharing,
+    commitments: Commitments,
     /// Of a key with its offset.
     key_bits: u32,
     words_per_block: usize,
@@ -48,6 +52,7 @@ impl JoyeLibert {
         Self {
             shape,
             words_per_block: (group.bits() as usize - 1) / shape.width,
+            commitments: Commitments::new(&group.n, sharing.share_len()),
             group,
             sharing,
             key_bits,
@@ -56,17 +61,17 @@ impl JoyeLibert {
 
     pub(crate) fn lengths(&self, stage: Stage, common: Lengths, has_dropouts: bool) -> Lengths {
         let bulk = self.block_count() * self.group.element_len();
+        let (envelope, proof) = if self.shape.has_checks {
+            (self.key_format().envelope_len(), self.proof_len())
+        } else {
+            (self.sharing.share_len() + ENVELOPE_OVERHEAD, 0)
+        };
         match stage {
-            Stage::Share => Lengths { envelope: self.share_len() + ENVELOPE_OVERHEAD, ..common },
+            Stage::Share => Lengths { envelope, ..Lengths::default() },
             Stage::Upload => Lengths { bulk, ..common },
-            Stage::Reveal if has_dropouts => Lengths { bulk, ..common },
+            Stage::Reveal if has_dropouts => Lengths { body: common.body + proof, bulk, ..common },
             _ => common,
         }
-    }
-
-    pub(crate) fn share(&self, peers: &Peers, rng: &mut impl CryptoRngCore) -> Reply {
-        let shares = self.sharing.deal(&self.key(peers), &mut Keystream::random(rng));
-        Reply::new(peers.seal(self.key_purpose(), shares, rng), Vec::new(), Vec::new())
     }
 
     /// `H_b^key` for every block. It depends on the round's number, and not on its name or its values.
@@ -98,23 +103,6 @@ impl JoyeLibert {
             .collect()
     }
 
-    /// Its share of the masks that the dropouts would have added: one exponentiation a block, however many they are.
-    pub(crate) fn stand_in(
-        &self,
-        peers: &Peers,
-        dropouts: &[usize],
-        envelopes: &[Vec<u8>],
-    ) -> Result<Vec<u8>, Misconduct> {
-        if dropouts.is_empty() {
-            return Ok(Vec::new());
-        }
-        let open =
-            |peer: &usize| peers.open(self.key_purpose(), *peer, envelopes, self.share_len());
-        let shares: Vec<_> = dropouts.iter().map(open).collect::<Result<_, _>>()?;
-        let sum = self.sharing.sum(shares.iter().map(|share| &share[..]));
-        Ok(self.powers(&sum, sum.bits_precision()))
-    }
-
     pub(crate) fn multiply(&self, product: &mut Product, upload: &[u8]) {
         let blocks = upload.chunks(self.group.element_len()).map(|block| self.group.decode(block));
         if product.uploads.is_empty() {
@@ -139,8 +127,10 @@ impl JoyeLibert {
                 .sharing
                 .interpolation(&Vec::from_iter(stand_ins.iter().map(|(holder, _)| *holder))),
         };
-        let unscale =
-            scale.rem_vartime(n).invert_odd_mod_vartime(&group.n).expect("N has no small factor");
+        // Each block is squared below, since a stand-in's proof does not fix its sign.
+        let scale_modulo_n = scale.rem_vartime(n);
+        let twice = scale_modulo_n.add_mod(&scale_modulo_n, n);
+        let unscale = twice.invert_odd_mod_vartime(&group.n).expect("N has no small factor");
         let offsets = self
             .offset()
             .resize(self.key_bits + 64)
@@ -156,7 +146,8 @@ impl JoyeLibert {
             }
             let [above, below] = terms.map(|terms| product_of_powers_vartime(&terms));
             let below = below.invert_vartime().into_option().ok_or(Unopened::Spoiled)?;
-            let scaled = group.extract_vartime(&(above * below)).ok_or(Unopened::Spoiled)?;
+            let scaled =
+                group.extract_vartime(&(above * below).square()).ok_or(Unopened::Spoiled)?;
             let unblind = |sum: BoxedUint, blinds| sum.sub_mod(&group.random_plaintext(blinds), n);
             let packed = blinds.iter_mut().fold(scaled.mul_mod(&unscale, n), unblind).to_le_bytes();
             totals.extend(
@@ -166,25 +157,6 @@ impl JoyeLibert {
         }
         totals.truncate(self.shape.words);
         Ok(totals)
-    }
-
-    /// Each pair's number is added by one and subtracted by the other. A public offset keeps the key's sign from showing in its timing.
-    fn key(&self, peers: &Peers) -> Zeroizing<BoxedUint> {
-        let mut key = Zeroizing::new(self.offset());
-        for peer in (0..peers.count()).filter(|peer| *peer != peers.own()) {
-            let seed = derive(peers.with(peer, "joye-libert key").bytes(self.shape.roster));
-            let pair = draw(&mut Keystream::new(&seed), 2 * self.group.bits());
-            if peers.own() < peer {
-                key.wrapping_add_assign(&*pair)
-            } else {
-                key.wrapping_sub_assign(&*pair)
-            }
-        }
-        key
-    }
-
-    fn offset(&self) -> BoxedUint {
-        BoxedUint::one_with_precision(self.key_bits).shl(self.key_bits - 1)
     }
 
     fn powers(&self, exponent: &BoxedUint, bits: u32) -> Vec<u8> {
@@ -198,28 +170,11 @@ impl JoyeLibert {
         (0..self.block_count()).map(move |_| self.group.random_element(&mut stream))
     }
 
-    fn key_purpose(&self) -> Digest {
-        Canonical::new("key share").bytes(self.shape.roster).digest()
-    }
-
     fn block_count(&self) -> usize {
         self.shape.words.div_ceil(self.words_per_block)
-    }
-
-    fn share_len(&self) -> usize {
-        self.sharing.share_bits as usize / 8
     }
 }
 
 fn blinds(seed: &Scalar) -> Keystream {
     Keystream::new(&derive(Canonical::new("blind").bytes(seed.as_bytes())))
-}
-
-/// The terms share their squarings.
-fn product_of_powers_vartime(terms: &[(Element, &BoxedUint)]) -> Element {
-    let bits = terms.iter().map(|(_, exponent)| exponent.bit_width_vartime()).max().unwrap_or(0);
-    (0..bits).rev().fold(Element::one(terms[0].0.params()), |product, bit| {
-        let factors = terms.iter().filter(|(_, exponent)| exponent.bit_vartime(bit));
-        factors.fold(product.square(), |product, (base, _)| product * base)
-    })
 }

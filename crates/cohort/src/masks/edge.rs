@@ -2,11 +2,12 @@
 //!
 //! Both derive the same line from their pair's secret, so dealing it takes no message.
 
-use heli_crypto::Digest;
-use heli_group::Scalar;
+use heli_crypto::{Canonical, Digest};
+use heli_group::{Point, Scalar};
+use zeroize::Zeroizing;
 
 use crate::saved::Peers;
-use crate::shamir::{self, Polynomial, commit, scalar_at};
+use crate::shamir::{self, Polynomial, commit, expand, scalar_at};
 
 /// The aggregator's share, and the commitment to the key.
 pub(super) const PUBLIC_BYTES: usize = 2 * shamir::BYTES;
@@ -51,5 +52,13 @@ pub(super) fn recover(
     let third = scalar_at(public_part, 0);
     let slope = if is_lower { (third - share) * half } else { third - share };
     let key = third - slope * Scalar::from(3u8);
-    public_part.ends_with(&commit(&key)).then_some(key)
+    public_part[shamir::BYTES..].starts_with(&commit(&key)).then_some(key)
+}
+
+/// The pad under which an uploader leaves its share of an edge, for the case that its neighbour drops out.
+///
+/// `shared` is the Diffie-Hellman secret of that neighbour's escrow key and the uploader's exchange key.
+pub(crate) fn pad(shared: &Point) -> Zeroizing<Scalar> {
+    let from = Canonical::new("edge pad").bytes(Zeroizing::new(shared.encode()));
+    Zeroizing::new(expand(from, 1)[0])
 }

@@ -1,27 +1,28 @@
 //! Pairwise masks that cancel in the sum, under a mask of each member's own.
 
+mod dropouts;
 mod edge;
 mod graph;
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::iter;
 
 use heli_api::proto::Stage;
 use heli_crypto::{Canonical, Digest};
 use heli_group::Scalar;
 use heli_vector::Keystream;
-use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
+use self::dropouts::EdgeOpener;
 use self::edge::Edge;
+pub(crate) use self::edge::pad as edge_pad;
 use self::graph::Graph;
 use crate::answers::Bodies;
 use crate::kdf::derive;
-use crate::peers::ENVELOPE_OVERHEAD;
 use crate::saved::Peers;
-use crate::shamir::{BYTES, Polynomial, expand, scalar_at};
+use crate::shamir::{BYTES, expand, scalar_at};
 use crate::shape::Shape;
-use crate::{Lengths, Misconduct, Reply, Unopened};
+use crate::{Lengths, Unopened};
 
 /// So many words of a mask stay in the processor's first cache.
 const WORDS_AT_ONCE: usize = 2048;
@@ -42,29 +43,27 @@ impl Masks {
     pub(crate) fn lengths(&self, stage: Stage, common: Lengths) -> Lengths {
         let edges = self.graph.degree;
         match stage {
-            Stage::Share => Lengths {
-                envelope: BYTES + ENVELOPE_OVERHEAD,
-                body: (self.shape.threshold + edges) * BYTES,
-                bulk: 0,
-            },
+            Stage::Share | Stage::Reveal => Lengths { body: common.body + edges * BYTES, ..common },
             Stage::Upload => Lengths {
-                body: common.body + edges * edge::PUBLIC_BYTES,
+                body: common.body + edges * self.edge_len(),
                 bulk: self.packed_len() * 8,
                 ..common
             },
             Stage::Sign => Lengths { body: ed25519_dalek::SIGNATURE_LENGTH, ..common },
-            _ => Lengths { body: common.body + edges * BYTES, ..common },
+            _ => common,
         }
     }
 
-    /// Puts its share of every edge in escrow, under a key that the cohort recovers only if it does not upload.
-    pub(crate) fn share(&self, peers: &Peers, rng: &mut impl CryptoRngCore) -> Reply {
-        let key = Polynomial::random(self.shape.threshold, rng);
-        let pads = self.escrow_pads(key.secret());
-        let escrow = iter::zip(self.edges(peers), &*pads)
-            .flat_map(|((_, edge), pad)| (scalar_at(&edge.own_share(), 0) + pad).to_bytes());
-        let envelopes = peers.seal(self.escrow_purpose(), key.shares().take(peers.count()), rng);
-        Reply::new(envelopes, key.commitments().into_iter().chain(escrow).collect(), Vec::new())
+    /// Puts every edge in escrow, under a `key` that the cohort recovers only if the member does not upload.
+    ///
+    /// With checks that is the edge's key, which needs nothing from the other end. Otherwise it is its share.
+    pub(crate) fn escrow(&self, peers: &Peers, key: &Scalar) -> Vec<u8> {
+        let escrowed = |edge: Edge| {
+            if self.shape.has_checks { *edge.key() } else { scalar_at(&edge.own_share(), 0) }
+        };
+        iter::zip(self.edges(peers), &*self.escrow_pads(key))
+            .flat_map(|((_, edge), pad)| (escrowed(edge) + pad).to_bytes())
+            .collect()
     }
 
     /// Returns the public part of each edge, and the hidden vector.
@@ -83,6 +82,12 @@ impl Masks {
         apply(&mut packed, seed, true);
         for (peer, edge) in self.edges(peers) {
             public.extend(edge.public_part());
+            if self.shape.has_checks {
+                // A neighbour who has not shared has no escrow key, and its edge is not used.
+                let padded =
+                    || scalar_at(&edge.own_share(), 0) + scalar_at(&peers.edge_pads[peer], 0);
+                public.extend(sharers[peer].then(padded).unwrap_or_default().to_bytes());
+            }
             if sharers[peer] {
                 apply(&mut packed, edge.key(), peers.own() < peer);
             }
@@ -90,26 +95,12 @@ impl Masks {
         (public, packed.into_iter().flat_map(u64::to_le_bytes).collect())
     }
 
-    /// Adds, to the `shares` of the uploaders' seeds, those of the dropouts' escrow keys and of its edges to them.
-    pub(crate) fn reveal(
-        &self,
-        peers: &Peers,
-        mut shares: Vec<[u8; BYTES]>,
-        dropouts: &[usize],
-        envelopes: &[Vec<u8>],
-    ) -> Result<Reply, Misconduct> {
-        for peer in dropouts {
-            shares[*peer].copy_from_slice(&peers.open(
-                self.escrow_purpose(),
-                *peer,
-                envelopes,
-                BYTES,
-            )?);
-        }
-        shares.extend(self.edges(peers).map(|(peer, edge)| {
+    /// For each neighbour, its share of their edge if that neighbour is a dropout, and otherwise zeros.
+    pub(crate) fn edge_shares(&self, peers: &Peers, dropouts: &[usize]) -> Vec<u8> {
+        let share = |(peer, edge): (usize, Edge)| {
             if dropouts.contains(&peer) { edge.own_share() } else { [0; BYTES] }
-        }));
-        Ok(Reply::new(Vec::new(), shares.concat(), Vec::new()))
+        };
+        self.edges(peers).flat_map(share).collect()
     }
 
     pub(crate) fn add(&self, sum: &mut Vec<u64>, upload: &[u8]) {
@@ -119,44 +110,26 @@ impl Masks {
         }
     }
 
-    /// An edge to a dropout opens with the uploader's share or, if that is missing or wrong, with the one in escrow.
+    /// Takes off the seeds' masks and those of the edges to dropouts. It adds to `wrong` each
+    /// uploader who gave a wrong share of an edge.
     pub(crate) fn open(
         &self,
         mut sum: Vec<u64>,
         seeds: &[Scalar],
-        Bodies { shares, uploads, reveals }: &Bodies,
-        mut recover: impl FnMut(usize, &[u8]) -> Option<Scalar>,
+        bodies: &Bodies,
+        recover: impl FnMut(usize, &[u8]) -> Option<Scalar>,
+        wrong: &mut BTreeSet<usize>,
     ) -> Result<Vec<u64>, Unopened> {
         seeds.iter().for_each(|seed| apply(&mut sum, seed, false));
-        let Shape { members, threshold, width, words, .. } = self.shape;
-        let half = Scalar::from(2u8).invert();
-        let mut pads = HashMap::new();
-        for (&own, upload) in uploads {
-            let edges = iter::zip(
-                self.graph.neighbours(own),
-                upload[threshold * BYTES..].chunks(edge::PUBLIC_BYTES),
-            );
-            for (index, (peer, public)) in edges.enumerate() {
-                let Some(escrow) = shares.get(&peer).filter(|_| !uploads.contains_key(&peer))
-                else {
-                    continue;
-                };
-                let revealed = reveals.get(&own).map(|body| scalar_at(body, members + index));
-                let from_escrow = || {
-                    let pads = pads
-                        .entry(peer)
-                        .or_insert_with(|| recover(peer, escrow).map(|key| self.escrow_pads(&key)));
-                    let index = self.graph.index(peer, own);
-                    let share = scalar_at(escrow, threshold + index) - pads.as_ref()?[index];
-                    edge::recover(public, share, peer < own, &half)
-                };
-                let key =
-                    revealed.and_then(|share| edge::recover(public, share, own < peer, &half));
-                apply(
-                    &mut sum,
-                    &key.or_else(from_escrow).ok_or(Unopened::Shares(own))?,
-                    own > peer,
-                );
+        let Shape { width, words, .. } = self.shape;
+        let is_dropout =
+            |peer: &usize| bodies.shares.contains_key(peer) && !bodies.uploads.contains_key(peer);
+        let mut opener = EdgeOpener::new(self, bodies, recover);
+        for &uploader in bodies.uploads.keys() {
+            for dropout in self.graph.neighbours(uploader).filter(is_dropout) {
+                let key = opener.key(uploader, dropout);
+                wrong.append(&mut opener.wrong);
+                apply(&mut sum, &key.ok_or(Unopened::Shares(uploader))?, uploader > dropout);
             }
         }
         let unpack = |packed: u64| {
@@ -173,8 +146,13 @@ impl Masks {
         expand(Canonical::new("escrow pads").bytes(key.as_bytes()), self.graph.degree)
     }
 
-    fn escrow_purpose(&self) -> Digest {
+    pub(crate) fn escrow_purpose(&self) -> Digest {
         Canonical::new("escrow share").bytes(self.shape.id).digest()
+    }
+
+    /// The size of what an upload has for one edge: its public part, and with checks the padded share.
+    fn edge_len(&self) -> usize {
+        edge::PUBLIC_BYTES + if self.shape.has_checks { BYTES } else { 0 }
     }
 
     fn packed_len(&self) -> usize {

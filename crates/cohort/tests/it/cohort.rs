@@ -6,7 +6,7 @@ use ed25519_dalek::SigningKey;
 use heli_api::proto::{Member, Roster, Stage, Turn};
 use heli_api::{Descriptor, KeyHolder, Role};
 use heli_cohort::*;
-use heli_task::{Definition, Floor, Name, Task};
+use heli_task::{CohortPlan, CohortScheme, Definition, Edition, Floor, Name, Task};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
@@ -33,14 +33,42 @@ pub(crate) fn server_key(role: Role) -> SigningKey {
     key(if role == Role::Aggregator { 254 } else { 255 })
 }
 
+/// The stage in which the envelopes of `stage` are checked.
+pub(crate) fn check_of(stage: Stage) -> Stage {
+    if stage == Stage::Share { Stage::CheckShares } else { Stage::CheckSeeds }
+}
+
 impl Cohort {
     pub(crate) fn new(scheme: &str, members: usize, vector: &str, seed: u64) -> Self {
         let own_key = if scheme == "masks" { "lifetime_colluders = 3" } else { "" };
         let definition = Definition::from_toml(&format!(
             "name = 't'\nschedule = 'manual'\nmax_clients = 30\ntrust_clients = true\nprivacy = {{ min_participants = 4, max_dropout = 0.9, exact = true }}\n\
              [vector]\nscheme = '{scheme}'\ncolluders = 1\n{own_key}\n{vector}"
-        ))
-        .unwrap();
+        ));
+        Self::in_task(definition.unwrap(), members, seed)
+    }
+
+    /// A cohort in a task that the first release has stored, and that so has no checks.
+    pub(crate) fn stored(scheme: &str, members: usize) -> Self {
+        let own_key = match &Self::small(scheme).plan().scheme {
+            CohortScheme::Masks { .. } => "lifetime_colluders = 3".into(),
+            CohortScheme::JoyeLibert { modulus } => {
+                let digits = modulus.as_bytes().iter().map(|byte| format!("{byte:02x}"));
+                format!("modulus = '{}'", String::from_iter(digits))
+            }
+        };
+        let definition = Definition::from_stored(&format!(
+            "name = 't'\nschedule = 'manual'\nmax_clients = 30\nprivacy = {{ min_participants = 4, max_dropout = 0.9 }}\n\
+             [vector]\nscheme = '{scheme}'\nlength = 3\nbits = 16\n{own_key}"
+        ));
+        Self::in_task(definition.unwrap(), members, 0)
+    }
+
+    pub(crate) fn in_task(definition: Definition, members: usize, seed: u64) -> Self {
+        let floor = match definition.edition() {
+            Edition::V1 => Floor { edition: Edition::V1, ..Floor::LOWEST },
+            Edition::V2 => Floor::LOWEST,
+        };
         let holder = |role: Role| KeyHolder {
             signing_key: server_key(role).verifying_key().to_bytes(),
             audience: role.to_string(),
@@ -53,12 +81,12 @@ impl Cohort {
             required_claims: Default::default(),
             budget: None,
             max_silence: None,
-            floor: Floor::LOWEST,
+            floor,
             aggregator: holder(Role::Aggregator),
             decryptor: holder(Role::Decryptor),
             further_decryptors: Vec::new(),
         };
-        let encoding = definition.plan::<heli_task::CohortPlan>().unwrap().encoding;
+        let encoding = definition.plan::<CohortPlan>().unwrap().encoding;
         let mut rng = ChaCha20Rng::seed_from_u64(seed);
         // Every third word is the largest, so that totals reach their limit.
         let mut word = |index| {
@@ -108,12 +136,16 @@ impl Cohort {
         self.roster.members.len()
     }
 
+    pub(crate) fn plan(&self) -> &CohortPlan {
+        self.task.definition().plan().unwrap()
+    }
+
     pub(crate) fn threshold(&self) -> usize {
-        self.task.definition().plan::<heli_task::CohortPlan>().unwrap().threshold(self.size())
+        self.plan().threshold(self.size())
     }
 
     pub(crate) fn has_masks(&self) -> bool {
-        self.task.definition().plan::<heli_task::CohortPlan>().unwrap().has_masks()
+        self.plan().has_masks()
     }
 
     pub(crate) fn round(&self) -> Round {
@@ -131,7 +163,7 @@ impl Cohort {
         self.name = self.number.to_string().parse().unwrap();
         let has_masks = self.has_masks();
         self.roster.nonce.extend(has_masks.then_some(0));
-        self.replies.retain(|(stage, _), _| *stage == Stage::Share && !has_masks);
+        self.replies.retain(|(stage, _), _| stage.is_before_upload() && !has_masks);
     }
 
     pub(crate) fn who(&self, stage: Stage) -> Vec<bool> {
@@ -150,12 +182,14 @@ impl Cohort {
 
     /// As an honest aggregator gives it.
     pub(crate) fn turn(&self, stage: Stage, member: usize) -> Turn {
-        let envelope = |sender| {
-            self.envelope(Stage::Upload, sender, member).or(self.envelope(
+        let envelope = |sender| match stage.checked_stage() {
+            Some(checked) => self.envelope(checked, sender, member),
+            None if self.plan().has_checks => None,
+            None => (self.envelope(Stage::Upload, sender, member)).or(self.envelope(
                 Stage::Share,
                 sender,
                 member,
-            ))
+            )),
         };
         let signature = |signer| {
             self.replies.get(&(Stage::Sign, signer)).map(|reply| reply.answer.body.clone())
@@ -206,29 +240,75 @@ impl Cohort {
         self.ask(member, &turn)
     }
 
-    /// Joye-Libert has no stage for signing.
+    /// Has `members` answer `stage`, if the task has that stage. None of them may be found at fault.
     pub(crate) fn run(&mut self, stage: Stage, members: impl IntoIterator<Item = usize>) {
-        let has_stage = stage != Stage::Sign || self.has_masks();
+        let has_stage = stages(self.plan()).contains(&stage);
         for member in members.into_iter().filter(|_| has_stage) {
             self.bent(stage, member, |_| {}).unwrap();
+            assert_eq!(self.judge(stage, member), []);
         }
+    }
+
+    /// Runs a stage in which `members` deal shares, and then its check.
+    pub(crate) fn deal(&mut self, stage: Stage, members: impl IntoIterator<Item = usize> + Clone) {
+        self.run(stage, members.clone());
+        self.run(check_of(stage), members);
     }
 
     /// Everyone shares, and `members` go on until they are asked to reveal.
     pub(crate) fn up_to_reveal(&mut self, members: impl IntoIterator<Item = usize> + Clone) {
         if !self.who(Stage::Share).contains(&true) {
-            self.run(Stage::Share, 0..self.size());
+            self.deal(Stage::Share, 0..self.size());
         }
-        self.run(Stage::Upload, members.clone());
+        self.deal(Stage::Upload, members.clone());
         self.run(Stage::Sign, members);
     }
 
-    pub(crate) fn open(&mut self) -> Result<Vec<u64>, Unopened> {
-        let mut opening = Opening::new(self.round());
+    /// What an honest aggregator makes of a member's answer.
+    pub(crate) fn judge(&mut self, stage: Stage, position: usize) -> Vec<Finding> {
+        let round = self.round();
+        let referee = Referee { round: &round, position };
+        let Reply { answer, bulk } = &self.replies[&(stage, position)];
+        let verdict = match (stage, stage.checked_stage()) {
+            _ if !self.plan().has_checks => Ok(()),
+            (Stage::Share | Stage::Upload, _) => referee.check_dealing(answer, &mut self.rng),
+            (_, Some(checked)) => {
+                let hearing = Hearing {
+                    members: self.roster.members.clone(),
+                    sharers: self.who(Stage::Share),
+                    received: self.turn(stage, position).envelopes,
+                    dealt: self.replies[&(checked, position)].answer.envelopes.clone(),
+                };
+                return referee.hear(answer, &hearing);
+            }
+            (Stage::Reveal, _) if !bulk.is_empty() => {
+                let uploaders = self.who(Stage::Upload);
+                let dropouts = (0..self.size()).filter(|peer| !uploaders[*peer]);
+                let envelopes =
+                    dropouts.flat_map(|peer| self.envelope(Stage::Share, peer, position));
+                referee.check_stand_in(answer, bulk, &Vec::from_iter(envelopes))
+            }
+            _ => Ok(()),
+        };
+        Vec::from_iter(verdict.err().map(|fault| Finding { position, fault }))
+    }
+
+    pub(crate) fn reply(&mut self, stage: Stage, member: usize) -> &mut Reply {
+        self.replies.get_mut(&(stage, member)).unwrap()
+    }
+
+    pub(crate) fn opened(&mut self) -> Opened {
+        let mut opening = Opening::new(self.round(), &self.roster);
         for ((stage, member), Reply { answer, bulk }) in self.replies.clone() {
-            opening.add(stage, member, answer.body, bulk)?;
+            if let Err(unopened) = opening.add(stage, member, answer.body, bulk) {
+                return Opened { totals: Err(unopened), findings: Vec::new() };
+            }
         }
         opening.finish(&mut self.rng)
+    }
+
+    pub(crate) fn open(&mut self) -> Result<Vec<u64>, Unopened> {
+        self.opened().totals
     }
 
     pub(crate) fn plain_sum(&self) -> Vec<u64> {

@@ -9,6 +9,7 @@ use heli_cohort::Misconduct::{
 use heli_cohort::provide;
 
 use crate::cohort::{Cohort, SCHEMES, server_key};
+use crate::saboteurs::undisclosed;
 
 #[test]
 fn swapped_keys_and_made_up_rosters_are_refused() {
@@ -49,8 +50,8 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
 #[test]
 fn with_masks_neither_side_of_a_split_view_reveals() {
     let mut cohort = Cohort::small("masks");
-    cohort.run(Share, 0..7);
-    cohort.run(Upload, 0..7);
+    cohort.deal(Share, 0..7);
+    cohort.deal(Upload, 0..7);
     let hides_victim = |member| member < 3;
     for member in 0..7 {
         cohort.bent(Sign, member, |turn| turn.uploaders[6] = !hides_victim(member)).unwrap();
@@ -89,11 +90,14 @@ fn with_joye_libert_neither_side_of_a_split_view_opens() {
 #[test]
 fn a_victim_that_was_told_its_neighbours_never_shared_is_not_unmasked() {
     let mut cohort = Cohort::small("masks");
-    cohort.run(Share, 0..7);
+    cohort.deal(Share, 0..7);
     cohort.bent(Upload, 0, |turn| turn.sharers[5..].fill(false)).unwrap();
     cohort.run(Upload, 1..7);
-    cohort.run(Sign, 1..7);
-    assert_eq!(cohort.bent(Reveal, 1, |_| {}), Err(WrongShare(0)));
+    for member in 1..7 {
+        cohort.bent(CheckSeeds, member, |_| {}).unwrap();
+        assert_eq!(cohort.reply(CheckSeeds, member).answer.complaints, [undisclosed(0)]);
+        assert_eq!(cohort.bent(Sign, member, |_| {}), Err(WrongShare(0)));
+    }
 }
 
 #[test]
@@ -103,7 +107,10 @@ fn shares_from_another_round_member_or_stage_are_refused() {
         cohort.up_to_reveal(0..7);
         let last_round = cohort.envelope(Upload, 6, 0);
         cohort.next_round();
-        cohort.up_to_reveal(0..7);
+        if cohort.has_masks() {
+            cohort.deal(Share, 0..7);
+        }
+        cohort.run(Upload, 0..7);
         let others = [
             cohort.envelope(Upload, 6, 1),
             cohort.envelope(Upload, 0, 6),
@@ -111,11 +118,16 @@ fn shares_from_another_round_member_or_stage_are_refused() {
             None,
         ];
         for replayed in others.into_iter().chain([last_round]) {
-            let refusal =
-                cohort.bent(Reveal, 0, |turn| turn.envelopes[6] = replayed.unwrap_or_default());
-            assert_eq!(refusal, Err(WrongShare(6)));
+            let mut cohort = cohort.clone();
+            let replay = |turn: &mut Turn| turn.envelopes[6] = replayed.unwrap_or_default();
+            // A share of a long-term key is refused for its length already.
+            if cohort.bent(CheckSeeds, 0, replay) == Err(WrongList) {
+                assert!(!cohort.has_masks());
+                continue;
+            }
+            let next = if cohort.has_masks() { Sign } else { Reveal };
+            assert_eq!(cohort.bent(next, 0, |_| {}), Err(WrongShare(6)));
         }
-        cohort.run(Reveal, [0]);
     }
 }
 
@@ -124,10 +136,7 @@ fn no_member_gives_its_shares_of_both_of_a_victims_secrets() {
     for scheme in SCHEMES {
         let mut cohort = Cohort::small(scheme);
         cohort.up_to_reveal(0..7);
-        let first_secret = cohort.envelope(Share, 6, 0).unwrap();
-        let call_it_a_dropout = |turn: &mut Turn| {
-            (turn.uploaders[6], turn.envelopes[6]) = (false, first_secret.clone());
-        };
+        let call_it_a_dropout = |turn: &mut Turn| turn.uploaders[6] = false;
         if cohort.has_masks() {
             assert_eq!(cohort.bent(Reveal, 0, call_it_a_dropout), Err(SplitView));
             assert_eq!(cohort.bent(Sign, 0, call_it_a_dropout), Err(OutOfOrder));
@@ -157,20 +166,20 @@ fn too_few_members_and_lists_that_do_not_fit_are_refused() {
     for scheme in SCHEMES {
         let mut cohort = Cohort::small(scheme);
         let too_few: Result<(), Misconduct> = Err(TooFew { found: 4, threshold: 5 });
-        cohort.run(Share, 0..7);
+        cohort.deal(Share, 0..7);
         assert_eq!(cohort.bent(Upload, 0, |turn| turn.sharers[4..].fill(false)), too_few);
         cohort.run(Upload, 0..4);
+        assert_eq!(cohort.bent(CheckSeeds, 0, |turn| turn.envelopes.clear()), Err(WrongList));
+        cohort.run(CheckSeeds, [0]);
         let stage = if cohort.has_masks() { Sign } else { Reveal };
         assert_eq!(cohort.bent(stage, 0, |_| {}), too_few);
         cohort.run(Upload, 4..6);
+        cohort.run(CheckSeeds, [1]);
         assert_eq!(cohort.bent(stage, 0, |turn| turn.uploaders[0] = false), Err(WrongList));
         assert_eq!(cohort.bent(stage, 0, |turn| turn.uploaders.push(true)), Err(WrongList));
         assert_eq!(cohort.bent(stage, 0, |turn| turn.uploaders.clear()), Err(WrongList));
 
         let count_a_dropout = |turn: &mut Turn| turn.uploaders[6] = true;
-        if cohort.has_masks() {
-            (0..6).for_each(|member| cohort.bent(Sign, member, count_a_dropout).unwrap());
-        }
-        assert_eq!(cohort.bent(Reveal, 0, count_a_dropout), Err(WrongShare(6)));
+        assert_eq!(cohort.bent(stage, 1, count_a_dropout), Err(WrongShare(6)));
     }
 }

@@ -1,5 +1,6 @@
-//! Whole rounds of both schemes, with dropouts and with an aggregator that lies.
+//! Whole rounds of both schemes, with dropouts, with saboteurs, and with an aggregator that lies.
 
 mod cohort;
 mod dishonest;
+mod saboteurs;
 mod sums;

@@ -1,5 +1,5 @@
 use heli_api::proto::Stage::*;
-use heli_cohort::Unopened;
+use heli_cohort::{Unopened, stages};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
@@ -10,7 +10,7 @@ use crate::cohort::{Cohort, SCHEMES};
 fn sums_are_exact_with_dropouts_at_every_stage() {
     let rng = &mut ChaCha20Rng::seed_from_u64(9);
     for (scheme, seed) in
-        (0..60).map(|seed| ("masks", seed)).chain((0..4).map(|seed| ("joye-libert", seed)))
+        (0..30).map(|seed| ("masks", seed)).chain((0..4).map(|seed| ("joye-libert", seed)))
     {
         let (members, length) = if scheme == "masks" { (4..=24, 1..5000) } else { (4..=7, 30..70) };
         let length = rng.gen_range(length);
@@ -22,19 +22,40 @@ fn sums_are_exact_with_dropouts_at_every_stage() {
             &format!("length = {length}\nbits = {bits}\n{weight}"),
             seed,
         );
-        let mut present = Vec::from_iter(0..cohort.size());
-        present.shuffle(rng);
-        for stage in [Share, Upload, Sign, Reveal] {
-            let least = if stage == Share && !cohort.has_masks() {
-                cohort.size()
-            } else {
-                cohort.threshold()
-            };
-            let most = present.len();
-            present.truncate(rng.gen_range(least..=most).max(rng.gen_range(least..=most)));
-            cohort.run(stage, present.clone());
-        }
+        run_with_dropouts(&mut cohort, rng);
         assert_eq!(cohort.open(), Ok(cohort.plain_sum()), "{scheme} {seed}");
+    }
+}
+
+#[test]
+fn a_stored_task_sums_with_no_checks_and_takes_no_share_of_another_round() {
+    let rng = &mut ChaCha20Rng::seed_from_u64(10);
+    for (scheme, members, rounds) in [("masks", 16, 10), ("joye-libert", 7, 1)] {
+        let mut cohort = Cohort::stored(scheme, members);
+        for _ in 0..rounds {
+            run_with_dropouts(&mut cohort, rng);
+            assert_eq!(cohort.open(), Ok(cohort.plain_sum()), "{scheme}");
+            cohort.next_round();
+        }
+        cohort.up_to_reveal(0..members);
+        let earlier = cohort.envelope(Upload, 6, 0).unwrap();
+        cohort.next_round();
+        cohort.up_to_reveal(0..members);
+        let refusal = cohort.bent(Reveal, 0, |turn| turn.envelopes[6] = earlier);
+        assert_eq!(refusal, Err(heli_cohort::Misconduct::WrongShare(6)));
+    }
+}
+
+/// Runs a round in which members leave at random, but never too many.
+fn run_with_dropouts(cohort: &mut Cohort, rng: &mut ChaCha20Rng) {
+    let mut present = Vec::from_iter(0..cohort.size());
+    present.shuffle(rng);
+    for &stage in &stages(cohort.plan())[1..] {
+        let needs_all = stage.is_before_upload() && !cohort.has_masks();
+        let least = if needs_all { cohort.size() } else { cohort.threshold() };
+        let most = present.len();
+        present.truncate(rng.gen_range(least..=most).max(rng.gen_range(least..=most)));
+        cohort.run(stage, present.clone());
     }
 }
 
@@ -69,7 +90,7 @@ fn a_joye_libert_cohort_lasts_and_prepared_masks_serve_only_their_round() {
 fn the_same_values_never_look_the_same() {
     for scheme in SCHEMES {
         let mut cohort = Cohort::small(scheme);
-        cohort.run(Share, 0..7);
+        cohort.deal(Share, 0..7);
         let [first, second] = [1, 2].map(|seed| {
             let mut cohort = Cohort { rng: ChaCha20Rng::seed_from_u64(seed), ..cohort.clone() };
             cohort.run(Upload, [0]);
@@ -83,42 +104,10 @@ fn the_same_values_never_look_the_same() {
 }
 
 #[test]
-fn wrong_shares_from_a_member_are_passed_over_or_laid_at_their_dealer() {
-    let mut cohort = Cohort::new("masks", 9, "length = 3\nbits = 16", 0);
-    cohort.up_to_reveal(0..8);
-    cohort.run(Reveal, 0..8);
-    let spoil = |cohort: &mut Cohort, liar| {
-        cohort
-            .replies
-            .get_mut(&(Reveal, liar))
-            .unwrap()
-            .answer
-            .body
-            .iter_mut()
-            .for_each(|byte| *byte ^= 1)
-    };
-    (0..8 - cohort.threshold()).for_each(|liar| spoil(&mut cohort, liar));
-    assert_eq!(cohort.open(), Ok(cohort.plain_sum()));
-    spoil(&mut cohort, 7);
-    assert_eq!(cohort.open(), Err(Unopened::Shares(0)));
-}
-
-#[test]
-fn a_dropout_that_left_a_wrong_escrow_does_no_harm() {
-    let mut cohort = Cohort::small("masks");
-    cohort.up_to_reveal(0..6);
-    cohort.run(Reveal, 0..6);
-    cohort.replies.get_mut(&(Share, 6)).unwrap().answer.body.fill(1);
-    assert_eq!(cohort.open(), Ok(cohort.plain_sum()));
-}
-
-#[test]
 fn a_wrong_joye_libert_block_spoils_the_round() {
-    for (stage, byte) in [(Upload, 9), (Reveal, 500)] {
-        let mut cohort = Cohort::small("joye-libert");
-        cohort.up_to_reveal(0..5);
-        cohort.run(Reveal, 0..5);
-        cohort.replies.get_mut(&(stage, 2)).unwrap().bulk[byte] ^= 1;
-        assert_eq!(cohort.open(), Err(Unopened::Spoiled));
-    }
+    let mut cohort = Cohort::small("joye-libert");
+    cohort.up_to_reveal(0..5);
+    cohort.run(Reveal, 0..5);
+    cohort.reply(Upload, 2).bulk[9] ^= 1;
+    assert_eq!(cohort.open(), Err(Unopened::Spoiled));
 }

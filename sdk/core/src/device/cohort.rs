@@ -108,7 +108,8 @@ impl Device {
         if state.progress(&id.round).is_none() && self.log.get(id).is_some() {
             return Err(misconduct(Misconduct::OldRound));
         }
-        if turn.stage() == Stage::Upload && state.progress(&id.round) < Some(Stage::Upload) {
+        let has_uploaded = state.progress(&id.round).is_some_and(|stage| !stage.is_before_upload());
+        if turn.stage() == Stage::Upload && !has_uploaded {
             let Some((values, weight)) = vector.map(vector_parts) else { return Ok(None) };
             let mut encoded = plan
                 .encoding
@@ -146,7 +147,7 @@ impl Device {
     ) -> Result<Progress, Error> {
         if let (Some(stage), Ok(())) = (stage, &verdict) {
             self.change_member(id.task, |state| state.delivered(&id.round, stage))?;
-            if stage >= Stage::Upload {
+            if !stage.is_before_upload() {
                 self.log.listed.insert(id.clone(), Delivery::Accepted);
             }
         }

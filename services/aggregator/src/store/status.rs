@@ -45,7 +45,10 @@ pub(crate) async fn list(
              coalesce(roster, roster_size(population, CASE WHEN closes_at IS NOT NULL THEN ends_at END)) AS roster,
              coalesce(participants, (SELECT sum(participants) FROM partial_sums WHERE round = r.id), 0) AS participants,
              ARRAY(SELECT (outcome, count) FROM round_counts WHERE round = r.id) AS counts,
-             ARRAY(SELECT slot FROM excluded_slots WHERE round = r.id ORDER BY slot LIMIT $4) AS excluded_slots
+             ARRAY(
+                 SELECT slot FROM excluded_slots WHERE round = r.id
+                 UNION SELECT slot FROM cohort_bars WHERE round = r.id ORDER BY slot LIMIT $4
+             ) AS excluded_slots
          FROM rounds r JOIN tasks t ON t.id = task
          WHERE (population, t.name) = (SELECT population, name FROM tasks WHERE id = $1) AND ($2::text IS NULL OR r.name = $2)
              AND ($3::text IS NULL OR r.id < (SELECT min(round) FROM task_rounds WHERE task = $1 AND name = $3))

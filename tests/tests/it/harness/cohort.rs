@@ -62,6 +62,11 @@ impl Cohort {
         step.map(|step| step.progress)
     }
 
+    /// The stages of a round that gathers a new cohort.
+    pub(crate) fn stages(&self) -> &'static [Stage] {
+        heli_cohort::stages(self.world.task().definition().plan().unwrap())
+    }
+
     pub(crate) async fn stage(&self, round: &str) -> Stage {
         self.world.status(round).await.stage()
     }

@@ -7,7 +7,9 @@ use heli_crypto::Slot;
 use heli_service::Error;
 use prost::Message;
 use sqlx::PgConnection;
+use tokio::task::spawn_blocking;
 
+use super::judging::barred;
 use super::stages::{Stages, lock_open};
 use super::store::answers::{self, Answers};
 use super::store::stages::StageRow;
@@ -23,7 +25,7 @@ impl Stages<'_> {
         piece: Piece,
     ) -> Result<(), Error> {
         let mut transaction = self.node.pool().begin().await?;
-        let Some(row) =
+        let Some((row, _)) =
             self.lock_if_due(&mut transaction, round, Lock::Shared, slot, piece.stage()).await?
         else {
             return Ok(());
@@ -37,39 +39,71 @@ impl Stages<'_> {
         Ok(transaction.commit().await?)
     }
 
-    /// Stores an answer, and returns whether the round is now ready to be opened.
+    /// Judges an answer and stores it, and returns whether the round is now ready to be opened.
     pub(super) async fn store_answer(
         self,
         round: i64,
         sender: Client,
         answer: Answer,
     ) -> Result<bool, Error> {
+        let slot = sender.slot;
+        let stage = answer.stage();
         let mut transaction = self.node.pool().begin().await?;
-        let due =
-            self.lock_if_due(&mut transaction, round, Lock::Exclusive, sender.slot, answer.stage());
-        let Some(row) = due.await? else { return Ok(false) };
-        if row.digest.is_none_or(|digest| digest != *answer.roster_digest) {
-            return Err(Refusal::new(Reason::StageOver, "the cohort has another roster now").into());
+        let due = self.lock_if_due(&mut transaction, round, Lock::Shared, slot, stage);
+        let Some((row, position)) = due.await? else { return Ok(false) };
+        self.check_form(&mut transaction, &row, slot, &answer).await?;
+        let case = self.case(&mut transaction, &row, position, &answer).await?;
+        // Judging is slow, and the whole cohort queues for the lock.
+        transaction.rollback().await?;
+        let (findings, answer) = spawn_blocking(move || (case.judge(&answer), answer)).await?;
+
+        let mut transaction = self.node.pool().begin().await?;
+        let due = self.lock_if_due(&mut transaction, round, Lock::Exclusive, slot, stage);
+        let Some((mut row, _)) = due.await? else { return Ok(false) };
+        check_roster(&row, &answer)?;
+        self.check_not_barred(&mut *transaction, sender).await?;
+        for finding in &findings {
+            self.evict(&mut transaction, &mut row, *finding).await?;
         }
-        let Lengths { envelope, body, bulk } = self.lengths(&mut transaction, &row).await?;
-        let pieces = answers::count_pieces(&mut transaction, round, row.stage, sender.slot).await?;
+        if let Some(own) = findings.iter().find(|finding| finding.position == position) {
+            self.end_if_answered(&mut transaction, &row).await?;
+            transaction.commit().await?;
+            return Err(barred(&own.fault).into());
+        }
+        let is_last = stage == Stage::Reveal && row.answered + 1 == row.awaited;
+        self.add_answer(&mut transaction, row, sender, &answer.envelopes, &answer.body).await?;
+        transaction.commit().await?;
+        Ok(is_last)
+    }
+
+    /// Refuses an answer that does not have the form of the current stage. Its sender may try again.
+    async fn check_form(
+        self,
+        db: &mut PgConnection,
+        row: &StageRow,
+        slot: Slot,
+        answer: &Answer,
+    ) -> Result<(), Error> {
+        check_roster(row, answer)?;
+        let Lengths { envelope, body, bulk } = self.lengths(db, row).await?;
+        let pieces = answers::count_pieces(db, row.round, row.stage, slot).await?;
+        let most_complaints = row.stage.checked_stage().map_or(0, |_| row.slots.len());
         let is_whole = answer.envelopes.len() == envelope * row.slots.len()
             && answer.body.len() == body
+            && answer.complaints.len() <= most_complaints
             && pieces == bulk.div_ceil(PIECE_BYTES);
         if !is_whole {
             let problem = "the answer does not have this stage's length, or lacks a piece";
             return Err(Refusal::malformed(problem).into());
         }
         if row.stage == Stage::Sign {
-            self.check_signature(&mut transaction, &row, sender.slot, &answer.body).await?;
+            self.check_signature(db, row, slot, &answer.body).await?;
         }
-        let is_last = row.stage == Stage::Reveal && row.answered + 1 == row.awaited;
-        self.add_answer(&mut transaction, row, sender, &answer.envelopes, &answer.body).await?;
-        transaction.commit().await?;
-        Ok(is_last)
+        Ok(())
     }
 
-    /// Locks a round that awaits the answer of `slot` to `stage`. It gives `None` if it has that answer already.
+    /// Locks a round that awaits the answer of `slot` to `stage`. It gives the slot's position too, or
+    /// `None` if the round has that answer already.
     async fn lock_if_due(
         self,
         db: &mut PgConnection,
@@ -77,7 +111,7 @@ impl Stages<'_> {
         lock: Lock,
         slot: Slot,
         stage: Stage,
-    ) -> Result<Option<StageRow>, Error> {
+    ) -> Result<Option<(StageRow, usize)>, Error> {
         let over = || {
             Refusal::new(
                 Reason::StageOver,
@@ -93,8 +127,8 @@ impl Stages<'_> {
         if row.stage != stage {
             return Err(over().into());
         }
-        self.check_awaited(db, &row, slot).await?;
-        Ok(Some(row))
+        let position = self.check_awaited(db, &row, slot).await?;
+        Ok(Some((row, position)))
     }
 
     /// The sizes that an answer to the current stage must have.
@@ -122,4 +156,12 @@ impl Stages<'_> {
         }
         Ok(())
     }
+}
+
+/// Refuses an answer that was made for a roster that the cohort has left behind.
+fn check_roster(row: &StageRow, answer: &Answer) -> Result<(), Refusal> {
+    if row.digest.is_none_or(|digest| digest != *answer.roster_digest) {
+        return Err(Refusal::new(Reason::StageOver, "the cohort has another roster now"));
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heli_api::proto::{self, Stage};
-use heli_cohort::{Opening, Unopened};
+use heli_cohort::{Opened, Opening, Unopened};
 use heli_crypto::Slot;
 use heli_service::{Error, Node};
 use heli_task::Name;
@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::stages::Stages;
 use super::store::answers::{self, Answers};
+use super::store::cohorts;
 use super::store::stages::{self, StageRow};
 use crate::kinds::Context;
 use crate::rounds::{Attempt, Freeze, MERGE_TIMEOUT, Progress, RoundScheme};
@@ -68,22 +69,30 @@ impl CohortRounds {
         let row = stages::load(&mut db, attempt.id).await?;
         let row = row.ok_or_else(|| Error::Internal("the round's answers are gone".into()))?;
         let uploaders = Answers::to(&row, Stage::Upload).count(&mut db).await? as u64;
-        let opening = add_answers(&mut db, &row, Opening::new(stages.protocol(&row))).await?;
+        let roster = cohorts::roster(&mut db, row.cohort).await?;
+        let opening = Opening::new(stages.protocol(&row), &roster);
+        let opening = add_answers(&mut db, &row, opening).await?;
         drop(db);
 
         let encoding = stages.plan.encoding;
-        let open = move || {
-            let totals = opening?.finish(&mut rand::thread_rng())?;
+        let Opened { totals, findings } = match opening {
+            Ok(opening) => spawn_blocking(|| opening.finish(&mut rand::thread_rng())).await?,
+            Err(unopened) => Opened { totals: Err(unopened), findings: Vec::new() },
+        };
+        let opened = totals.and_then(|totals| {
             let weight = encoding.weight_of(&totals, uploaders).map_err(|_| Unopened::Spoiled)?;
             Ok(VectorTotals { weight, totals })
-        };
-        let opened = spawn_blocking(open).await?.map_err(|cause| match cause {
+        });
+        let opened = opened.map_err(|cause| match cause {
             Unopened::Shares(position) => {
                 format!("{cause}; that member has slot {}", row.slots[position])
             }
             Unopened::Spoiled => cause.to_string(),
         });
         let mut transaction = self.node.pool().begin().await?;
+        for finding in findings {
+            stages.bar(&mut transaction, &row, finding).await?;
+        }
         vector_totals::publish(&mut transaction, attempt, opened, self.node.now()).await?;
         Ok(transaction.commit().await?)
     }

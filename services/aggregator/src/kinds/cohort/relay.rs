@@ -61,6 +61,7 @@ impl CohortHandler {
         let _client_permit = self.fairness.admit(population.row, slot)?;
         let _worker = self.workers.acquire().await;
         let sender = self.admission.senders(task, &[slot]).await?.active(slot)?;
+        stages.check_not_barred(&self.admission.node.pool(), sender).await?;
         let intake = self.admission.round(task, name).await?;
         let existing_round = || intake.id().ok_or_else(|| Refusal::unknown_round(name));
         match content {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use heli_api::proto::{Member, Roster, Stage};
 use heli_api::{Reason, Refusal};
-use heli_cohort::{Round, roster_digest};
+use heli_cohort::{Round, roster_digest, stage_after, stage_before};
 use heli_crypto::{Digest, Slot};
 use heli_service::{Error, Node};
 use heli_task::{CohortPlan, Name, WrongKind};
@@ -12,8 +12,8 @@ use prost::Message;
 use sqlx::PgConnection;
 
 use super::store::answers::Answers;
-use super::store::cohorts;
 use super::store::stages::{self, NewStage, StageRow};
+use super::store::{bars, cohorts};
 use crate::rounds::IfTooSmall;
 use crate::store::clients::Client;
 use crate::store::rounds::{self, Lock, State};
@@ -26,7 +26,7 @@ pub(super) struct Stages<'a> {
     pub(super) node: &'a Node,
     pub(super) task: &'a StoredTask,
     pub(super) plan: &'a CohortPlan,
-    name: &'a Name,
+    pub(super) name: &'a Name,
 }
 
 impl<'a> Stages<'a> {
@@ -123,7 +123,8 @@ impl<'a> Stages<'a> {
     /// How many could come to a gathering.
     async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
         let enrolled = cohorts::enrolled(db, self.task.row).await?;
-        Ok(enrolled.clamp(self.plan.min_members, self.plan.max_members))
+        let barred = bars::count(db, self.task.row).await?;
+        Ok(enrolled.saturating_sub(barred).clamp(self.plan.min_members, self.plan.max_members))
     }
 
     /// Stores a sender's first answer to the current stage, and ends the stage if it was the last.
@@ -145,10 +146,16 @@ impl<'a> Stages<'a> {
         if row.stage == Stage::Gather && row.answered >= row.awaited {
             row.awaited = self.candidates(db).await? as i64;
         }
-        if row.answered >= row.awaited {
-            self.end(db, &row).await?;
-        }
-        Ok(())
+        self.end_if_answered(db, &row).await
+    }
+
+    /// Ends the current stage if it awaits no further answer.
+    pub(super) async fn end_if_answered(
+        self,
+        db: &mut PgConnection,
+        row: &StageRow,
+    ) -> Result<(), Error> {
+        if row.answered >= row.awaited { self.end(db, row).await } else { Ok(()) }
     }
 
     /// Ends the current stage: the round fails, goes on to the next stage, or is frozen after the last.
@@ -159,15 +166,16 @@ impl<'a> Stages<'a> {
                 format!("the {} stage needs {required} answers, and had {answered}", stage.name());
             return self.fail(db, round, &cause).await;
         }
-        let is_lasting = stage == Stage::Share && !self.plan.has_masks();
-        // Joye-Libert's keys cancel only over a whole roster, so those who shared start again.
-        if stage == Stage::Gather || (is_lasting && answered < row.awaited) {
+        // Joye-Libert's keys cancel only over a whole roster, so those who are left start again.
+        let is_short = self.needs_whole_roster(stage) && (answered as usize) < row.slots.len();
+        if stage == Stage::Gather || is_short {
             return self.form(db, row).await;
         }
-        if is_lasting {
-            cohorts::set_lasting(db, self.task.row, row.cohort).await?;
+        let next = stage_after(self.plan, stage);
+        if self.needs_whole_roster(stage) && next == Some(Stage::Upload) {
+            cohorts::set_lasting(db, self.task.row, Some(row.cohort)).await?;
         }
-        match self.protocol(row).stage_after(stage) {
+        match next {
             Some(next) => self.enter(db, round, next, row.slots.len(), answered as usize).await,
             None => self.freeze(db, row).await,
         }
@@ -199,6 +207,9 @@ impl<'a> Stages<'a> {
         let size = members.len();
         let roster = Roster { nonce: rand::random::<[u8; 16]>().into(), members };
         Answers::to(row, Stage::Share).delete(db).await?;
+        Answers::to(row, Stage::CheckShares).delete(db).await?;
+        // A member keeps the shares of its latest roster only, so an earlier cohort cannot go on.
+        cohorts::set_lasting(db, self.task.row, None).await?;
         cohorts::set_roster(db, row.cohort, &roster, roster_digest(self.task, &roster)).await?;
         self.enter(db, row.round, Stage::Share, size, size).await
     }
@@ -211,13 +222,17 @@ impl<'a> Stages<'a> {
         members: usize,
         awaited: usize,
     ) -> Result<(), Error> {
-        let makes_a_roster =
-            stage == Stage::Gather || (stage == Stage::Share && !self.plan.has_masks());
+        let makes_a_roster = stage == Stage::Gather || self.needs_whole_roster(stage);
         let required =
             if makes_a_roster { self.plan.min_members } else { self.plan.threshold(members) };
         let deadline = self.node.now() + self.plan.stage_timeout.0 as i64;
         Ok(stages::enter(db, round, NewStage { stage, deadline, members, awaited, required })
             .await?)
+    }
+
+    /// Whether `stage` is one of those in which a Joye-Libert cohort sets up its keys.
+    fn needs_whole_roster(self, stage: Stage) -> bool {
+        !self.plan.has_masks() && matches!(stage, Stage::Share | Stage::CheckShares)
     }
 
     async fn freeze(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
@@ -244,12 +259,7 @@ impl<'a> Stages<'a> {
         row: &StageRow,
         slot: Slot,
     ) -> Result<usize, Error> {
-        let before = match row.stage {
-            Stage::Reveal if self.plan.has_masks() => Stage::Sign,
-            Stage::Reveal | Stage::Sign => Stage::Upload,
-            Stage::Upload => Stage::Share,
-            Stage::Share | Stage::Gather | Stage::Unspecified => Stage::Gather,
-        };
+        let before = stage_before(self.plan, row.stage).unwrap_or(Stage::Gather);
         if let Some(position) = row.position(slot)
             && Answers::to(row, before).has(db, slot).await?
         {

@@ -1,6 +1,5 @@
 //! Answers a member's hello with what the round needs from it.
 
-use std::collections::HashMap;
 use std::slice;
 
 use heli_api::proto::{Hello, Member, Stage, Turn};
@@ -12,7 +11,7 @@ use prost::Message;
 use sqlx::PgConnection;
 
 use super::stages::{Stages, lock_open};
-use super::store::answers::{self, Answers};
+use super::store::answers::Answers;
 use super::store::stages::StageRow;
 use super::store::{cohorts, stages};
 use crate::store::clients::Client;
@@ -110,19 +109,30 @@ impl Stages<'_> {
         if row.stage == Stage::Upload {
             turn.sharers = Answers::to(row, Stage::Share).among(db, &row.slots).await?;
         }
-        if row.stage > Stage::Upload {
+        if let Some(checked) = row.stage.checked_stage() {
+            turn.envelopes = Answers::to(row, checked).envelopes_for(db, row, position).await?;
+        }
+        if matches!(row.stage, Stage::Sign | Stage::Reveal) {
             turn.uploaders = Answers::to(row, Stage::Upload).among(db, &row.slots).await?;
         }
         if row.stage == Stage::Reveal {
-            turn.signatures = by_position(row, Answers::to(row, Stage::Sign).bodies(db).await?);
-            turn.envelopes = by_position(row, answers::envelopes_for(db, row, position).await?);
+            turn.signatures = row.by_position(Answers::to(row, Stage::Sign).bodies(db).await?);
+        }
+        if row.stage == Stage::Reveal && !self.plan.has_checks {
+            turn.envelopes = latest_envelopes(db, row, position).await?;
         }
         Ok(turn)
     }
 }
 
-/// A member who has sent nothing gets no bytes.
-fn by_position(row: &StageRow, by_slot: Vec<(i64, Vec<u8>)>) -> Vec<Vec<u8>> {
-    let mut by_slot = HashMap::<_, _>::from_iter(by_slot);
-    row.slots.iter().map(|slot| by_slot.remove(slot).unwrap_or_default()).collect()
+/// Each sender's envelope for `position` from its upload, or else from its sharing.
+async fn latest_envelopes(
+    db: &mut PgConnection,
+    row: &StageRow,
+    position: usize,
+) -> sqlx::Result<Vec<Vec<u8>>> {
+    let firsts = Answers::to(row, Stage::Share).envelopes_for(db, row, position).await?;
+    let seeds = Answers::to(row, Stage::Upload).envelopes_for(db, row, position).await?;
+    let latest = |(first, seed): (_, Vec<u8>)| if seed.is_empty() { first } else { seed };
+    Ok(firsts.into_iter().zip(seeds).map(latest).collect())
 }

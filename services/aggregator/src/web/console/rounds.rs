@@ -102,7 +102,7 @@ fn row(page: &TaskPage, round: &Round, now: u64) -> Vec<Markup> {
         text(count(round.roster)),
         html! {
             @if is_lost { small { (round.last_error) } " " }
-            @if !excluded.is_empty() { small { "The proofs of these slots failed: " (excluded.join(", ")) } }
+            @if !excluded.is_empty() { small { "The proofs or shares of these slots failed: " (excluded.join(", ")) } }
         },
     ]
 }

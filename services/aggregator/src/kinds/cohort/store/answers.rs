@@ -11,7 +11,7 @@ use crate::store::clients::Client;
 #[derive(Clone, Copy)]
 pub(crate) struct Answers {
     cohort: i64,
-    /// It is zero for gathering and sharing, which belong to the cohort and not to one round.
+    /// It is zero for the stages before the upload, which belong to the cohort and not to one round.
     number: i64,
     stage: i32,
 }
@@ -19,7 +19,7 @@ pub(crate) struct Answers {
 impl Answers {
     /// The answers to `stage` in the round of `row`.
     pub(crate) fn to(row: &StageRow, stage: Stage) -> Self {
-        let number = if stage > Stage::Share { row.number } else { 0 };
+        let number = if stage.is_before_upload() { 0 } else { row.number };
         Self { cohort: row.cohort, number, stage: stage as i32 }
     }
 
@@ -55,6 +55,20 @@ impl Answers {
             .execute(db)
             .await?;
         Ok(())
+    }
+
+    /// Deletes one slot's answer, and returns whether it had one.
+    pub(crate) async fn delete_of(self, db: &mut PgConnection, slot: Slot) -> sqlx::Result<bool> {
+        let deleted = sqlx::query(
+            "DELETE FROM cohort_answers WHERE (cohort, number, stage, slot) = ($1, $2, $3, $4)",
+        )
+        .bind(self.cohort)
+        .bind(self.number)
+        .bind(self.stage)
+        .bind(i64::from(slot))
+        .execute(db)
+        .await?;
+        Ok(deleted.rows_affected() > 0)
     }
 
     /// Whether `slot` has answered.
@@ -107,6 +121,43 @@ impl Answers {
             .await
     }
 
+    /// All the envelopes of one slot's answer, which must exist.
+    pub(crate) async fn envelopes_from(
+        self,
+        db: &mut PgConnection,
+        slot: Slot,
+    ) -> sqlx::Result<Vec<u8>> {
+        sqlx::query_scalar("SELECT envelopes FROM cohort_answers WHERE (cohort, number, stage, slot) = ($1, $2, $3, $4)")
+            .bind(self.cohort)
+            .bind(self.number)
+            .bind(self.stage)
+            .bind(i64::from(slot))
+            .fetch_one(db)
+            .await
+    }
+
+    /// By their senders' positions, the envelopes for the member at `position`.
+    pub(crate) async fn envelopes_for(
+        self,
+        db: &mut PgConnection,
+        row: &StageRow,
+        position: usize,
+    ) -> sqlx::Result<Vec<Vec<u8>>> {
+        // An answer has one envelope for each member, all of one length.
+        let by_slot = sqlx::query_as(
+            "SELECT slot, substr(envelopes, $4 * (length(envelopes) / $5) + 1, length(envelopes) / $5)
+             FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3)",
+        )
+        .bind(self.cohort)
+        .bind(self.number)
+        .bind(self.stage)
+        .bind(position as i32)
+        .bind(row.slots.len() as i32)
+        .fetch_all(db)
+        .await?;
+        Ok(row.by_position(by_slot))
+    }
+
     /// Each answer's slot and body, by slot.
     pub(crate) async fn bodies(self, db: &mut PgConnection) -> sqlx::Result<Vec<(i64, Vec<u8>)>> {
         sqlx::query_as("SELECT slot, body FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) ORDER BY slot")
@@ -131,29 +182,6 @@ impl Answers {
         .fetch_all(db)
         .await
     }
-}
-
-/// Each sender's slot, with its envelope for `position` from its upload, or else from its sharing.
-pub(crate) async fn envelopes_for(
-    db: &mut PgConnection,
-    row: &StageRow,
-    position: usize,
-) -> sqlx::Result<Vec<(i64, Vec<u8>)>> {
-    // An answer has one envelope for each member, all of one length.
-    sqlx::query_as(
-        "SELECT slot, substr(envelopes, $5 * (length(envelopes) / $6) + 1, length(envelopes) / $6) FROM (
-             SELECT DISTINCT ON (slot) slot, envelopes FROM cohort_answers
-             WHERE cohort = $1 AND (number, stage) IN (($2, $3), (0, $4)) ORDER BY slot, stage DESC
-         ) AS latest",
-    )
-    .bind(row.cohort)
-    .bind(row.number)
-    .bind(Stage::Upload as i32)
-    .bind(Stage::Share as i32)
-    .bind(position as i32)
-    .bind(row.slots.len() as i32)
-    .fetch_all(db)
-    .await
 }
 
 pub(crate) async fn insert_piece(

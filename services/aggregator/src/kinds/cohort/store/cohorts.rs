@@ -14,7 +14,7 @@ pub(crate) struct Lasting {
     pub(crate) members: usize,
 }
 
-/// The task's lasting cohort, unless it has failed a round, or has room for a `slot` that it lacks.
+/// The task's lasting cohort, unless it has failed a round, has a barred member, or has room for a `slot` that it lacks.
 pub(crate) async fn lasting(
     db: &mut PgConnection,
     task: i32,
@@ -25,7 +25,8 @@ pub(crate) async fn lasting(
         "SELECT c.id, cardinality(slots) AS members FROM tasks t JOIN cohorts c ON c.id = t.cohort
          WHERE t.id = $1 AND NOT is_outgrown AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
              SELECT FROM cohort_rounds s JOIN rounds r ON r.id = round WHERE s.cohort = c.id AND state = 'abandoned'
-         ) FOR KEY SHARE OF c",
+         ) AND NOT EXISTS (SELECT FROM cohort_bars WHERE task = $1 AND slot = ANY(slots))
+         FOR KEY SHARE OF c",
     )
     .bind(task)
     .bind(i64::from(slot))
@@ -34,7 +35,12 @@ pub(crate) async fn lasting(
     .await
 }
 
-pub(crate) async fn set_lasting(db: &mut PgConnection, task: i32, cohort: i64) -> sqlx::Result<()> {
+/// Sets the cohort that the task's next round takes, or has that round gather one.
+pub(crate) async fn set_lasting(
+    db: &mut PgConnection,
+    task: i32,
+    cohort: Option<i64>,
+) -> sqlx::Result<()> {
     sqlx::query("UPDATE tasks SET cohort = $2 WHERE id = $1")
         .bind(task)
         .bind(cohort)

@@ -1,5 +1,7 @@
 //! The table `cohort_rounds`, which says which stage a round is in. It changes only under the round's lock.
 
+use std::collections::HashMap;
+
 use heli_api::proto::Stage;
 use heli_crypto::Slot;
 use sqlx::{FromRow, PgConnection, PgPool};
@@ -30,6 +32,17 @@ pub(crate) struct StageRow {
 }
 
 impl StageRow {
+    /// The slot at a position of the roster.
+    pub(crate) fn slot(&self, position: usize) -> Slot {
+        self.slots[position] as Slot
+    }
+
+    /// Gives each position its slot's bytes. A member who has sent nothing gets none.
+    pub(crate) fn by_position(&self, by_slot: Vec<(i64, Vec<u8>)>) -> Vec<Vec<u8>> {
+        let mut by_slot = HashMap::<_, _>::from_iter(by_slot);
+        self.slots.iter().map(|slot| by_slot.remove(slot).unwrap_or_default()).collect()
+    }
+
     /// The position of a slot in the roster.
     pub(crate) fn position(&self, slot: Slot) -> Option<usize> {
         self.slots.binary_search(&slot.into()).ok()
@@ -110,6 +123,19 @@ pub(crate) async fn enter(db: &mut PgConnection, round: i64, new: NewStage) -> s
     .bind(new.members as i64)
     .execute(db)
     .await?;
+    Ok(())
+}
+
+pub(crate) async fn set_awaited(
+    db: &mut PgConnection,
+    round: i64,
+    awaited: i64,
+) -> sqlx::Result<()> {
+    sqlx::query("UPDATE cohort_rounds SET awaited = $2 WHERE round = $1")
+        .bind(round)
+        .bind(awaited)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
