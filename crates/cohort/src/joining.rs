@@ -10,7 +10,7 @@ use heli_task::{CohortScheme, Task};
 use zeroize::Zeroizing;
 
 use crate::blom::Row;
-use crate::roster::certified;
+use crate::certificates::certified;
 use crate::shamir::expand;
 
 /// A device in one task. Its keys follow from these, so asking again gives the same keys.
@@ -29,12 +29,22 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// Makes the signed request to one server.
     pub fn request(&self, provider: Role) -> JoinTaskRequest {
+        self.signed_request(provider, false)
+    }
+
+    /// Makes the signed request for a new certificate from one decryptor.
+    pub fn renewal(&self, provider: Role) -> JoinTaskRequest {
+        self.signed_request(provider, true)
+    }
+
+    fn signed_request(&self, provider: Role, is_renewal: bool) -> JoinTaskRequest {
         let mut request = JoinTaskRequest {
             population_id: self.population.id().0.into(),
             task_definition: self.task.definition().to_toml(),
             slot: self.slot,
             exchange_key: self.exchange_key(),
             signature: Vec::new(),
+            is_renewal,
         };
         let signed = requested(&self.population.holder(provider).signing_key, &request);
         request.signature = self.device.sign(signed.as_ref()).to_vec();
@@ -69,23 +79,25 @@ pub fn check_request(
 
 /// Makes one server's answer to a device that joins a task: a certificate, and a row of keys.
 ///
-/// For a `member` whose request has been checked. `secret` is the provider's own for this task.
+/// For a `member` whose request has been checked. `certificate` lacks only its signature. `secret` is
+/// the provider's own for this task, unless the request is a renewal and needs no row.
 ///
 /// # Panics
 /// Unless `task` has a cohort.
 pub fn provide(
     task: &Task,
     member: &Member,
-    identity: Slot,
+    mut certificate: Certificate,
     provider: &SigningKey,
-    secret: &[u8; 32],
+    secret: Option<&[u8; 32]>,
 ) -> JoinTaskResponse {
-    let signature = provider.sign(certified(task, member, identity).as_ref()).to_vec();
-    let row = degree(task).map(|degree| Row::deal(secret, degree, &member.device_key).encode());
-    JoinTaskResponse {
-        certificate: Some(Certificate { identity, signature }),
-        row: row.unwrap_or_default(),
+    if !plan(task).has_dated_certificates {
+        certificate = Certificate { identity: certificate.identity, ..Certificate::default() };
     }
+    certificate.signature = provider.sign(certified(task, member, &certificate).as_ref()).to_vec();
+    let deal = |(degree, secret)| Row::deal(secret, degree, &member.device_key).encode();
+    let row = degree(task).zip(secret).map(deal);
+    JoinTaskResponse { certificate: Some(certificate), row: row.unwrap_or_default() }
 }
 
 pub(crate) fn degree(task: &Task) -> Option<usize> {
@@ -100,4 +112,5 @@ fn requested(provider: &[u8; 32], request: &JoinTaskRequest) -> Canonical {
         .bytes(&request.task_definition)
         .number(request.slot.into())
         .bytes(&request.exchange_key)
+        .number(request.is_renewal.into())
 }

@@ -10,6 +10,7 @@
 
 mod answers;
 mod blom;
+mod certificates;
 mod dealing;
 mod envelope;
 mod error;
@@ -31,11 +32,12 @@ mod shape;
 mod stages;
 
 pub use answers::{Lengths, Reply};
+pub use certificates::{CERTIFICATE_RENEWAL, CERTIFICATE_USE, certified_at, certified_population};
 pub use error::{Fault, Misconduct, Unopened};
 pub use joining::{Candidate, check_request, provide};
 pub use member::MemberState;
 pub use opening::{Opened, Opening};
 pub use referee::{Finding, Hearing, Referee};
 pub use roster::{check_certificates, roster_digest};
-pub use round::{PIECE_BYTES, Round};
+pub use round::{PIECE_BYTES, RosterSummary, Round};
 pub use stages::{stage_after, stage_before, stages};

@@ -1,6 +1,9 @@
 //! A member as a state machine. Its wrapper saves it before sending anything that it returns.
 
+use std::slice;
+
 use crate::blom::Row;
+use crate::certificates::{LIFETIME, certified_at, certified_population};
 use crate::joining::degree;
 use crate::roster::check_certificates;
 use heli_api::proto::{Hello, JoinTaskResponse, Member, Stage, Turn};
@@ -14,7 +17,7 @@ use crate::responder::{Kept, StageResponder};
 use crate::round::Scheme;
 use crate::saved::{self, Peers, UnsentReply};
 use crate::shape::plan;
-use crate::{Candidate, Misconduct, Reply, Round, roster_digest, stage_after};
+use crate::{Candidate, Misconduct, Reply, RosterSummary, Round, roster_digest, stage_after};
 
 /// One device's keys in a task with cohorts, and how far it has got in its latest round.
 ///
@@ -45,6 +48,22 @@ impl MemberState {
     pub fn replace_keys(&mut self, new: &Self) {
         self.0.member.clone_from(&new.0.member);
         self.0.row.clone_from(&new.0.row);
+    }
+
+    /// When the oldest of its certificates was issued, in seconds since 1970.
+    pub fn certified_at(&self) -> u64 {
+        certified_at(self.0.member.as_slice())
+    }
+
+    /// Checks and takes the new certificates in each decryptor's answer to a [renewal](Candidate::renewal).
+    pub fn renew(
+        &mut self,
+        own: &Candidate,
+        responses: &[JoinTaskResponse],
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<(), Misconduct> {
+        self.0.member = Some(own.certified_member(responses, rng)?);
+        Ok(())
     }
 
     /// Whether it is the state for this task.
@@ -89,6 +108,8 @@ impl MemberState {
         }
     }
 
+    /// Answers a turn in the round `name`, or refuses. `now` is in seconds since 1970.
+    ///
     /// `words` are from the task's encoding. Only [`Stage::Upload`] reads them.
     pub fn answer(
         &mut self,
@@ -96,6 +117,7 @@ impl MemberState {
         name: &Name,
         turn: &Turn,
         words: &[u64],
+        now: u64,
         rng: &mut impl CryptoRngCore,
     ) -> Result<Reply, Misconduct> {
         let answered = self.check_round(name, turn.number)?;
@@ -112,6 +134,9 @@ impl MemberState {
             .transpose()?;
         let peers =
             new_peers.as_ref().or(self.0.peers.as_ref()).ok_or(Misconduct::Roster("is missing"))?;
+        if answered == Stage::Gather || new_peers.is_some() {
+            self.check_floor(plan(own.task), peers, now)?;
+        }
         let round = round_of(own.task, peers, name, turn.number);
 
         let is_prepared = new_peers.is_none() && self.0.number.checked_add(1) == Some(turn.number);
@@ -159,6 +184,23 @@ impl MemberState {
         Ok(reply)
     }
 
+    /// Refuses to begin a round with a roster that has expired, or that is too small for the
+    /// population as the member's own certificates state it.
+    fn check_floor(&self, plan: &CohortPlan, peers: &Peers, now: u64) -> Result<(), Misconduct> {
+        if !plan.has_dated_certificates {
+            return Ok(());
+        }
+        // The device's clock may be behind, but the time of its own certificates has come.
+        if peers.certified_at.saturating_add(LIFETIME) < now.max(self.certified_at()) {
+            return Err(Misconduct::Roster("has a certificate that has expired"));
+        }
+        let population = certified_population(self.0.member.as_slice());
+        if plan.threshold(peers.count(), peers.population) < plan.least_members(population) {
+            return Err(Misconduct::Roster("is too small for the population"));
+        }
+        Ok(())
+    }
+
     /// Returns the last stage that it has answered in this round.
     fn check_round(&self, name: &Name, number: u64) -> Result<Stage, Misconduct> {
         match self.progress(name) {
@@ -198,8 +240,9 @@ fn keep(peers: &mut Peers, check: Stage, Kept { shares, edge_pads }: Kept) {
 }
 
 fn round_of(task: &Task, peers: &Peers, name: &Name, number: u64) -> Round {
-    let roster = Digest(*peers.roster.first_chunk().expect("a saved digest"));
-    Round::new(task, roster, peers.count(), name, number)
+    let digest = Digest(*peers.roster.first_chunk().expect("a saved digest"));
+    let roster = RosterSummary { digest, members: peers.count(), population: peers.population };
+    Round::new(task, roster, name, number)
 }
 
 impl Candidate<'_> {
@@ -213,14 +256,7 @@ impl Candidate<'_> {
         responses: Vec<JoinTaskResponse>,
         rng: &mut impl CryptoRngCore,
     ) -> Result<MemberState, Misconduct> {
-        let certificates = responses.iter().skip(1).flat_map(|answer| answer.certificate.clone());
-        let member = Member {
-            slot: self.slot,
-            device_key: self.device.verifying_key().to_bytes().into(),
-            exchange_key: self.exchange_key(),
-            certificates: certificates.collect(),
-        };
-        check_certificates(self.population, self.task, std::slice::from_ref(&member), rng)?;
+        let member = self.certified_member(responses.get(1..).unwrap_or_default(), rng)?;
         let rows = Vec::from_iter(responses.into_iter().map(|answer| Zeroizing::new(answer.row)));
         let row = match degree(self.task) {
             Some(degree) => Row::sum(&rows, degree)
@@ -229,5 +265,21 @@ impl Candidate<'_> {
             None => Vec::new(),
         };
         Ok(MemberState::new(self.task, member, row))
+    }
+
+    /// Its line in a roster, if the answer of each decryptor certifies its keys.
+    fn certified_member(
+        &self,
+        responses: &[JoinTaskResponse],
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<Member, Misconduct> {
+        let member = Member {
+            slot: self.slot,
+            device_key: self.device.verifying_key().to_bytes().into(),
+            exchange_key: self.exchange_key(),
+            certificates: responses.iter().flat_map(|answer| answer.certificate.clone()).collect(),
+        };
+        check_certificates(self.population, self.task, slice::from_ref(&member), rng)?;
+        Ok(member)
     }
 }

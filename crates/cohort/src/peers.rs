@@ -10,6 +10,7 @@ use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
 use crate::blom::Row;
+use crate::certificates::certified_at;
 use crate::envelope::point_of;
 use crate::roster::{check_roster, exchange_key};
 use crate::shape::plan;
@@ -53,6 +54,8 @@ impl Peers {
             first_shares: Vec::new(),
             seed_shares: Vec::new(),
             edge_pads: Vec::new(),
+            population: roster.population,
+            certified_at: certified_at(members),
         })
     }
 

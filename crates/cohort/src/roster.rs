@@ -6,11 +6,13 @@ use std::iter;
 use ed25519_zebra::{Signature, VerificationKeyBytes, batch};
 use heli_api::Descriptor;
 use heli_api::proto::{Member, Roster};
-use heli_crypto::{Canonical, Digest, Slot};
+use heli_crypto::{Canonical, Digest};
 use heli_task::{CohortPlan, Task};
 use rand_core::CryptoRngCore;
 
 use crate::Misconduct;
+use crate::certificates::{certified, describe};
+use crate::shape::plan;
 
 /// Checks a roster as a member must, and returns the position of `own` in it.
 pub(crate) fn check_roster(
@@ -18,11 +20,14 @@ pub(crate) fn check_roster(
     task: &Task,
     plan: &CohortPlan,
     own: &Member,
-    Roster { members, .. }: &Roster,
+    Roster { members, population: size, .. }: &Roster,
     rng: &mut impl CryptoRngCore,
 ) -> Result<usize, Misconduct> {
     if !(plan.min_members..=plan.max_members).contains(&members.len()) {
         return Err(Misconduct::Roster("has fewer or more members than the task allows"));
+    }
+    if members.len() < plan.least_members(*size) {
+        return Err(Misconduct::Roster("is too small for the population"));
     }
     check_certificates(population, task, members, rng)?;
     let mut seen = HashSet::new();
@@ -34,10 +39,13 @@ pub(crate) fn check_roster(
     if !members.iter().all(|member| keys.insert(&member.device_key)) {
         return Err(Misconduct::Roster("has a device twice"));
     }
-    members
-        .iter()
-        .position(|member| member == own)
-        .ok_or(Misconduct::Roster("leaves this device out"))
+    // Its own certificates may have been renewed since it put itself on the roster.
+    let is_own = |member: &Member| {
+        member.slot == own.slot
+            && member.device_key == own.device_key
+            && member.exchange_key == own.exchange_key
+    };
+    members.iter().position(is_own).ok_or(Misconduct::Roster("leaves this device out"))
 }
 
 /// Checks that every decryptor has certified every member's keys.
@@ -52,7 +60,7 @@ pub fn check_certificates(
     });
     let signed = members.iter().flat_map(|member| {
         iter::zip(population.decryptors(), &member.certificates).map(|(signer, certificate)| {
-            let message = certified(task, member, certificate.identity);
+            let message = certified(task, member, certificate);
             (population.holder(signer).signing_key, message, &certificate.signature[..])
         })
     });
@@ -76,18 +84,14 @@ pub(crate) fn all_hold<'a>(
     batch.verify(rng).is_ok()
 }
 
-pub(crate) fn certified(task: &Task, member: &Member, identity: Slot) -> Canonical {
-    describe(Canonical::new("member").bytes(task.digest()).number(identity.into()), member)
-}
-
 /// The hash that names a roster.
 pub fn roster_digest(task: &Task, roster: &Roster) -> Digest {
     let out = Canonical::new("roster").bytes(task.digest()).bytes(&roster.nonce);
-    out.list(&roster.members, describe).digest()
-}
-
-fn describe(out: Canonical, member: &Member) -> Canonical {
-    out.number(member.slot.into()).bytes(&member.device_key).bytes(&member.exchange_key)
+    let out = out.list(&roster.members, describe);
+    if !plan(task).has_dated_certificates {
+        return out.digest();
+    }
+    out.number(roster.population).digest()
 }
 
 /// A member's exchange key. A server certifies only one of this length.

@@ -16,6 +16,17 @@ use crate::shape::{Shape, bits, plan};
 /// The most bytes of a long answer that travel in one message.
 pub const PIECE_BYTES: usize = 1 << 20;
 
+/// What a round's parameters need of its roster.
+#[derive(Clone, Copy)]
+pub struct RosterSummary {
+    /// The roster's digest.
+    pub digest: Digest,
+    /// How many members it has.
+    pub members: usize,
+    /// The size of the population that it states.
+    pub population: u64,
+}
+
 /// One round of a cohort, with the parameters of its scheme.
 pub struct Round {
     pub(crate) scheme: Scheme,
@@ -28,11 +39,12 @@ pub(crate) enum Scheme {
 }
 
 impl Round {
-    /// The round with this name and number, for a roster of so many `members`.
+    /// The round with this name and number.
     ///
     /// # Panics
     /// Unless `task` has a cohort, and a population has accepted it.
-    pub fn new(task: &Task, roster: Digest, members: usize, name: &Name, number: u64) -> Self {
+    pub fn new(task: &Task, roster: RosterSummary, name: &Name, number: u64) -> Self {
+        let RosterSummary { digest: roster, members, population } = roster;
         let plan = plan(task);
         let id = Canonical::new("cohort round").bytes(task.digest()).bytes(roster);
         let shape = Shape {
@@ -41,7 +53,7 @@ impl Round {
             roster,
             number,
             members,
-            threshold: plan.threshold(members),
+            threshold: plan.threshold(members, population),
             words: plan.encoding.word_count(),
             width: bits(plan.encoding.max_word() * members as u64),
             has_checks: plan.has_checks,

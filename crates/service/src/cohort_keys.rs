@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use heli_api::fixed;
 use heli_api::proto::provider_service_server::{ProviderService, ProviderServiceServer};
-use heli_api::proto::{JoinTaskRequest, JoinTaskResponse, Member};
+use heli_api::proto::{Certificate, JoinTaskRequest, JoinTaskResponse, Member};
 use heli_crypto::Digest;
 use heli_task::CohortPlan;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tonic::{Request, Response, Status};
 
+use crate::store::populations;
 use crate::store::slots::SlotHolder;
 use crate::{Error, Node, overloaded};
 
@@ -51,6 +52,12 @@ impl CohortKeyIssuer {
         let holder = SlotHolder::of(&node, &population, request.slot).await?;
         heli_cohort::check_request(&request, &node.signing_key, &holder.device_key)?;
         holder.check_not_revoked()?;
+        let certificate = Certificate {
+            identity: holder.first_slot,
+            issued_at: node.clock.unix_seconds(),
+            population: populations::roster_size(&node.pool(), population.row).await?,
+            signature: Vec::new(),
+        };
 
         let _queued = self.queue.try_acquire().map_err(|_| overloaded())?;
         let permit = self.worker.clone().acquire_owned().await;
@@ -58,7 +65,7 @@ impl CohortKeyIssuer {
             let _permit = permit;
             let task = population.descriptor.task_from_toml(&request.task_definition)?;
             task.of_kind::<CohortPlan>()?;
-            let JoinTaskRequest { slot, exchange_key, .. } = request;
+            let JoinTaskRequest { slot, exchange_key, is_renewal, .. } = request;
             let member = Member {
                 slot,
                 device_key: holder.device_key.into(),
@@ -66,7 +73,8 @@ impl CohortKeyIssuer {
                 certificates: Vec::new(),
             };
             let secret = population.secrets.polynomial_seed(task.digest());
-            Ok(heli_cohort::provide(&task, &member, holder.first_slot, &node.signing_key, &secret))
+            let secret = if is_renewal { None } else { Some(&*secret) };
+            Ok(heli_cohort::provide(&task, &member, certificate, &node.signing_key, secret))
         };
         spawn_blocking(provide).await?
     }

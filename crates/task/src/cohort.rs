@@ -38,6 +38,8 @@ pub struct CohortPlan {
     ///
     /// A stored task of edition 1 has no checks, because its shares may have been dealt already.
     pub has_checks: bool,
+    /// Whether certificates expire, and state the population's size. Those of edition 1 do neither.
+    pub has_dated_certificates: bool,
     policy: Policy,
 }
 
@@ -120,19 +122,30 @@ impl CohortPlan {
             max_members: file.max_clients.min(most) as usize,
             stage_timeout,
             has_checks: !file.edition.is_v1(),
+            has_dated_certificates: !file.edition.is_v1(),
             policy: file.privacy,
         })
     }
 
+    /// The fewest members of a cohort, in a population of so many identities.
+    pub fn least_members(&self, population: u64) -> usize {
+        let population = if self.has_dated_certificates { population } else { 0 };
+        usize::try_from(self.policy.required(population)).unwrap_or(usize::MAX)
+    }
+
     /// How many of a cohort's `members` must stay to the end. Any two such groups share an honest
     /// member, so the aggregator cannot finish a round in two ways.
-    pub fn threshold(&self, members: usize) -> usize {
+    ///
+    /// It is also as many as a round of any other kind would need in this `population`.
+    pub fn threshold(&self, members: usize, population: u64) -> usize {
         let too_few = match self.scheme {
             CohortScheme::Masks { .. } => 0,
             CohortScheme::JoyeLibert { .. } => 2 * members / 3,
         };
         let too_few = too_few.max((members + self.colluders) / 2);
-        (self.policy.required(members as u64) as usize).max(too_few + 1)
+        (self.policy.required(members as u64) as usize)
+            .max(too_few + 1)
+            .max(self.least_members(population))
     }
 
     /// Whether its scheme is `masks`, in which a cohort serves for one round only.
@@ -145,7 +158,7 @@ impl Described for CohortPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "vector",
         takes: "a cohort's vectors",
-        counts_whole_roster: false,
+        counts_whole_roster: true,
         allows_further_decryptors: true,
     };
 }

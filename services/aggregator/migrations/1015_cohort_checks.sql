@@ -8,3 +8,8 @@ CREATE TABLE cohort_bars (
     PRIMARY KEY (task, identity)
 );
 CREATE INDEX cohort_bars_round ON cohort_bars (round);
+
+-- Both are 0 in a task of edition 1.
+ALTER TABLE cohorts
+    ADD population   bigint NOT NULL DEFAULT 0, -- the size that its roster states
+    ADD certified_at bigint NOT NULL DEFAULT 0; -- when its oldest certificate was issued

@@ -3,7 +3,7 @@
 use heli_api::proto::log_entry::Event;
 use heli_api::{Quotas, Reason, Refusal, proto};
 use heli_service::{Error, Node, Population, check_not_barred};
-use heli_task::{Budget, Definition, LatticePlan, Schedule, Task};
+use heli_task::{Budget, CohortPlan, Definition, LatticePlan, Schedule, Task};
 use sqlx::PgConnection;
 
 use crate::audit::log;
@@ -126,6 +126,16 @@ fn check_roster(task: &Task, roster: u64) -> Result<(), Refusal> {
     if task.kind().facts().counts_whole_roster && required > task.definition().max_clients() {
         let message = format!(
             "no round could close: a roster of {roster} needs {required} participants, which is past max_clients"
+        );
+        return Err(Refusal::new(Reason::InvalidTask, message));
+    }
+    if let Ok(plan) = task.definition().plan::<CohortPlan>()
+        && plan.least_members(roster) > plan.max_members
+    {
+        let message = format!(
+            "no round could close: a roster of {roster} needs {required} participants, \
+             and this scheme's cohorts have at most {}; raise max_dropout",
+            plan.max_members
         );
         return Err(Refusal::new(Reason::InvalidTask, message));
     }

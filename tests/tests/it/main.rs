@@ -8,6 +8,7 @@ mod budget;
 mod changes;
 mod clocks;
 mod closing;
+mod cohort_floor;
 mod cohort_saboteurs;
 mod cohorts;
 mod cohorts_by_hand;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ed25519_dalek::SigningKey;
-use heli_api::proto::{Member, Roster, Stage, Turn};
+use heli_api::proto::{Certificate, Member, Roster, Stage, Turn};
 use heli_api::{Descriptor, KeyHolder, Role};
 use heli_cohort::*;
 use heli_task::{CohortPlan, CohortScheme, Definition, Edition, Floor, Name, Task};
@@ -22,6 +22,8 @@ pub(crate) struct Cohort {
     pub(crate) replies: BTreeMap<(Stage, usize), Reply>,
     pub(crate) name: Name,
     pub(crate) number: u64,
+    /// The members' time. Their certificates are issued at 0.
+    pub(crate) now: u64,
     pub(crate) rng: ChaCha20Rng,
 }
 
@@ -107,6 +109,7 @@ impl Cohort {
             replies: BTreeMap::new(),
             name: "1".parse().unwrap(),
             number: 1,
+            now: 0,
             rng,
         };
         cohort.seats = (0..members).map(|member| cohort.seat(member, member as u32)).collect();
@@ -127,7 +130,9 @@ impl Cohort {
             let device_key = device.verifying_key().to_bytes().into();
             let exchange_key = own.request(role).exchange_key;
             let member = Member { slot, device_key, exchange_key, certificates: Vec::new() };
-            provide(&self.task, &member, identity, &server_key(role), server_key(role).as_bytes())
+            let certificate = Certificate { identity, ..Certificate::default() };
+            let key = server_key(role);
+            provide(&self.task, &member, certificate, &key, Some(key.as_bytes()))
         };
         own.join(self.population.roles().map(answer).collect(), &mut self.rng).unwrap()
     }
@@ -141,7 +146,7 @@ impl Cohort {
     }
 
     pub(crate) fn threshold(&self) -> usize {
-        self.plan().threshold(self.size())
+        self.plan().threshold(self.size(), self.roster.population)
     }
 
     pub(crate) fn has_masks(&self) -> bool {
@@ -149,13 +154,12 @@ impl Cohort {
     }
 
     pub(crate) fn round(&self) -> Round {
-        Round::new(
-            &self.task,
-            roster_digest(&self.task, &self.roster),
-            self.size(),
-            &self.name,
-            self.number,
-        )
+        let roster = RosterSummary {
+            digest: roster_digest(&self.task, &self.roster),
+            members: self.size(),
+            population: self.roster.population,
+        };
+        Round::new(&self.task, roster, &self.name, self.number)
     }
 
     pub(crate) fn next_round(&mut self) {
@@ -221,6 +225,7 @@ impl Cohort {
             &self.name,
             turn,
             &self.words[member],
+            self.now,
             &mut self.rng,
         )?;
         self.seats[member].delivered(&self.name, turn.stage());

@@ -17,8 +17,9 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
         let mut cohort = Cohort::small(scheme);
         let other = cohort.seat(20, 20).member().clone();
         let twin = cohort.seat(21, 3).member().clone();
+        let claim = other.certificates[0].clone();
         let own_word =
-            provide(&cohort.task, &other, 20, &server_key(Role::Aggregator), &[0; 32]).certificate;
+            provide(&cohort.task, &other, claim, &server_key(Role::Aggregator), None).certificate;
         let forged = Member { certificates: Vec::from_iter(own_word), ..other.clone() };
         let same_device = cohort.seat(2, 22).member().clone();
         let other_task =
@@ -35,6 +36,8 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
         refuses("not certified", &|members| members[1].certificates.clear());
         refuses("not certified", &|members| members.push(forged.clone()));
         refuses("not certified", &|members| members[1] = other_task.clone());
+        refuses("not certified", &|members| members[1].certificates[0].issued_at += 1);
+        refuses("not certified", &|members| members[1].certificates[0].population += 1);
         refuses("identity twice", &|members| members.push(twin.clone()));
         refuses("identity twice", &|members| members.push(members[1].clone()));
         refuses("a device twice", &|members| members.push(same_device.clone()));
@@ -45,6 +48,20 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
         let roster = Some(Roster { nonce: vec![1], ..cohort.roster.clone() });
         assert_eq!(cohort.bent(Reveal, 0, |turn| turn.roster = roster), Err(OutOfOrder));
     }
+}
+
+#[test]
+fn a_standing_cohort_serves_only_while_its_certificates_last() {
+    let mut cohort = Cohort::small("joye-libert");
+    cohort.deal(Share, 0..7);
+    cohort.next_round();
+    cohort.now = 7 * heli_task::DAY;
+    cohort.run(Upload, [0]);
+    cohort.now += 1;
+    let expired = Misconduct::Roster("has a certificate that has expired");
+    assert_eq!(cohort.bent(Upload, 1, |_| {}), Err(expired));
+    // One that has begun the round stays to its end.
+    cohort.run(CheckSeeds, [0]);
 }
 
 #[test]

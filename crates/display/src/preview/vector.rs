@@ -31,7 +31,7 @@ pub(super) fn lattice(
 }
 
 pub(super) fn cohort(task: &Definition, plan: &CohortPlan, clients: usize) -> String {
-    describe_levels(task, &plan.encoding, &describe_cohort(plan, clients.min(plan.max_members)))
+    describe_levels(task, &plan.encoding, &describe_cohort(plan, clients))
 }
 
 /// A task with `bits`, around the sentences on its `scheme`.
@@ -96,7 +96,16 @@ fn describe_noise(
     ))
 }
 
-fn describe_cohort(plan: &CohortPlan, members: usize) -> String {
+fn describe_cohort(plan: &CohortPlan, clients: usize) -> String {
+    let members = clients.min(plan.max_members);
+    let threshold = plan.threshold(members, clients as u64);
+    let staying = if threshold > plan.max_members {
+        format!(
+            "No round can finish, because {clients} clients need a cohort of {threshold}. Raise max_dropout."
+        )
+    } else {
+        format!("Of {members}, {threshold} must stay to the end.")
+    };
     let trust = match &plan.scheme {
         CohortScheme::Masks { .. } => {
             "Every server gives each device its keys once, when it joins."
@@ -106,12 +115,8 @@ fn describe_cohort(plan: &CohortPlan, members: usize) -> String {
         }
     };
     format!(
-        "\nA cohort has {} to {} members, who have {} for each stage. Of {members}, {} must stay to the end.\n\
+        "\nA cohort has {} to {} members, who have {} for each stage. {staying}\n\
          It is private while at most {} of them side with the aggregator.\n{trust}",
-        plan.min_members,
-        plan.max_members,
-        plan.stage_timeout,
-        plan.threshold(members),
-        plan.colluders,
+        plan.min_members, plan.max_members, plan.stage_timeout, plan.colluders,
     )
 }

@@ -90,6 +90,13 @@ pub(crate) async fn list(
     .await
 }
 
+/// How many identities are on a population's roster.
+pub(crate) async fn roster_size(pool: &PgPool, population: i32) -> sqlx::Result<u64> {
+    let size: i64 =
+        sqlx::query_scalar("SELECT roster_size($1, NULL)").bind(population).fetch_one(pool).await?;
+    Ok(size as u64)
+}
+
 /// The identities on the rosters that share a label in metrics.
 #[derive(FromRow)]
 pub(crate) struct RosterSize {

@@ -95,7 +95,7 @@ fn a_threshold_is_the_least_that_the_policy_the_colluders_and_the_scheme_allow()
                 .unwrap()
                 .plan::<heli_task::CohortPlan>()
                 .unwrap()
-                .threshold(90),
+                .threshold(90, 90),
             expected
         );
     }

@@ -10,7 +10,7 @@ use heli_api::{Reason, Refusal, Role};
 use heli_task::{CohortPlan, Vector};
 
 use super::Client;
-use crate::device::StagePoll;
+use crate::device::{Renewal, StagePoll};
 use crate::{Error, Platform, Progress, ReportId, RoundChoice, Step, Submission, VectorSubmission};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -37,6 +37,7 @@ impl<P: Platform> Client<P> {
     ) -> Result<Step, Error> {
         let session =
             Arc::new(RoundSession { task: task.to_owned(), round: self.round(round), vector });
+        self.renew_certificates(&session).await?;
         let StagePoll { id, hello, clipped, .. } = self.poll_stage(&session).await?;
         let progress = match hello {
             Some(hello) => self.take_turn(&session, id, self.relay(hello).await).await?,
@@ -60,6 +61,7 @@ impl<P: Platform> Client<P> {
         vector: Vector,
     ) -> Result<VectorSubmission, Error> {
         let session = Arc::new(RoundSession { task: task.to_owned(), round, vector: Some(vector) });
+        self.renew_certificates(&session).await?;
         let mut poll = self.poll_stage(&session).await?;
         let submission = if poll.has_uploaded { Submission::Repeat } else { Submission::First };
         let outcome = VectorSubmission { submission, clipped: poll.clipped };
@@ -94,6 +96,26 @@ impl<P: Platform> Client<P> {
                 .await?;
         }
         Ok(())
+    }
+
+    /// Renews certificates that have aged. While they would still do, it tries each decryptor only once.
+    async fn renew_certificates(&self, session: &Arc<RoundSession>) -> Result<(), Error> {
+        let now = self.platform.unix_seconds();
+        let asked = session.clone();
+        let due =
+            self.update(move |device, _| device.renewal(&asked.task, asked.round.clone(), now));
+        let Some(Renewal { requests, is_urgent }) = due.await? else { return Ok(()) };
+        let timeout = if is_urgent { self.retry_timeout } else { Duration::ZERO };
+        let mut responses = Vec::new();
+        for (role, request) in self.config.population.decryptors().zip(requests) {
+            match self.retry(timeout, || self.platform.call(role, request.clone())).await {
+                Ok(response) => responses.push(response),
+                Err(refusal) if refusal.is_transient() && !is_urgent => return Ok(()),
+                Err(refusal) => return Err(Error::of_refusal(refusal)),
+            }
+        }
+        let session = session.clone();
+        self.update(move |device, rng| device.finish_renewal(&session.task, &responses, rng)).await
     }
 
     async fn poll_stage(&self, session: &Arc<RoundSession>) -> Result<StagePoll, Error> {
@@ -142,8 +164,9 @@ impl<P: Platform> Client<P> {
         let stage = turn.stage();
         let session = session.clone();
         let round = id.clone();
+        let now = self.platform.unix_seconds();
         let messages = self.update(move |device, rng| {
-            device.take_turn(&session.task, &round, &turn, session.vector.as_ref(), rng)
+            device.take_turn(&session.task, &round, &turn, session.vector.as_ref(), now, rng)
         });
         let Some(messages) = messages.await? else { return Ok(Progress::NeedsVector) };
         let verdict = self.relay_all(messages).await;

@@ -3,7 +3,9 @@
 use heli_api::proto::member_message::Content;
 use heli_api::proto::{JoinTaskRequest, JoinTaskResponse, MemberMessage, Piece, Stage, Turn};
 use heli_api::{Header, Reason, Refusal};
-use heli_cohort::{Candidate, MemberState, Misconduct, PIECE_BYTES, Reply};
+use heli_cohort::{
+    CERTIFICATE_RENEWAL, CERTIFICATE_USE, Candidate, MemberState, Misconduct, PIECE_BYTES, Reply,
+};
 use heli_crypto::Digest;
 use heli_task::{CohortPlan, Task, ValueError, Vector, vector_parts};
 use heli_vector::Words;
@@ -25,6 +27,14 @@ pub struct StagePoll {
     pub has_uploaded: bool,
     /// How many of the vector's values are past the task's `clip`.
     pub clipped: usize,
+}
+
+/// What a member asks of the decryptors before a round, once its certificates have aged.
+pub struct Renewal {
+    /// The request for each decryptor, in order.
+    pub requests: Vec<JoinTaskRequest>,
+    /// Whether the old certificates would no longer do.
+    pub is_urgent: bool,
 }
 
 impl Device {
@@ -55,6 +65,38 @@ impl Device {
             None => self.members.push(new.encode()),
         }
         Ok(())
+    }
+
+    /// The renewal that is due before `round`, if any. `now` is in seconds since 1970.
+    pub fn renewal(
+        &self,
+        task: &str,
+        round: RoundChoice,
+        now: u64,
+    ) -> Result<Option<Renewal>, Error> {
+        let (task, plan) = self.cohort_task(task)?;
+        let id = round.of(task)?;
+        let age = now.abs_diff(self.member_state(id.task)?.certified_at());
+        let has_begun = self.log.get(&id).is_some();
+        if !plan.has_dated_certificates || has_begun || age < CERTIFICATE_RENEWAL {
+            return Ok(None);
+        }
+        let own = self.candidate(task)?;
+        let requests = self.config.population.decryptors().map(|role| own.renewal(role)).collect();
+        Ok(Some(Renewal { requests, is_urgent: age > CERTIFICATE_USE }))
+    }
+
+    /// Checks and keeps the decryptors' answers to a [`renewal`](Self::renewal).
+    pub fn finish_renewal(
+        &mut self,
+        task: &str,
+        responses: &[JoinTaskResponse],
+        rng: &mut impl CryptoRngCore,
+    ) -> Result<(), Error> {
+        let (task, _) = self.cohort_task(task)?;
+        let mut state = self.member_state(task.digest())?;
+        state.renew(&self.candidate(task)?, responses, rng).map_err(misconduct)?;
+        self.change_member(task.digest(), |saved| *saved = state)
     }
 
     /// Makes the hello that asks for a turn in a round.
@@ -100,6 +142,7 @@ impl Device {
         id: &ReportId,
         turn: &Turn,
         vector: Option<&Vector>,
+        now: u64,
         rng: &mut impl CryptoRngCore,
     ) -> Result<Option<Vec<Vec<u8>>>, Error> {
         let (task, plan) = self.cohort_task(task)?;
@@ -119,7 +162,7 @@ impl Device {
             encoded.fill(0, &mut words);
         }
         let Reply { answer, bulk } = state
-            .answer(&self.candidate(task)?, &id.round, turn, &words, rng)
+            .answer(&self.candidate(task)?, &id.round, turn, &words, now, rng)
             .map_err(misconduct)?;
         let piece = |(content, index): (&[u8], _)| {
             Content::Piece(Piece { stage: turn.stage, index, content: content.into() })

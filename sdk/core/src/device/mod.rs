@@ -34,7 +34,7 @@ use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
 
 #[cfg(feature = "cohort")]
-pub(crate) use self::cohort::StagePoll;
+pub(crate) use self::cohort::{Renewal, StagePoll};
 #[cfg(feature = "metrics")]
 pub(crate) use self::fetched::Question;
 #[cfg(feature = "lattice")]

@@ -1,13 +1,14 @@
 use std::convert::Infallible;
 use std::future::ready;
 use std::ops::Range;
+use std::time::UNIX_EPOCH;
 
 use futures::future::join_all;
 use heli_api::proto::Stage;
 use heli_sdk::{Client, Error, Progress, Vector};
 use tempfile::TempDir;
 
-use super::{World, eventually, name};
+use super::{DAY, World, eventually, name};
 
 pub(crate) const SCHEMES: [&str; 2] = ["masks", "joye-libert"];
 
@@ -33,6 +34,8 @@ impl Cohort {
     }
 
     pub(crate) async fn living_in(world: World, devices: usize) -> Self {
+        // The devices read the machine's clock, by which their certificates must not have expired.
+        world.set_clock(UNIX_EPOCH.elapsed().unwrap().as_secs() - DAY);
         let length = world.task().definition().kind().common().vector_encoding().unwrap().length();
         let mut cohort =
             Self { world, devices: Vec::new(), length, folder: TempDir::new().unwrap() };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heli_api::proto::member_message::Content;
-use heli_api::proto::{Answer, MemberMessage, RelayRequest, Turn};
+use heli_api::proto::{Answer, Member, MemberMessage, RelayRequest, Roster, Stage, Turn};
 use heli_api::{Refusal, Role, SealedReport};
 use heli_sdk::Vector;
 use heli_sdk_core::{Device, Error, ReportId, RoundChoice};
@@ -16,6 +16,10 @@ use super::{World, name};
 pub(crate) struct HandMember<'a> {
     pub(crate) world: &'a World,
     pub(crate) device: Device,
+    /// What its clock shows, if not the servers' time.
+    pub(crate) clock: Option<u64>,
+    /// How many made-up rounds it has shared in.
+    rounds: u64,
 }
 
 impl<'a> HandMember<'a> {
@@ -29,7 +33,7 @@ impl<'a> HandMember<'a> {
         let request = joining.enroll_request(&world.credential(subject, Role::Aggregator));
         let enrolment = heli_api::call(world.aggregator.channel(), request).await.unwrap();
         device.finish_registration(&joining, enrolment).unwrap();
-        Self { world, device }
+        Self { world, device, clock: None, rounds: 0 }
     }
 
     pub(crate) async fn joined(world: &'a World, subject: &str) -> Self {
@@ -41,6 +45,43 @@ impl<'a> HandMember<'a> {
         }
         member.device.finish_joining_task(world.task(), responses, &mut thread_rng()).unwrap();
         member
+    }
+
+    /// Renews its certificate, if that is due.
+    pub(crate) async fn renew(&mut self) -> Result<(), Refusal> {
+        let due = self.device.renewal("model", RoundChoice::Named("next".into()), self.now());
+        let Some(mut renewal) = due.unwrap() else { return Ok(()) };
+        let request = renewal.requests.remove(0);
+        let response = heli_api::call(self.world.decryptor.channel(), request).await?;
+        assert!(response.row.is_empty());
+        self.device.finish_renewal("model", &[response], &mut thread_rng()).unwrap();
+        Ok(())
+    }
+
+    fn now(&self) -> u64 {
+        self.clock.unwrap_or(self.world.now())
+    }
+
+    /// Its line in a roster, as its hello tells the aggregator.
+    pub(crate) fn line(&self) -> Member {
+        let mut line = None;
+        self.altered(&self.hello("next"), |content| {
+            if let Content::Hello(hello) = content {
+                line = hello.member.take();
+            }
+        });
+        line.unwrap()
+    }
+
+    /// Has it share in a new round, with a roster that the aggregator has made up.
+    pub(crate) fn share_with(&mut self, members: &[Member], population: u64) -> Result<(), Error> {
+        let number = self.rounds + 1;
+        let roster = Roster { nonce: vec![number as u8], members: members.into(), population };
+        let turn =
+            Turn { stage: Stage::Share.into(), number, roster: Some(roster), ..Turn::default() };
+        self.messages(&number.to_string(), &turn, &Vector::new([0]))?;
+        self.rounds = number;
+        Ok(())
     }
 
     pub(crate) fn slot(&self) -> u32 {
@@ -61,7 +102,9 @@ impl<'a> HandMember<'a> {
         vector: &Vector,
     ) -> Result<Vec<Vec<u8>>, Error> {
         let id = ReportId { task: self.world.task().digest(), round: name(round) };
-        let messages = self.device.take_turn("model", &id, turn, Some(vector), &mut thread_rng());
+        let now = self.now();
+        let messages =
+            self.device.take_turn("model", &id, turn, Some(vector), now, &mut thread_rng());
         messages.map(Option::unwrap)
     }
 

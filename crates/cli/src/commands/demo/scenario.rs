@@ -55,7 +55,7 @@ impl Scenario {
         if let Ok(plan) = self.task.plan::<CohortPlan>() {
             let members = self.members().len();
             let most = plan.max_members;
-            let threshold = plan.threshold(members) as u64;
+            let threshold = plan.threshold(members, members as u64) as u64;
             ensure!(
                 members <= most,
                 "the task's cohorts have at most {most} members, and these are {members}"

@@ -1,10 +1,14 @@
 //! Moves a round from stage to stage, in the transaction that holds its lock.
 
 use std::collections::HashSet;
+use std::slice;
 
 use heli_api::proto::{Member, Roster, Stage};
 use heli_api::{Reason, Refusal};
-use heli_cohort::{Round, roster_digest, stage_after, stage_before};
+use heli_cohort::{
+    CERTIFICATE_USE, RosterSummary, Round, certified_population, roster_digest, stage_after,
+    stage_before,
+};
 use heli_crypto::{Digest, Slot};
 use heli_service::{Error, Node};
 use heli_task::{CohortPlan, Name, WrongKind};
@@ -12,6 +16,7 @@ use prost::Message;
 use sqlx::PgConnection;
 
 use super::store::answers::Answers;
+use super::store::cohorts::Lasting;
 use super::store::stages::{self, NewStage, StageRow};
 use super::store::{bars, cohorts};
 use crate::rounds::IfTooSmall;
@@ -19,6 +24,13 @@ use crate::store::clients::Client;
 use crate::store::rounds::{self, Lock, State};
 use crate::store::tasks::StoredTask;
 use crate::store::transitions::{Count, Subject, Transition, transition};
+
+/// The size of a cohort, beside that of its population.
+#[derive(Clone, Copy)]
+struct Size {
+    members: usize,
+    population: u64,
+}
 
 /// One round of a task with cohorts.
 #[derive(Clone, Copy)]
@@ -40,8 +52,9 @@ impl<'a> Stages<'a> {
 
     /// What the members and the aggregator all know of the round, from the end of gathering on.
     pub(super) fn protocol(self, row: &StageRow) -> Round {
-        let roster = Digest(row.digest.unwrap_or_default());
-        Round::new(self.task, roster, row.slots.len(), self.name, row.number as u64)
+        let digest = Digest(row.digest.unwrap_or_default());
+        let roster = RosterSummary { digest, members: row.slots.len(), population: row.population };
+        Round::new(self.task, roster, self.name, row.number as u64)
     }
 
     /// Ends the gathering. Later stages go on until all have answered, or to their deadlines.
@@ -57,7 +70,7 @@ impl<'a> Stages<'a> {
             return Ok(());
         }
         let gathered = row.as_ref().map_or(0, |row| row.answered as u64);
-        let least = self.plan.min_members as u64;
+        let least = row.as_ref().map_or(self.plan.min_members as u64, |row| row.required as u64);
         if gathered < least && if_too_small == IfTooSmall::StayOpen {
             return Err(Refusal::too_few(gathered, least, gathered).into());
         }
@@ -105,24 +118,50 @@ impl<'a> Stages<'a> {
         self,
         db: &mut PgConnection,
         round: i64,
-        slot: Slot,
+        first: &Member,
     ) -> Result<(), Error> {
-        if let Some(lasting) =
-            cohorts::lasting(db, self.task.row, slot, self.plan.max_members).await?
-        {
-            stages::insert(db, round, lasting.id).await?;
+        let least = self.plan.least_members(self.population(db, slice::from_ref(first)).await?);
+        // Members would refuse a cohort that has expired, or that the population has outgrown.
+        let keeps_floor = |lasting: &Lasting| {
+            self.is_usable(lasting.certified_at)
+                && self.plan.threshold(lasting.members, lasting.population) >= least
+        };
+        let lasting =
+            cohorts::lasting(db, self.task.row, first.slot, self.plan.max_members).await?;
+        if let Some(Lasting { id, members, population, .. }) = lasting.filter(keeps_floor) {
+            stages::insert(db, round, id).await?;
             stages::assign_number(db, round, self.task.row, 0).await?;
-            return self.enter(db, round, Stage::Upload, lasting.members, lasting.members).await;
+            let size = Size { members, population };
+            return self.enter(db, round, Stage::Upload, size, members).await;
         }
         let cohort = cohorts::insert(db).await?;
         stages::insert(db, round, cohort).await?;
-        let candidates = self.candidates(db).await?;
-        self.enter(db, round, Stage::Gather, candidates, candidates).await
+        self.start_gathering(db, round).await
+    }
+
+    async fn start_gathering(self, db: &mut PgConnection, round: i64) -> Result<(), Error> {
+        let members = self.candidates(db).await?;
+        let population = self.population(db, &[]).await?;
+        self.enter(db, round, Stage::Gather, Size { members, population }, members).await
+    }
+
+    /// Whether a round may start with a certificate that was issued at this time.
+    pub(super) fn is_usable(self, certified_at: u64) -> bool {
+        let expiry = certified_at.saturating_add(CERTIFICATE_USE);
+        !self.plan.has_dated_certificates || self.node.clock.unix_seconds() <= expiry
+    }
+
+    /// The size of the population, by this server's count or by any certificate of `members`.
+    async fn population(self, db: &mut PgConnection, members: &[Member]) -> sqlx::Result<u64> {
+        if !self.plan.has_dated_certificates {
+            return Ok(0);
+        }
+        Ok(cohorts::enrolled(db, self.task.row).await?.max(certified_population(members)))
     }
 
     /// How many could come to a gathering.
     async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
-        let enrolled = cohorts::enrolled(db, self.task.row).await?;
+        let enrolled = cohorts::enrolled(db, self.task.row).await? as usize;
         let barred = bars::count(db, self.task.row).await?;
         Ok(enrolled.saturating_sub(barred).clamp(self.plan.min_members, self.plan.max_members))
     }
@@ -176,7 +215,10 @@ impl<'a> Stages<'a> {
             cohorts::set_lasting(db, self.task.row, Some(row.cohort)).await?;
         }
         match next {
-            Some(next) => self.enter(db, round, next, row.slots.len(), answered as usize).await,
+            Some(next) => {
+                let size = Size { members: row.slots.len(), population: row.population };
+                self.enter(db, round, next, size, answered as usize).await
+            }
             None => self.freeze(db, row).await,
         }
     }
@@ -184,8 +226,7 @@ impl<'a> Stages<'a> {
     /// Empties a gathering. Those who are still waiting put themselves back with their next hello.
     async fn gather_again(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
         Answers::to(row, Stage::Gather).delete(db).await?;
-        let candidates = self.candidates(db).await?;
-        self.enter(db, row.round, Stage::Gather, candidates, candidates).await
+        self.start_gathering(db, row.round).await
     }
 
     /// Makes a roster of those who have answered the current stage, and has them share.
@@ -204,14 +245,21 @@ impl<'a> Stages<'a> {
             // answers. Counting on from the clock keeps the numbers rising after a restore.
             stages::assign_number(db, row.round, self.task.row, self.node.now()).await?;
         }
-        let size = members.len();
-        let roster = Roster { nonce: rand::random::<[u8; 16]>().into(), members };
+        let population = self.population(db, &members).await?;
+        let size = Size { members: members.len(), population };
+        let least = self.plan.least_members(population);
+        if size.members < least {
+            let cause =
+                format!("a cohort needs {least} members, and this one has {}", size.members);
+            return self.fail(db, row.round, &cause).await;
+        }
+        let roster = Roster { nonce: rand::random::<[u8; 16]>().into(), members, population };
         Answers::to(row, Stage::Share).delete(db).await?;
         Answers::to(row, Stage::CheckShares).delete(db).await?;
         // A member keeps the shares of its latest roster only, so an earlier cohort cannot go on.
         cohorts::set_lasting(db, self.task.row, None).await?;
         cohorts::set_roster(db, row.cohort, &roster, roster_digest(self.task, &roster)).await?;
-        self.enter(db, row.round, Stage::Share, size, size).await
+        self.enter(db, row.round, Stage::Share, size, size.members).await
     }
 
     async fn enter(
@@ -219,12 +267,15 @@ impl<'a> Stages<'a> {
         db: &mut PgConnection,
         round: i64,
         stage: Stage,
-        members: usize,
+        Size { members, population }: Size,
         awaited: usize,
     ) -> Result<(), Error> {
         let makes_a_roster = stage == Stage::Gather || self.needs_whole_roster(stage);
-        let required =
-            if makes_a_roster { self.plan.min_members } else { self.plan.threshold(members) };
+        let required = if makes_a_roster {
+            self.plan.least_members(population)
+        } else {
+            self.plan.threshold(members, population)
+        };
         let deadline = self.node.now() + self.plan.stage_timeout.0 as i64;
         Ok(stages::enter(db, round, NewStage { stage, deadline, members, awaited, required })
             .await?)

@@ -4,7 +4,7 @@ use std::slice;
 
 use heli_api::proto::{Hello, Member, Stage, Turn};
 use heli_api::{Descriptor, Reason, Refusal, required};
-use heli_cohort::check_certificates;
+use heli_cohort::{certified_at, check_certificates};
 use heli_crypto::Slot;
 use heli_service::Error;
 use prost::Message;
@@ -64,6 +64,11 @@ impl Stages<'_> {
             let message = "the decryptors have not certified these keys for this slot";
             return Err(Refusal::new(Reason::InvalidTicket, message));
         }
+        if !self.is_usable(certified_at(slice::from_ref(&member))) {
+            let message =
+                "the device's certificates are too old, and the decryptors must renew them";
+            return Err(Refusal::new(Reason::InvalidTicket, message));
+        }
         Ok(member)
     }
 
@@ -71,7 +76,7 @@ impl Stages<'_> {
         let mut transaction = self.node.pool().begin().await?;
         let mut row = lock_open(&mut transaction, round, Lock::Exclusive).await?;
         if row.is_none() {
-            self.begin(&mut transaction, round, sender.slot).await?;
+            self.begin(&mut transaction, round, &member).await?;
             row = stages::load(&mut transaction, round).await?;
         }
         if let Some(row) = row.filter(|row| row.stage == Stage::Gather)

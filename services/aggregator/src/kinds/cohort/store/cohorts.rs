@@ -1,6 +1,7 @@
 //! The table `cohorts`, which has the rosters. With Joye-Libert, a task keeps one for many rounds.
 
 use heli_api::proto::Roster;
+use heli_cohort::certified_at;
 use heli_crypto::{Digest, Slot};
 use heli_service::Error;
 use prost::Message;
@@ -12,6 +13,12 @@ pub(crate) struct Lasting {
     pub(crate) id: i64,
     #[sqlx(try_from = "i32")]
     pub(crate) members: usize,
+    /// The size of the population that its roster states.
+    #[sqlx(try_from = "i64")]
+    pub(crate) population: u64,
+    /// When its oldest certificate was issued.
+    #[sqlx(try_from = "i64")]
+    pub(crate) certified_at: u64,
 }
 
 /// The task's lasting cohort, unless it has failed a round, has a barred member, or has room for a `slot` that it lacks.
@@ -22,7 +29,8 @@ pub(crate) async fn lasting(
     max_members: usize,
 ) -> sqlx::Result<Option<Lasting>> {
     sqlx::query_as(
-        "SELECT c.id, cardinality(slots) AS members FROM tasks t JOIN cohorts c ON c.id = t.cohort
+        "SELECT c.id, cardinality(slots) AS members, c.population, certified_at
+         FROM tasks t JOIN cohorts c ON c.id = t.cohort
          WHERE t.id = $1 AND NOT is_outgrown AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
              SELECT FROM cohort_rounds s JOIN rounds r ON r.id = round WHERE s.cohort = c.id AND state = 'abandoned'
          ) AND NOT EXISTS (SELECT FROM cohort_bars WHERE task = $1 AND slot = ANY(slots))
@@ -55,13 +63,13 @@ pub(crate) async fn insert(db: &mut PgConnection) -> sqlx::Result<i64> {
 }
 
 /// How many identities have enrolled in the task's population, and so could join a cohort.
-pub(crate) async fn enrolled(db: &mut PgConnection, task: i32) -> sqlx::Result<usize> {
+pub(crate) async fn enrolled(db: &mut PgConnection, task: i32) -> sqlx::Result<u64> {
     let size: i64 =
         sqlx::query_scalar("SELECT roster_size(population, NULL) FROM tasks WHERE id = $1")
             .bind(task)
             .fetch_one(db)
             .await?;
-    Ok(size as usize)
+    Ok(size as u64)
 }
 
 pub(crate) async fn roster(db: &mut PgConnection, cohort: i64) -> Result<Roster, Error> {
@@ -78,11 +86,13 @@ pub(crate) async fn set_roster(
     roster: &Roster,
     digest: Digest,
 ) -> sqlx::Result<()> {
-    sqlx::query("UPDATE cohorts SET roster = $2, digest = $3, slots = $4 WHERE id = $1")
+    sqlx::query("UPDATE cohorts SET roster = $2, digest = $3, slots = $4, population = $5, certified_at = $6 WHERE id = $1")
         .bind(cohort)
         .bind(roster.encode_to_vec())
         .bind(digest.0)
         .bind(Vec::from_iter(roster.members.iter().map(|member| i64::from(member.slot))))
+        .bind(roster.population as i64)
+        .bind(certified_at(&roster.members) as i64)
         .execute(db)
         .await?;
     Ok(())

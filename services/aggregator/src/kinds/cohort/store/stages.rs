@@ -29,6 +29,9 @@ pub(crate) struct StageRow {
     pub(crate) digest: Option<[u8; 32]>,
     /// The members' slots, by position.
     pub(crate) slots: Vec<i64>,
+    /// The size of the population that the roster states.
+    #[sqlx(try_from = "i64")]
+    pub(crate) population: u64,
 }
 
 impl StageRow {
@@ -52,7 +55,7 @@ impl StageRow {
 /// A round has no row until a client has come.
 pub(crate) async fn load(db: &mut PgConnection, round: i64) -> sqlx::Result<Option<StageRow>> {
     sqlx::query_as(
-        "SELECT s.*, state, coalesce(participants, 0) AS answered, digest, slots
+        "SELECT s.*, state, coalesce(participants, 0) AS answered, digest, slots, c.population
          FROM cohort_rounds s JOIN rounds r ON r.id = round JOIN cohorts c ON c.id = cohort WHERE round = $1",
     )
     .bind(round)

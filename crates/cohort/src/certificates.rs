@@ -1,0 +1,47 @@
+//! A decryptor's word on a member's keys, and how long that word holds.
+//!
+//! A decryptor renews no certificate of a revoked identity. So such an identity is out of every
+//! cohort within [`LIFETIME`], whatever the aggregator does.
+
+use heli_api::proto::{Certificate, Member};
+use heli_crypto::Canonical;
+use heli_task::{DAY, Task};
+
+use crate::shape::plan;
+
+/// How many seconds members accept a certificate for.
+pub(crate) const LIFETIME: u64 = 7 * DAY;
+/// How many seconds the aggregator starts rounds with a certificate for. The rest of its lifetime
+/// is left for the round's first stages, and for clocks that differ.
+pub const CERTIFICATE_USE: u64 = 6 * DAY;
+/// A member renews a certificate of this age before a round, so that it knows its population's size.
+pub const CERTIFICATE_RENEWAL: u64 = 3600;
+
+/// When the oldest certificate of any of `members` was issued.
+pub fn certified_at(members: &[Member]) -> u64 {
+    certificates(members).map(|certificate| certificate.issued_at).min().unwrap_or(0)
+}
+
+/// The largest population that a certificate of any of `members` states.
+pub fn certified_population(members: &[Member]) -> u64 {
+    certificates(members).map(|certificate| certificate.population).max().unwrap_or(0)
+}
+
+fn certificates(members: &[Member]) -> impl Iterator<Item = &Certificate> {
+    members.iter().flat_map(|member| &member.certificates)
+}
+
+/// What the signature of `certificate` covers.
+pub(crate) fn certified(task: &Task, member: &Member, certificate: &Certificate) -> Canonical {
+    let out = Canonical::new("member").bytes(task.digest()).number(certificate.identity.into());
+    let out = describe(out, member);
+    if !plan(task).has_dated_certificates {
+        return out;
+    }
+    out.number(certificate.issued_at).number(certificate.population)
+}
+
+/// Adds a member's slot and keys.
+pub(crate) fn describe(out: Canonical, member: &Member) -> Canonical {
+    out.number(member.slot.into()).bytes(&member.device_key).bytes(&member.exchange_key)
+}

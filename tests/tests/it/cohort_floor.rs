@@ -1,0 +1,128 @@
+//! What the floor demands of a cohort, against an aggregator that makes up its rosters.
+
+use std::time::Duration;
+
+use heli_api::proto::Stage::{Gather, Upload};
+use heli_api::{Reason, Role};
+use heli_sdk::Error;
+use heli_task::Definition;
+
+use crate::harness::{Cohort, DAY, HandMember, World, name, reason, refusal};
+
+/// A task that needs half of its population.
+fn half(scheme: &str) -> String {
+    Cohort::task(scheme, 3).replace("max_dropout = 0.9", "max_dropout = 0.5")
+}
+
+async fn members(world: &World, count: usize) -> Vec<HandMember<'_>> {
+    let mut members = Vec::new();
+    for number in 0..count {
+        members.push(HandMember::joined(world, &format!("member-{number}")).await);
+    }
+    members
+}
+
+#[track_caller]
+fn assert_refuses(outcome: Result<(), Error>, cause: &str) {
+    assert!(matches!(&outcome, Err(Error::Protocol(own)) if own.contains(cause)), "{outcome:?}");
+}
+
+/// The first to join have certificates that state a small population, and the aggregator keeps those.
+#[tokio::test]
+async fn a_member_refuses_every_roster_that_would_sum_too_few_of_its_population() {
+    let world = World::with_task(&half("masks")).await;
+    let mut members = members(&world, 12).await;
+    let lines = Vec::from_iter(members.iter().map(HandMember::line));
+    let victim = &mut members[0];
+    world.advance_clock(3600);
+    victim.renew().await.unwrap();
+
+    for size in 4..=12 {
+        for claimed in (0..=13).chain([u64::MAX]) {
+            // The threshold is a majority past the one colluder, and half of the claimed population.
+            let threshold = claimed.div_ceil(2).max((size as u64).div_ceil(2) + 1);
+            let outcome = victim.share_with(&lines[..size], claimed);
+            if (6..=size as u64).contains(&threshold) {
+                outcome.unwrap();
+            } else {
+                assert_refuses(outcome, "too small for the population");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_revoked_identity_is_out_of_every_cohort_within_a_week() {
+    let world = World::with_task(&half("masks")).await;
+    let mut members = members(&world, 5).await;
+    let joined_at = world.now();
+    world.admin.revoke_client(Role::Decryptor, "member-4").await.unwrap();
+    for day in 1..=8 {
+        world.advance_clock(DAY);
+        assert_eq!(reason(members[4].renew().await), Reason::ClientRevoked);
+        for member in &mut members[..4] {
+            member.renew().await.unwrap();
+        }
+        let lines = Vec::from_iter(members.iter().map(HandMember::line));
+        members[0].share_with(&lines[..4], 4).unwrap();
+        assert_eq!(members[0].share_with(&lines, 4).is_ok(), day <= 7);
+    }
+    let lines = Vec::from_iter(members.iter().map(HandMember::line));
+    members[0].clock = Some(joined_at);
+    assert_refuses(members[0].share_with(&lines, 4), "expired");
+    assert_eq!(reason(members[4].relay(&members[4].hello("r")).await), Reason::InvalidTicket);
+}
+
+#[tokio::test]
+async fn the_aggregator_gathers_as_many_as_the_population_needs() {
+    let cohort = Cohort::living_in(World::with_task(&half("masks")).await, 12).await;
+    for device in 0..5 {
+        cohort.advance("r", device).await.unwrap();
+    }
+    let closing = cohort.world.admin.close_round(&name("model"), &name("r")).await;
+    assert_eq!(refusal(closing).needed, Some(1));
+    for &stage in cohort.stages() {
+        cohort.answer("r", stage, 0..6).await;
+    }
+    assert_eq!(cohort.totals("r").await, (6, 0, 21));
+
+    let small = half("masks").replace("'model'", "'small'").replace("= 12", "= 5");
+    let creation = cohort.world.admin.create_task(&Definition::from_toml(&small).unwrap()).await;
+    assert!(refusal(creation).message.contains("a roster of 12 needs 6 participants"));
+}
+
+#[tokio::test]
+async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_has_grown() {
+    let cohort = Cohort::living_in(World::with_task(&half("joye-libert")).await, 4).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..4).await;
+    }
+    let first_stage = async |round| {
+        cohort.advance(round, 0).await.unwrap();
+        cohort.stage(round).await
+    };
+    assert_eq!(first_stage("standing").await, Upload);
+    let gathered_at = cohort.world.now();
+    for number in 4..9 {
+        cohort.device(&format!("user-{number}"), number).await;
+    }
+    assert_eq!(first_stage("outgrown").await, Gather);
+
+    for role in [Role::Aggregator, Role::Decryptor] {
+        cohort.world.admin.revoke_client(role, "user-8").await.unwrap();
+    }
+    assert_eq!(first_stage("fitting").await, Upload);
+    cohort.world.set_clock(gathered_at + 6 * DAY + 1);
+    assert_eq!(first_stage("aged").await, Gather);
+}
+
+#[tokio::test]
+async fn a_member_waits_for_its_decryptor_only_once_its_certificate_is_too_old() {
+    let mut cohort = Cohort::new("masks", 1).await;
+    cohort.world.set_clock(cohort.world.now() - 6 * DAY);
+    let stale = cohort.device("stale", 1).await.retry_for(Duration::ZERO);
+    cohort.world.advance_clock(6 * DAY);
+    cohort.world.decryptor.stop().await;
+    cohort.advance("r", 0).await.unwrap();
+    assert!(matches!(stale.advance("model", Some("r"), None).await, Err(Error::Deferred { .. })));
+}
