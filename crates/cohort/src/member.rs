@@ -110,7 +110,7 @@ impl MemberState {
 
     /// Answers a turn in the round `name`, or refuses. `now` is in seconds since 1970.
     ///
-    /// `words` are from the task's encoding. Only [`Stage::Upload`] reads them.
+    /// `words` are from the task's encoding. Only [`Stage::Upload`] reads them, and adds any noise.
     pub fn answer(
         &mut self,
         own: &Candidate,

@@ -24,7 +24,7 @@ pub struct Opening {
 
 /// What came of opening a round.
 pub struct Opened {
-    /// The sum of the uploaders' words.
+    /// The sum of the uploaders' words, with their noise. With a `norm` it is in two's complement.
     pub totals: Result<Vec<u64>, Unopened>,
     /// The members who revealed a wrong share. Their own vectors are in the sum all the same.
     pub findings: Vec<Finding>,
@@ -79,7 +79,10 @@ impl Opening {
             return Opened { totals: Err(Unopened::Spoiled), findings: Vec::new() };
         };
         let mut wrong = BTreeSet::new();
-        let totals = self.totals(&mut recovery, &mut wrong, rng);
+        let uploaders = self.bodies.uploads.len() as u64;
+        let totals = self.totals(&mut recovery, &mut wrong, rng).and_then(|totals| {
+            shape.encoding.without_offsets(totals, uploaders).map_err(|_| Unopened::Spoiled)
+        });
         wrong.append(&mut recovery.wrong);
         // Without checks, a wrong share may be its dealer's fault.
         let guilty = wrong.into_iter().filter(|_| shape.has_checks);

@@ -147,6 +147,7 @@ impl StageResponder<'_> {
         assert_eq!(words.len(), shape.words, "an upload needs its words");
         self.check_set(sharers, &vec![true; peers.count()])?;
         self.check_kept(sharers, &peers.first_shares)?;
+        let words = &shape.encoding.with_noise(words, rng);
         let seed = Polynomial::random(shape.threshold, rng);
         let (edges, bulk) = match &self.round.scheme {
             Scheme::Masks(masks) => masks.upload(peers, sharers, seed.secret(), words),

@@ -47,6 +47,7 @@ impl Round {
         let RosterSummary { digest: roster, members, population } = roster;
         let plan = plan(task);
         let id = Canonical::new("cohort round").bytes(task.digest()).bytes(roster);
+        let encoding = plan.member_encoding(members);
         let shape = Shape {
             id: id.bytes(name.as_str()).number(number).digest(),
             task: task.digest(),
@@ -55,7 +56,8 @@ impl Round {
             members,
             threshold: plan.threshold(members, population),
             words: plan.encoding.word_count(),
-            width: bits(plan.encoding.max_word() * members as u64),
+            encoding,
+            width: bits(encoding.max_word() * members as u64),
             has_checks: plan.has_checks,
         };
         let scheme = match &plan.scheme {

@@ -2,6 +2,7 @@
 
 use heli_crypto::{Canonical, Digest};
 use heli_task::{CohortPlan, Task};
+use heli_vector::MemberEncoding;
 
 /// What is public of one round, whatever its scheme.
 #[derive(Clone, Copy)]
@@ -14,6 +15,7 @@ pub(crate) struct Shape {
     pub(crate) members: usize,
     pub(crate) threshold: usize,
     pub(crate) words: usize,
+    pub(crate) encoding: MemberEncoding,
     /// The bits that a word's total can take.
     pub(crate) width: usize,
     /// Whether members check their shares. A task of edition 1 has no checks.

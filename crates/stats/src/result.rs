@@ -81,7 +81,7 @@ pub struct VectorResult {
     /// The sum of each element, if the values are whole numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sum: Option<Vec<u64>>,
-    /// The standard deviation of the servers' noise in each element of the mean, unless it is exact.
+    /// The standard deviation of the noise in each element of the mean, unless it is exact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub noise_stddev: Option<f64>,
     /// The same for the round's total weight, by which the mean was divided.

@@ -2,7 +2,7 @@
 
 use heli_crypto::{CollectorSecret, MAX_TOTAL};
 use heli_metrics::MetricsPlan;
-use heli_task::{Definition, Kind, MAX_DECRYPTORS, Outcome, Time};
+use heli_task::{CohortPlan, Definition, Kind, MAX_DECRYPTORS, Outcome, Time};
 use heli_vector::Totals;
 use indexmap::IndexMap;
 use thiserror::Error;
@@ -86,8 +86,15 @@ pub(crate) fn checked_sum<'a>(
 pub(crate) fn vector_totals(task: &Definition, outcome: &Outcome) -> Result<Totals, WrongTotals> {
     let encoding = task.kind().common().vector_encoding().ok_or(WrongTotals)?;
     let words = Vec::from_iter(outcome.totals.iter().map(|total| total.cast_unsigned()));
-    let key_holders = outcome.decryptors.saturating_add(1);
-    encoding.decode(&words, outcome.participants, key_holders).map_err(|_| WrongTotals)
+    let noise_samples = match task.plan::<CohortPlan>() {
+        Ok(plan) => {
+            let members = outcome.participants.saturating_add(outcome.dropouts);
+            let members = members.min(plan.max_members as u64) as usize;
+            plan.member_encoding(members).noise_samples(outcome.participants)
+        }
+        Err(_) => outcome.decryptors.saturating_add(1).into(),
+    };
+    encoding.decode(&words, outcome.participants, noise_samples).map_err(|_| WrongTotals)
 }
 
 /// Gives the result a vector's mean, and its total weight if `task` has weights.

@@ -2,7 +2,7 @@
 
 use heli_core::{Column, Edition, Policy, Span};
 use heli_crypto::Canonical;
-use heli_vector::{Encoding, LevelEncoding};
+use heli_vector::{Encoding, MemberEncoding};
 
 use crate::error::{TaskError, VectorProblem};
 use crate::file::{Modulus, Scheme, TaskFile, VectorTable};
@@ -23,7 +23,7 @@ const MAX_JOYE_LIBERT_LENGTH: usize = 1 << 17;
 #[derive(Clone, Debug)]
 pub struct CohortPlan {
     /// How a client's values become words.
-    pub encoding: LevelEncoding,
+    pub encoding: Encoding,
     /// How the words are hidden.
     pub scheme: CohortScheme,
     /// How many of a cohort's members may side with the aggregator.
@@ -60,19 +60,14 @@ pub enum CohortScheme {
 
 impl CohortPlan {
     pub(crate) fn new(table: &VectorTable, file: &TaskFile) -> Result<Self, TaskError> {
-        let Encoding::Levels(encoding) = table.encoding(file)? else {
-            return Err(TaskError::Vector(VectorProblem::OnlyFor {
-                key: "norm",
-                schemes: "lattice",
-            }));
-        };
+        let encoding = table.encoding(file)?;
         let plan = Self::of_table(encoding, table, file).map_err(TaskError::Vector)?;
         VectorTable::check_max_clients(file)?;
         Ok(plan)
     }
 
     fn of_table(
-        encoding: LevelEncoding,
+        encoding: Encoding,
         table: &VectorTable,
         file: &TaskFile,
     ) -> Result<Self, VectorProblem> {
@@ -92,6 +87,9 @@ impl CohortPlan {
                 (CohortScheme::Masks { degree: degree as usize }, MAX_MASKS_MEMBERS)
             }
         };
+        if table.has_norm() && (file.privacy.epsilon.is_none() || !file.trust_clients) {
+            return Err(VectorProblem::CohortNorm);
+        }
         let stage_timeout = table.stage_timeout.unwrap_or(DEFAULT_STAGE_TIMEOUT);
         if u64::from(min_members) > most {
             return Err(VectorProblem::TooManyMembers { most });
@@ -148,6 +146,14 @@ impl CohortPlan {
             .max(self.least_members(population))
     }
 
+    /// The noise and the range of each member's words, in a cohort of so many `members`.
+    ///
+    /// A sum covers at least the threshold, whoever drops out, and the colluders among those may add
+    /// no noise. A population can only raise the threshold, so it is left out here.
+    pub fn member_encoding(&self, members: usize) -> MemberEncoding {
+        MemberEncoding::new(self.encoding, self.threshold(members, 0) - self.colluders)
+    }
+
     /// Whether its scheme is `masks`, in which a cohort serves for one round only.
     pub fn has_masks(&self) -> bool {
         matches!(self.scheme, CohortScheme::Masks { .. })
@@ -177,7 +183,7 @@ impl KindPlan for CohortPlan {
     }
 
     fn vector_encoding(&self) -> Option<Encoding> {
-        Some(Encoding::Levels(self.encoding))
+        Some(self.encoding)
     }
 
     fn wires(&self) -> Option<usize> {

@@ -124,8 +124,13 @@ pub enum VectorProblem {
     NoRange,
     #[error("a `norm` takes the place of `clip` and `bits`, so delete those")]
     NormWithBits,
-    #[error("an `epsilon` needs a `norm` in place of `clip` and `bits`, under the lattice scheme")]
+    #[error("an `epsilon` needs a `norm` in place of `clip` and `bits`")]
     NoiseWithoutNorm,
+    #[error(
+        "no member of a cohort proves its `norm`, which serves only to size the noise; \
+         so the task needs both an `epsilon` and `trust_clients = true`"
+    )]
+    CohortNorm,
     #[error(
         "its `epsilon` covers a whole run, so [privacy] also needs `delta` and `rounds`, \
          such as `delta = 1e-6` and `rounds = 20`"

@@ -13,7 +13,7 @@ use crate::words::Floats;
 pub enum Encoding {
     /// Each value has a range, which nothing proves.
     Levels(LevelEncoding),
-    /// The whole vector has a bound on its L2 norm, which each client proves.
+    /// The whole vector has a bound on its L2 norm. Under the lattice scheme, each client proves it.
     Norm(NormEncoding),
 }
 
@@ -55,16 +55,18 @@ impl Encoding {
         }
     }
 
-    /// Turns the totals of the words into the mean. Each of the `key_holders` has added any noise once.
+    /// Turns the totals of the words into the mean.
+    ///
+    /// Any noise in them has `noise_samples` times the variance that the task needs: once for each key holder.
     pub fn decode(
         &self,
         totals: &[u64],
         participants: u64,
-        key_holders: u32,
+        noise_samples: impl Into<f64>,
     ) -> Result<Totals, Spoiled> {
         match self {
             Self::Levels(encoding) => encoding.decode(totals, participants),
-            Self::Norm(encoding) => encoding.decode(totals, participants, key_holders),
+            Self::Norm(encoding) => encoding.decode(totals, participants, noise_samples.into()),
         }
     }
 

@@ -1,8 +1,10 @@
-//! A wide discrete Gaussian in constant time, for the noise that a server adds to a sum of vectors.
+//! A wide discrete Gaussian in constant time, for the noise in a sum of vectors.
 //!
 //! A sample is `x_0 + 3*x_1 + 9*x_2 + ...`, and each digit `x_i` is a narrow discrete Gaussian from
 //! a table. A digit is wide enough to fill the gaps between the multiples of 3, so the sample is
 //! within 2^-109 of a true discrete Gaussian. `docs/vector-protocol.md` has the bound.
+//!
+//! Some of the factors of 3 may be 2 instead, which gives the deviations in between.
 
 use std::iter;
 
@@ -11,7 +13,9 @@ use zeroize::Zeroizing;
 
 use crate::keystream::Keystream;
 
-const BASE: u32 = 3;
+const BASE: u64 = 3;
+/// With up to so many factors of 2, the next deviation is never 13% wider than the last.
+const MOST_TWOS: u32 = 11;
 const DIGIT_STDDEV: f64 = 6.4;
 /// How many samples are made side by side.
 const STRIP: usize = 64;
@@ -71,13 +75,30 @@ const TAILS: [u128; 83] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Noise {
     digits: u32,
+    /// How many of the steps from one digit to the next, from the highest on, are factors of 2.
+    twos: u32,
 }
 
 impl Noise {
     /// The widest noise whose deviation is at most `stddev`, which is from 7 to 2^50.
     pub(crate) fn at_most(stddev: f64) -> Self {
-        let fitting = (1..).map(|digits| Self { digits }).take_while(|own| own.stddev() <= stddev);
+        let fitting =
+            (1..).map(|digits| Self { digits, twos: 0 }).take_while(|own| own.stddev() <= stddev);
         fitting.last().expect("one digit fits")
+    }
+
+    /// The narrowest noise with a factor of 2 whose deviation is at least `stddev`, which is up to 2^50.
+    ///
+    /// The first step is the furthest from a true Gaussian if it is a 3, and many members' errors add up.
+    pub(crate) fn at_least(stddev: f64) -> Self {
+        let with_twos = |twos| {
+            let mut candidates = (twos + 1..).map(|digits| Self { digits, twos });
+            candidates
+                .find(|own| own.stddev() >= stddev)
+                .expect("enough digits reach any deviation")
+        };
+        let narrowest = (1..=MOST_TWOS).map(with_twos).min_by_key(|own| own.variance());
+        narrowest.expect("the range is not empty")
     }
 
     pub(crate) fn digits(self) -> u32 {
@@ -85,8 +106,22 @@ impl Noise {
     }
 
     pub(crate) fn stddev(self) -> f64 {
-        let variances = (0..self.digits).map(|place| u128::from(BASE * BASE).pow(place));
-        DIGIT_STDDEV * (variances.sum::<u128>() as f64).sqrt()
+        DIGIT_STDDEV * (self.variance() as f64).sqrt()
+    }
+
+    /// The largest size of a sample.
+    pub(crate) fn bound(self) -> u64 {
+        self.factors().fold(0, |bound, factor| bound * factor + TAILS.len() as u64)
+    }
+
+    /// The variance, as a multiple of a digit's.
+    fn variance(self) -> u128 {
+        self.factors().fold(0, |variance, factor| variance * u128::from(factor * factor) + 1)
+    }
+
+    /// For each digit from the highest on, the factor by which the digits before it are multiplied.
+    fn factors(self) -> impl Iterator<Item = u64> {
+        (0..self.digits).map(move |place| if place <= self.twos { 2 } else { BASE })
     }
 
     /// Overwrites `out` with samples in two's complement. Its time does not depend on the samples.
@@ -95,18 +130,19 @@ impl Noise {
         let mut samples = Zeroizing::new([0; STRIP]);
         for strip in out.chunks_mut(STRIP) {
             samples.fill(0);
-            for _ in 0..self.digits {
+            for factor in self.factors() {
                 stream.fill(draws.as_flattened_mut());
-                Arch::new().dispatch(AppendDigit { draws: &draws, samples: &mut samples });
+                Arch::new().dispatch(AppendDigit { factor, draws: &draws, samples: &mut samples });
             }
             strip.copy_from_slice(&samples[..strip.len()]);
         }
     }
 }
 
-/// Sets each sample to `3 * sample + digit`. The compiler makes a version of this for each width of
+/// Sets each sample to `factor * sample + digit`. The compiler makes a version of this for each width of
 /// vector instructions.
 struct AppendDigit<'a> {
+    factor: u64,
     /// The high and the low half of each digit's draw, with 63 bits each. A spare bit is the sign.
     draws: &'a [[u64; STRIP]; 2],
     samples: &'a mut [u64; STRIP],
@@ -127,7 +163,7 @@ impl WithSimd for AppendDigit<'_> {
         for (sample, (size, low)) in iter::zip(self.samples, iter::zip(sizes, lows)) {
             let sign = (low & 1).wrapping_neg();
             let digit = (size ^ sign).wrapping_sub(sign);
-            *sample = sample.wrapping_mul(BASE.into()).wrapping_add(digit);
+            *sample = sample.wrapping_mul(self.factor).wrapping_add(digit);
         }
     }
 }
@@ -178,8 +214,23 @@ mod tests {
     }
 
     #[test]
-    fn samples_of_two_digits_follow_the_wider_distribution_with_no_gaps() {
-        let noise = Noise { digits: 2 };
+    fn a_members_noise_is_never_too_narrow_and_under_13_percent_too_wide() {
+        let wanted = iter::successors(Some(4e5), |stddev| Some(stddev * 1.003));
+        for stddev in wanted.take_while(|stddev| *stddev < 2f64.powi(43)) {
+            let noise = Noise::at_least(stddev);
+            assert!((1.0..1.13).contains(&(noise.stddev() / stddev)), "{stddev}");
+            assert!(noise.digits <= 32 && (noise.bound() as f64) < 23.0 * noise.stddev());
+        }
+    }
+
+    #[test]
+    fn samples_follow_the_wider_distribution_with_no_gaps() {
+        [Noise { digits: 2, twos: 0 }, Noise { digits: 3, twos: 1 }]
+            .into_iter()
+            .for_each(assert_gaussian);
+    }
+
+    fn assert_gaussian(noise: Noise) {
         let mut samples = vec![0; 1 << 19];
         noise.sample(&mut Keystream::new(&[0; 32]), &mut samples);
         let deviation = |k: i64| {

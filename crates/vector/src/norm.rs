@@ -194,11 +194,11 @@ impl NormEncoding {
         &self,
         totals: &[u64],
         participants: u64,
-        key_holders: u32,
+        noise_samples: f64,
     ) -> Result<Totals, Spoiled> {
         let weight = self.weight_of(totals, participants)?;
-        let servers = f64::from(key_holders).sqrt();
-        let weight_stddev = self.weight_noise().map(|stddev| stddev * servers);
+        let widening = noise_samples.sqrt();
+        let weight_stddev = self.weight_noise().map(|stddev| stddev * widening);
 
         // Noise can take a total weight close to zero, and dividing by that would blow the mean up.
         let most = participants as f64 * self.heaviest() as f64;
@@ -210,7 +210,7 @@ impl NormEncoding {
             weight,
             mean: mean.collect(),
             sum: None,
-            noise_stddev: self.noise.map(|noise| noise.stddev() * servers * per_word),
+            noise_stddev: self.noise.map(|noise| noise.stddev() * widening * per_word),
             weight_stddev,
         })
     }

@@ -9,7 +9,7 @@ pub struct Totals {
     pub mean: Vec<f64>,
     /// The sum of each element, if the values are whole numbers.
     pub sum: Option<Vec<u64>>,
-    /// The standard deviation of the servers' noise in each element of the mean, if they add any.
+    /// The standard deviation of the noise in each element of the mean, if there is any.
     pub noise_stddev: Option<f64>,
     /// The same for the total weight, if vectors have weights too.
     pub weight_stddev: Option<f64>,

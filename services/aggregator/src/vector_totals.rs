@@ -53,6 +53,9 @@ pub(crate) async fn publish(
             results::insert_vector_page(db, attempt.id, page, &totals).await?;
         }
     }
+    if let Some(rounds) = attempt.task.definition().policy().rounds {
+        results::end_task_after(db, attempt.task.row, rounds.get(), now).await?;
+    }
     let population = &attempt.population.name;
     let is_spoiled = opened.is_err();
     tracing::info!(population, task = %attempt.task.name(), round = %attempt.name, is_spoiled, "opened a vector's sum");

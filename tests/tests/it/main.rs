@@ -9,6 +9,7 @@ mod changes;
 mod clocks;
 mod closing;
 mod cohort_floor;
+mod cohort_noise;
 mod cohort_saboteurs;
 mod cohorts;
 mod cohorts_by_hand;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ed25519_dalek::VerifyingKey;
 use heli_crypto::{Canonical, Digest};
-use heli_task::{Budget, Definition, Floor, Span, Task, TaskError};
+use heli_task::{Budget, CohortPlan, Definition, Floor, Span, Task, TaskError};
 use serde::{Deserialize, Serialize};
 
 use crate::{Admission, Reason, Refusal, Role};
@@ -173,6 +173,11 @@ impl Descriptor {
         if definition.max_weight().is_some() && !self.admission.is_independent() {
             let message = "a task with max_weight needs independent admission, \
                            under which every server reads a device's weight from its credential";
+            return Err(Refusal::new(Reason::InvalidTask, message));
+        }
+        if definition.plan::<CohortPlan>().is_ok() && !self.admission.is_independent() {
+            let message = "a task with cohorts needs independent admission: \
+                           an aggregator that can invent members can read a real one's vector";
             return Err(Refusal::new(Reason::InvalidTask, message));
         }
         if let Some(budget) = &self.budget {

@@ -6,7 +6,7 @@ use ed25519_dalek::SigningKey;
 use heli_api::proto::{Certificate, Member, Roster, Stage, Turn};
 use heli_api::{Descriptor, KeyHolder, Role};
 use heli_cohort::*;
-use heli_task::{CohortPlan, CohortScheme, Definition, Edition, Floor, Name, Task};
+use heli_task::{CohortPlan, CohortScheme, Definition, Edition, Encoding, Floor, Name, Task};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
@@ -89,14 +89,14 @@ impl Cohort {
             further_decryptors: Vec::new(),
         };
         let encoding = definition.plan::<CohortPlan>().unwrap().encoding;
+        let max_word = match encoding {
+            Encoding::Levels(levels) => levels.max_word(),
+            Encoding::Norm(_) => 0,
+        };
         let mut rng = ChaCha20Rng::seed_from_u64(seed);
         // Every third word is the largest, so that totals reach their limit.
         let mut word = |index| {
-            if index % 3 == 0 {
-                encoding.max_word()
-            } else {
-                rng.gen_range(0..=encoding.max_word())
-            }
+            if index % 3 == 0 { max_word } else { rng.gen_range(0..=max_word) }
         };
         let words =
             (0..members).map(|_| (0..encoding.word_count()).map(&mut word).collect()).collect();

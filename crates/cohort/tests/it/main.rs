@@ -2,5 +2,6 @@
 
 mod cohort;
 mod dishonest;
+mod noise;
 mod saboteurs;
 mod sums;

@@ -25,13 +25,36 @@ pub(super) fn lattice(
             counted(encoding.length() as u64, "value"),
             encoding.norm(),
             describe_weight(encoding.max_weight()),
-            describe_noise(task, encoding, clients, decryptors).unwrap_or_else(|| exact_sum(task)),
+            describe_noise(
+                task,
+                encoding,
+                clients,
+                f64::from(decryptors) + 1.0,
+                "Each server adds"
+            )
+            .unwrap_or_else(|| exact_sum(task)),
         ),
     })
 }
 
 pub(super) fn cohort(task: &Definition, plan: &CohortPlan, clients: usize) -> String {
-    describe_levels(task, &plan.encoding, &describe_cohort(plan, clients))
+    let cohort = describe_cohort(plan, clients);
+    let encoding = match &plan.encoding {
+        Encoding::Levels(encoding) => return describe_levels(task, encoding, &cohort),
+        Encoding::Norm(encoding) => encoding,
+    };
+    let members = clients.min(plan.max_members);
+    let samples = plan.member_encoding(members).noise_samples(members as u64);
+    let honest = plan.threshold(members, 0) - plan.colluders;
+    let source = format!("Any {honest} honest members together add");
+    format!(
+        "A client gives {}, which it scales down to an L2 norm of at most {}.{}\n{cohort}\n\n{}\n\
+         Nothing proves that an upload is valid, so one dishonest client can spoil a round.",
+        counted(encoding.length() as u64, "value"),
+        encoding.norm(),
+        describe_weight(encoding.max_weight()),
+        describe_noise(task, encoding, members as u32, samples, &source).unwrap_or_default(),
+    )
 }
 
 /// A task with `bits`, around the sentences on its `scheme`.
@@ -61,28 +84,30 @@ fn exact_sum(task: &Definition) -> String {
 }
 
 /// The noise in the mean of so many clients, beside the size of one client's vector.
+///
+/// The sum has `samples` times the variance that the task needs. `source` says who adds one of those.
 fn describe_noise(
     task: &Definition,
     encoding: &NormEncoding,
     clients: u32,
-    decryptors: u32,
+    samples: f64,
+    source: &str,
 ) -> Option<String> {
     let policy = task.policy();
     let multiplier = encoding.noise_multiplier()?;
-    let servers = f64::from(decryptors) + 1.0;
-    let stddev = multiplier * encoding.norm() * servers.sqrt() / f64::from(clients);
+    let stddev = multiplier * encoding.norm() * samples.sqrt() / f64::from(clients);
     let typical = encoding.norm() / (encoding.length() as f64).sqrt();
     let weights = encoding.weight_noise().map_or(String::new(), |noise| {
         format!(
             "\nThat is for clients of the highest weight. With half that weight, the noise is twice as large.\n\
              The total weight has noise of {}, and it should be several times that.",
-            rounded(noise * servers.sqrt())
+            rounded(noise * samples.sqrt())
         )
     });
     Some(format!(
         "A round reveals who took part, and their mean with noise. \
          The task has {}, which together keep to epsilon = {} and delta = {}.\n\
-         Each server adds noise of {} times the norm to each value of the sum.\n\
+         {source} noise of {} times the norm to each value of the sum.\n\
          With {}, each value of the mean has a noise_stddev of {}. \
          A value of a vector at the norm is about {}, so the noise is {} times the size of an update.{weights}",
         counted(policy.rounds?.get().into(), "round"),

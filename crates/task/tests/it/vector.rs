@@ -117,7 +117,7 @@ fn what_is_wrong_with_a_norm_or_its_noise_is_named() {
         ("4.0", "0", "norm must be"),
         ("4.0", "nan", "norm must be"),
         ("4.0", "4.0, max_weight = 65537", "max_weight is at most 65536"),
-        ("4.0", "4.0, scheme = 'masks'", "`norm` is only for lattice"),
+        ("4.0", "4.0, scheme = 'masks'", "both an `epsilon` and `trust_clients = true`"),
         ("5000", "4194305", "length is at most 4194304"),
         (", rounds = 20", "", "also needs `delta` and `rounds`"),
         (", delta = 1e-6", "", "`rounds` goes with an `epsilon` and a `delta`"),

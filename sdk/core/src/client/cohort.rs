@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use heli_api::methods::Call;
 use heli_api::proto::{RelayRequest, Turn};
 use heli_api::{Reason, Refusal, Role};
 use heli_task::{CohortPlan, Vector};
@@ -37,7 +38,7 @@ impl<P: Platform> Client<P> {
     ) -> Result<Step, Error> {
         let session =
             Arc::new(RoundSession { task: task.to_owned(), round: self.round(round), vector });
-        self.renew_certificates(&session).await?;
+        self.get_ready_for_round(&session).await?;
         let StagePoll { id, hello, clipped, .. } = self.poll_stage(&session).await?;
         let progress = match hello {
             Some(hello) => self.take_turn(&session, id, self.relay(hello).await).await?,
@@ -61,7 +62,7 @@ impl<P: Platform> Client<P> {
         vector: Vector,
     ) -> Result<VectorSubmission, Error> {
         let session = Arc::new(RoundSession { task: task.to_owned(), round, vector: Some(vector) });
-        self.renew_certificates(&session).await?;
+        self.get_ready_for_round(&session).await?;
         let mut poll = self.poll_stage(&session).await?;
         let submission = if poll.has_uploaded { Submission::Repeat } else { Submission::First };
         let outcome = VectorSubmission { submission, clipped: poll.clipped };
@@ -89,11 +90,28 @@ impl<P: Platform> Client<P> {
             };
             let mut responses = Vec::new();
             for (role, request) in self.config.population.roles().zip(requests) {
-                responses.push(self.call(role, request).await.map_err(Error::of_refusal)?);
+                responses.push(
+                    self.call_on_roster(role, request, self.retry_timeout)
+                        .await
+                        .map_err(Error::of_refusal)?,
+                );
             }
             let task = task.clone();
             self.update(move |device, rng| device.finish_joining_task(&task, responses, rng))
                 .await?;
+        }
+        Ok(())
+    }
+
+    /// Before a new round, makes sure that the device may upload, so that it takes no place in vain.
+    async fn get_ready_for_round(&self, session: &Arc<RoundSession>) -> Result<(), Error> {
+        let now = self.platform.unix_seconds();
+        let asked = session.clone();
+        let is_new = self
+            .update(move |device, _| device.is_new_round(&asked.task, asked.round.clone(), now));
+        if is_new.await? {
+            self.try_to_check_in(false).await?;
+            self.renew_certificates(session).await?;
         }
         Ok(())
     }
@@ -108,7 +126,7 @@ impl<P: Platform> Client<P> {
         let timeout = if is_urgent { self.retry_timeout } else { Duration::ZERO };
         let mut responses = Vec::new();
         for (role, request) in self.config.population.decryptors().zip(requests) {
-            match self.retry(timeout, || self.platform.call(role, request.clone())).await {
+            match self.call_on_roster(role, request, timeout).await {
                 Ok(response) => responses.push(response),
                 Err(refusal) if refusal.is_transient() && !is_urgent => return Ok(()),
                 Err(refusal) => return Err(Error::of_refusal(refusal)),
@@ -181,6 +199,27 @@ impl<P: Platform> Client<P> {
     }
 
     async fn relay(&self, sealed: Vec<u8>) -> Result<Option<Turn>, Refusal> {
-        Ok(self.call(Role::Aggregator, RelayRequest { sealed }).await?.turn)
+        let request = RelayRequest { sealed };
+        Ok(self.call_on_roster(Role::Aggregator, request, self.retry_timeout).await?.turn)
+    }
+
+    /// Calls a server. A device that has left the roster for its silence returns to it first.
+    async fn call_on_roster<C: Call>(
+        &self,
+        server: Role,
+        request: C,
+        timeout: Duration,
+    ) -> Result<C::Response, Refusal> {
+        let send = || self.retry(timeout, || self.platform.call(server, request.clone()));
+        match send().await {
+            Err(refusal) if refusal.reason == Reason::NotEnrolled => {
+                match self.return_to_roster().await {
+                    Ok(true) => send().await,
+                    Ok(false) => Err(refusal),
+                    Err(error) => Err(Refusal::new(Reason::Unavailable, error.to_string())),
+                }
+            }
+            outcome => outcome,
+        }
     }
 }

@@ -49,6 +49,23 @@ impl Device {
         if fits { Ok(()) } else { Err(Error::OverBudget) }
     }
 
+    /// Refuses a round past those that the task's epsilon covers. An upload counts whatever its
+    /// verdict was, because a dishonest aggregator can use one that it has refused.
+    #[cfg(any(feature = "lattice", feature = "cohort"))]
+    pub(super) fn check_rounds_left(&self, task: &Task) -> Result<(), Error> {
+        use heli_api::{Reason, Refusal};
+
+        match task.definition().policy().rounds {
+            Some(rounds) if self.log.round_count(task.digest()) >= rounds.get().into() => {
+                let message = format!(
+                    "this device has reported to all {rounds} rounds that the task's epsilon covers"
+                );
+                Err(Error::refused(Refusal::new(Reason::NoRoundsLeft, message)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Accounts for a report that is about to be made. What it decides depends on no value.
     pub(super) fn reserve(&mut self, task: &Task, id: &ReportId, now: u64) -> Result<(), Error> {
         if let Some(budget) = &self.config.population.budget

@@ -7,8 +7,8 @@ use heli_cohort::{
     CERTIFICATE_RENEWAL, CERTIFICATE_USE, Candidate, MemberState, Misconduct, PIECE_BYTES, Reply,
 };
 use heli_crypto::Digest;
-use heli_task::{CohortPlan, Task, ValueError, Vector, vector_parts};
-use heli_vector::Words;
+use heli_task::{CohortPlan, Encoding, Task, ValueError, Vector, vector_parts};
+use heli_vector::{InvalidVector, Words};
 use prost::Message;
 use rand_core::CryptoRngCore;
 use zeroize::Zeroizing;
@@ -67,6 +67,22 @@ impl Device {
         Ok(())
     }
 
+    /// Whether the device has yet to answer in `round`. It fails if the device could not upload to it.
+    pub(crate) fn is_new_round(
+        &self,
+        task: &str,
+        round: RoundChoice,
+        now: u64,
+    ) -> Result<bool, Error> {
+        let (task, _) = self.cohort_task(task)?;
+        let is_new = self.log.get(&round.of(task)?).is_none();
+        if is_new {
+            self.check_rounds_left(task)?;
+            self.check_budget(task, now)?;
+        }
+        Ok(is_new)
+    }
+
     /// The renewal that is due before `round`, if any. `now` is in seconds since 1970.
     pub fn renewal(
         &self,
@@ -113,10 +129,7 @@ impl Device {
         let id = round.of(task)?;
         let mut clipped = 0;
         if let Some((values, weight)) = vector.map(vector_parts) {
-            clipped = plan
-                .encoding
-                .check(values, weight)
-                .map_err(|error| ValueError::Vector(error.to_string()))?;
+            clipped = plan.encoding.check(values, weight).map_err(unfit)?;
         }
         let state = self.member_state(id.task)?;
         let has_uploaded = self.log.get(&id) == Some(Delivery::Accepted);
@@ -152,14 +165,13 @@ impl Device {
             return Err(misconduct(Misconduct::OldRound));
         }
         let has_uploaded = state.progress(&id.round).is_some_and(|stage| !stage.is_before_upload());
-        if turn.stage() == Stage::Upload && !has_uploaded {
-            let Some((values, weight)) = vector.map(vector_parts) else { return Ok(None) };
-            let mut encoded = plan
-                .encoding
-                .encode(values, weight, rng)
-                .map_err(|error| ValueError::Vector(error.to_string()))?;
-            words.resize(plan.encoding.word_count(), 0);
-            encoded.fill(0, &mut words);
+        let is_first_upload = turn.stage() == Stage::Upload && !has_uploaded;
+        if self.log.get(id).is_none() {
+            self.check_rounds_left(task)?;
+        }
+        if is_first_upload {
+            let Some(vector) = vector else { return Ok(None) };
+            words = words_of(plan.encoding, vector, rng).map_err(unfit)?;
         }
         let Reply { answer, bulk } = state
             .answer(&self.candidate(task)?, &id.round, turn, &words, now, rng)
@@ -173,12 +185,25 @@ impl Device {
             messages.map(|content| self.seal(id, content, rng)).collect::<Result<_, _>>()?;
 
         let task = task.clone();
+        if is_first_upload {
+            self.charge(&task, id, now)?;
+        }
         self.change_member(id.task, |saved| *saved = state)?;
         // A round's name is used up from the first answer on.
         if self.log.get(id).is_none() {
             self.log.begin_round(&task, id.clone(), Delivery::Refused(Reason::LeftOut));
         }
         Ok(Some(messages))
+    }
+
+    /// Takes an upload's cost from the budget by both clocks at once, since a cohort cannot wait for it.
+    fn charge(&mut self, task: &Task, id: &ReportId, now: u64) -> Result<(), Error> {
+        self.reserve(task, id, now)?;
+        if !self.pay(id) {
+            self.spending.cancel(id);
+            return Err(Error::OverBudget);
+        }
+        Ok(())
     }
 
     /// Records how the answer to `stage` fared or, with no stage, the hello.
@@ -269,6 +294,29 @@ impl Device {
         let header = Header { task: id.task, slot: *slot, round: id.round.clone() };
         Ok(header.seal(report_key, &MemberMessage { content: Some(content) }.encode_to_vec(), rng))
     }
+}
+
+/// The words of `vector`, before any noise.
+fn words_of(
+    encoding: Encoding,
+    vector: &Vector,
+    rng: &mut impl CryptoRngCore,
+) -> Result<Zeroizing<Vec<u64>>, InvalidVector> {
+    let (values, weight) = vector_parts(vector);
+    let mut words = Zeroizing::new(vec![0; encoding.word_count()]);
+    match encoding {
+        Encoding::Levels(encoding) => encoding.encode(values, weight, rng)?.fill(0, &mut words),
+        Encoding::Norm(encoding) => {
+            for (word, scaled) in words.iter_mut().zip(&*encoding.encode(values, weight)?.words) {
+                *word = scaled.cast_unsigned();
+            }
+        }
+    }
+    Ok(words)
+}
+
+fn unfit(error: InvalidVector) -> ValueError {
+    ValueError::Vector(error.to_string())
 }
 
 fn misconduct(cause: Misconduct) -> Error {

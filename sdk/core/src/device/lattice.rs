@@ -1,7 +1,7 @@
 //! Reporting to a task whose `[vector]` is under the lattice scheme.
 
-use heli_api::{Header, Reason, Refusal, UploadId};
-use heli_task::{Encoding, LatticePlan, Task, ValueError, Vector, vector_parts};
+use heli_api::{Header, UploadId};
+use heli_task::{Encoding, LatticePlan, ValueError, Vector, vector_parts};
 use heli_vector::InvalidVector;
 use heli_vector::lattice::{Parameters, Secret, Seeds};
 use rand_core::CryptoRngCore;
@@ -65,20 +65,6 @@ impl Device {
     pub fn vector_seeds(&self) -> Option<Seeds<'_>> {
         let (aggregator, decryptors) = self.seeds.split_last()?;
         Some(Seeds { aggregator, decryptors })
-    }
-
-    /// Refuses a round past those that the task's epsilon covers. An upload counts whatever its
-    /// verdict was, because a dishonest aggregator can use one that it has refused.
-    fn check_rounds_left(&self, task: &Task) -> Result<(), Error> {
-        match task.definition().policy().rounds {
-            Some(rounds) if self.log.round_count(task.digest()) >= rounds.get().into() => {
-                let message = format!(
-                    "this device has reported to all {rounds} rounds that the task's epsilon covers"
-                );
-                Err(Error::refused(Refusal::new(Reason::NoRoundsLeft, message)))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// The uploads that have no verdict yet.

@@ -51,7 +51,7 @@ impl Log {
     }
 
     /// How many of a task's rounds it has.
-    #[cfg(feature = "lattice")]
+    #[cfg(any(feature = "lattice", feature = "cohort"))]
     pub(crate) fn round_count(&self, task: heli_crypto::Digest) -> u64 {
         let listed = self.listed.keys().filter(|id| id.task == task).count() as u64;
         let folded = self.folded.iter().find(|folded| folded.is_of(task));

@@ -96,6 +96,26 @@ pub(crate) async fn remember_participants(db: &mut PgConnection, round: i64) -> 
     Ok(())
 }
 
+/// Notes that `slots` have just taken part in a round of `task` that keeps no set of its own.
+pub(crate) async fn note_participants(
+    db: &mut PgConnection,
+    task: i32,
+    slots: RoaringBitmap,
+    now: i64,
+) -> sqlx::Result<()> {
+    sqlx::query(
+        "INSERT INTO past_participants (population, finished_at, slots)
+         SELECT population, $2, $3 FROM tasks t JOIN rosters USING (population)
+         WHERE t.id = $1 AND max_silence IS NOT NULL AND NOT EXISTS (SELECT FROM logs WHERE population = t.population)",
+    )
+    .bind(task)
+    .bind(now)
+    .bind(SlotSet::new(slots).encoded())
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
 /// A round's merged set, or else the union of its batches.
 async fn participants(db: &mut PgConnection, round: i64) -> Result<RoaringBitmap, Error> {
     let merged: Option<Vec<u8>> = sqlx::query_scalar("SELECT slot_set FROM rounds WHERE id = $1")

@@ -125,3 +125,22 @@ pub(crate) async fn vector_page(
     .fetch_optional(pool)
     .await
 }
+
+/// Ends a task that has published so many `rounds`, so that devices spend no budget on any more.
+pub(crate) async fn end_task_after(
+    db: &mut PgConnection,
+    task: i32,
+    rounds: u32,
+    now: i64,
+) -> sqlx::Result<()> {
+    sqlx::query(
+        "UPDATE tasks SET ended_at = coalesce(ended_at, $3)
+         WHERE id = $1 AND (SELECT count(*) FROM rounds WHERE task = $1 AND state = 'published') >= $2",
+    )
+    .bind(task)
+    .bind(i64::from(rounds))
+    .bind(now)
+    .execute(db)
+    .await?;
+    Ok(())
+}

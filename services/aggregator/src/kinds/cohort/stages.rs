@@ -13,6 +13,7 @@ use heli_crypto::{Digest, Slot};
 use heli_service::{Error, Node};
 use heli_task::{CohortPlan, Name, WrongKind};
 use prost::Message;
+use roaring::RoaringBitmap;
 use sqlx::PgConnection;
 
 use super::store::answers::Answers;
@@ -20,6 +21,7 @@ use super::store::cohorts::Lasting;
 use super::store::stages::{self, NewStage, StageRow};
 use super::store::{bars, cohorts};
 use crate::rounds::IfTooSmall;
+use crate::store::activity;
 use crate::store::clients::Client;
 use crate::store::rounds::{self, Lock, State};
 use crate::store::tasks::StoredTask;
@@ -287,9 +289,13 @@ impl<'a> Stages<'a> {
     }
 
     async fn freeze(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
-        let uploaders = Answers::to(row, Stage::Upload).count(db).await?;
+        let has_uploaded = Answers::to(row, Stage::Upload).among(db, &row.slots).await?;
+        let positions = (0..row.slots.len()).filter(|position| has_uploaded[*position]);
+        let uploaders = RoaringBitmap::from_iter(positions.map(|position| row.slot(position)));
         let count =
-            Count { participants: uploaders as u64, roster: row.slots.len() as u64, off_roster: 0 };
+            Count { participants: uploaders.len(), roster: row.slots.len() as u64, off_roster: 0 };
+        // Otherwise a population with a `max_silence` would take its busiest members for silent.
+        activity::note_participants(db, self.task.row, uploaders, self.node.now()).await?;
         tracing::info!(task = %self.task.name(), round = %self.name, "freezing a round");
         transition(db, Subject::Round(row.round), Transition::Freeze(count), self.node.now())
             .await?;

@@ -130,10 +130,6 @@ impl LatticeRounds {
         if vector_totals::publish(&mut transaction, attempt, opened, self.node.now()).await? {
             store::delete_sums(&mut transaction, attempt.id).await?;
         }
-        if let Some(rounds) = attempt.task.definition().policy().rounds {
-            let task = attempt.task.row;
-            store::end_task_after(&mut transaction, task, rounds.get(), self.node.now()).await?;
-        }
         Ok(transaction.commit().await?)
     }
 }

@@ -49,22 +49,3 @@ pub(super) async fn delete_excluded(db: &mut PgConnection, round: i64) -> sqlx::
     sqlx::query("DELETE FROM excluded_slots WHERE round = $1").bind(round).execute(db).await?;
     Ok(())
 }
-
-/// Ends a task that has published so many `rounds`, so that devices spend no budget on any more.
-pub(super) async fn end_task_after(
-    db: &mut PgConnection,
-    task: i32,
-    rounds: u32,
-    now: i64,
-) -> sqlx::Result<()> {
-    sqlx::query(
-        "UPDATE tasks SET ended_at = coalesce(ended_at, $3)
-         WHERE id = $1 AND (SELECT count(*) FROM rounds WHERE task = $1 AND state = 'published') >= $2",
-    )
-    .bind(task)
-    .bind(i64::from(rounds))
-    .bind(now)
-    .execute(db)
-    .await?;
-    Ok(())
-}
