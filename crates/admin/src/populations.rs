@@ -1,7 +1,8 @@
 use anyhow::{Context, ensure};
 use heli_api::proto::*;
 use heli_api::{
-    ClientConfig, ConfigError, Descriptor, Endpoint, Reason, Refusal, Role, Trial, fixed, proto,
+    ClientConfig, ConfigError, Descriptor, Endpoint, MemberKey, Reason, Refusal, Role, Trial,
+    fixed, proto,
 };
 use heli_task::{Definition, Name};
 
@@ -170,12 +171,13 @@ impl Admin {
         descriptor_of(&known.pop().unwrap_or_default())
     }
 
-    /// What an app ships, with these tasks pinned and these columns offered. That of a trial must be
-    /// for this machine, unless `allows_remote_trial`.
+    /// What an app ships, with these tasks and members pinned and these columns offered. That of a
+    /// trial must be for this machine, unless `allows_remote_trial`.
     pub async fn config_for_app(
         &self,
         tasks: Vec<Definition>,
         columns: Vec<String>,
+        members: Vec<MemberKey>,
         allows_remote_trial: bool,
     ) -> anyhow::Result<ClientConfig> {
         let mut config = self.client_config(tasks).await?;
@@ -187,6 +189,7 @@ impl Admin {
             config.trial = config.trial.and(Some(Trial::Anywhere));
         }
         config.columns = columns;
+        config.members = members;
         Ok(ClientConfig::from_json(&config.to_json())?)
     }
 
@@ -209,6 +212,7 @@ impl Admin {
             tasks: tasks.into_iter().map(|task| population.task(task)).collect::<Result<_, _>>()?,
             population,
             columns: Vec::new(),
+            members: Vec::new(),
             trial: None,
         };
         if config.population.is_trial() {

@@ -1,8 +1,10 @@
-use heli_task::{Definition, Domain, InvalidLabel, Task, check_labels};
+use std::collections::HashSet;
+
+use heli_task::{CohortPlan, Definition, Domain, InvalidLabel, Task, check_labels};
 use serde::{Deserialize, Serialize};
 use thiserror::Error;
 
-use crate::{Descriptor, Endpoint, EndpointError, Refusal, Role};
+use crate::{Descriptor, Endpoint, EndpointError, MemberKey, Refusal, Role};
 
 const VERSION: u32 = 1;
 
@@ -19,6 +21,8 @@ pub struct ClientConfig {
     pub tasks: Vec<Task>,
     /// The columns that the app offers to tasks that it has not pinned.
     pub columns: Vec<String>,
+    /// The only devices that may be in a cohort with this one. If it is empty, any certified device may.
+    pub members: Vec<MemberKey>,
     /// Where the servers may be, if the population is a trial.
     pub trial: Option<Trial>,
 }
@@ -49,6 +53,7 @@ impl ClientConfig {
             population,
             tasks,
             columns,
+            members,
             trial,
             ..
         } = serde_json::from_str(json)?;
@@ -79,7 +84,9 @@ impl ClientConfig {
             }
             pinned.push(task);
         }
-        let config = Self { aggregator, decryptors, population, tasks: pinned, columns, trial };
+        check_members(&members, &pinned)?;
+        let config =
+            Self { aggregator, decryptors, population, tasks: pinned, columns, members, trial };
         if trial == Some(Trial::Local) && !config.is_local() {
             return Err(ConfigError::RemoteTrial);
         }
@@ -94,7 +101,8 @@ impl ClientConfig {
 
     /// The config as apps ship it.
     pub fn to_json(&self) -> String {
-        let Self { aggregator, decryptors, population, tasks, columns, trial } = self.clone();
+        let Self { aggregator, decryptors, population, tasks, columns, members, trial } =
+            self.clone();
         let mut decryptors = decryptors.into_iter();
         let pin = |task: Task| PinnedTask {
             digest: task.digest().0,
@@ -110,6 +118,7 @@ impl ClientConfig {
             population,
             tasks,
             columns,
+            members,
         };
         serde_json::to_string_pretty(&file).expect("JSON can hold every config") + "\n"
     }
@@ -148,6 +157,25 @@ impl ClientConfig {
     }
 }
 
+/// Refuses pinned members that would not protect one of `tasks`, or that could not finish its rounds.
+fn check_members(members: &[MemberKey], tasks: &[Task]) -> Result<(), ConfigError> {
+    let mut seen = HashSet::new();
+    if let Some(repeated) = members.iter().find(|member| !seen.insert(**member)) {
+        return Err(ConfigError::RepeatedMember(*repeated));
+    }
+    for task in tasks.iter().filter(|_| !members.is_empty()) {
+        let Ok(plan) = task.definition().plan::<CohortPlan>() else { continue };
+        let task = task.name().to_string();
+        if !plan.has_signed_keys {
+            return Err(ConfigError::MembersInOldTask(task));
+        }
+        if members.len() < plan.min_members {
+            return Err(ConfigError::TooFewMembers { task, least: plan.min_members });
+        }
+    }
+    Ok(())
+}
+
 /// Why a client config cannot be used.
 #[derive(Debug, Error)]
 #[allow(missing_docs, reason = "each message says what its variant means")]
@@ -174,6 +202,15 @@ pub enum ConfigError {
         "only a population with a budget can offer columns, since nothing else limits what tasks ask of them"
     )]
     ColumnsWithoutBudget,
+    #[error("member {0} appears twice")]
+    RepeatedMember(MemberKey),
+    #[error("it pins too few members: a cohort of task {task} needs {least}")]
+    TooFewMembers { task: String, least: usize },
+    #[error(
+        "it pins members, but task {0} is of edition 1, in which a server could swap their keys; \
+         create the task anew under another name"
+    )]
+    MembersInOldTask(String),
     #[error(transparent)]
     Column(#[from] InvalidLabel),
     #[error(
@@ -204,6 +241,8 @@ struct File {
     tasks: Vec<PinnedTask>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     columns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    members: Vec<MemberKey>,
 }
 
 #[derive(Serialize, Deserialize)]

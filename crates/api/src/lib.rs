@@ -20,6 +20,7 @@ mod grpc;
 mod invitation;
 pub mod limits;
 mod log;
+mod member_key;
 pub mod methods;
 mod outcome;
 #[cfg(feature = "packing")]
@@ -51,6 +52,7 @@ pub use field::{digests, fixed, is_signed_by, name, optional_name, remark, requi
 pub use grpc::{Authorized, Bearer, Handshake, Transport, call, call_as, transport_over};
 #[cfg(feature = "grpc")]
 pub use invitation::{InvalidInvitation, Invitation};
+pub use member_key::{InvalidMemberKey, MemberKey};
 pub use private_toml::{TomlError, parse_private_toml, read_settings_file};
 pub use proto::Reason;
 pub use quotas::Quotas;

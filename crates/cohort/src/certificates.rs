@@ -41,6 +41,14 @@ pub(crate) fn certified(task: &Task, member: &Member, certificate: &Certificate)
     out.number(certificate.issued_at).number(certificate.population)
 }
 
+/// What a member's own signature covers.
+///
+/// A config pins only the signing key. Without this, servers that act together could certify an
+/// exchange key of their own beside it, and read all that member's envelopes.
+pub(crate) fn self_signed(task: &Task, member: &Member) -> Canonical {
+    describe(Canonical::new("member's keys").bytes(task.digest()), member)
+}
+
 /// Adds a member's slot and keys.
 pub(crate) fn describe(out: Canonical, member: &Member) -> Canonical {
     out.number(member.slot.into()).bytes(&member.device_key).bytes(&member.exchange_key)

@@ -6,6 +6,8 @@ use thiserror::Error;
 pub enum Misconduct {
     #[error("the roster {0}")]
     Roster(&'static str),
+    #[error("the roster has slot {0}, whose device the client config does not pin")]
+    Unpinned(u32),
     #[error("this device has already been in that round, or in a later one")]
     OldRound,
     #[error("it asks for a stage twice, or out of order")]

@@ -3,7 +3,7 @@
 use crate::shape::plan;
 use ed25519_dalek::{Signer, SigningKey};
 use heli_api::proto::{Certificate, JoinTaskRequest, JoinTaskResponse, Member};
-use heli_api::{Descriptor, Reason, Refusal, Role, fixed, is_signed_by};
+use heli_api::{Descriptor, MemberKey, Reason, Refusal, Role, fixed, is_signed_by};
 use heli_crypto::{Canonical, Slot};
 use heli_group::{Point, Scalar};
 use heli_task::{CohortScheme, Task};
@@ -24,6 +24,8 @@ pub struct Candidate<'a> {
     pub device: &'a SigningKey,
     /// The device's slot.
     pub slot: Slot,
+    /// The members that its client config pins, if any.
+    pub pinned: &'a [MemberKey],
 }
 
 impl Candidate<'_> {
@@ -49,6 +51,11 @@ impl Candidate<'_> {
         let signed = requested(&self.population.holder(provider).signing_key, &request);
         request.signature = self.device.sign(signed.as_ref()).to_vec();
         request
+    }
+
+    /// Whether the client config allows a cohort with this device.
+    pub fn allows(&self, device_key: &[u8]) -> bool {
+        self.pinned.is_empty() || self.pinned.iter().any(|pinned| pinned.0 == device_key)
     }
 
     pub(crate) fn exchange_secret(&self) -> Zeroizing<Scalar> {

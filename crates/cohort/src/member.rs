@@ -3,9 +3,10 @@
 use std::slice;
 
 use crate::blom::Row;
-use crate::certificates::{LIFETIME, certified_at, certified_population};
+use crate::certificates::{LIFETIME, certified_at, certified_population, self_signed};
 use crate::joining::degree;
 use crate::roster::check_certificates;
+use ed25519_dalek::Signer;
 use heli_api::proto::{Hello, JoinTaskResponse, Member, Stage, Turn};
 use heli_crypto::Digest;
 use heli_task::{CohortPlan, Name, Task};
@@ -135,7 +136,7 @@ impl MemberState {
         let peers =
             new_peers.as_ref().or(self.0.peers.as_ref()).ok_or(Misconduct::Roster("is missing"))?;
         if answered == Stage::Gather || new_peers.is_some() {
-            self.check_floor(plan(own.task), peers, now)?;
+            self.check_cohort(own, peers, now)?;
         }
         let round = round_of(own.task, peers, name, turn.number);
 
@@ -185,8 +186,14 @@ impl MemberState {
     }
 
     /// Refuses to begin a round with a roster that has expired, or that is too small for the
-    /// population as the member's own certificates state it.
-    fn check_floor(&self, plan: &CohortPlan, peers: &Peers, now: u64) -> Result<(), Misconduct> {
+    /// population as the member's own certificates or its pinned members have it.
+    ///
+    /// A standing cohort is checked before each round, since the config may have changed too.
+    fn check_cohort(&self, own: &Candidate, peers: &Peers, now: u64) -> Result<(), Misconduct> {
+        let plan = plan(own.task);
+        if !(0..peers.count()).all(|peer| own.allows(&peers.device_key(peer))) {
+            return Err(Misconduct::Roster("has a device that the client config no longer pins"));
+        }
         if !plan.has_dated_certificates {
             return Ok(());
         }
@@ -194,7 +201,8 @@ impl MemberState {
         if peers.certified_at.saturating_add(LIFETIME) < now.max(self.certified_at()) {
             return Err(Misconduct::Roster("has a certificate that has expired"));
         }
-        let population = certified_population(self.0.member.as_slice());
+        let population =
+            certified_population(self.0.member.as_slice()).max(own.pinned.len() as u64);
         if plan.threshold(peers.count(), peers.population) < plan.least_members(population) {
             return Err(Misconduct::Roster("is too small for the population"));
         }
@@ -273,12 +281,14 @@ impl Candidate<'_> {
         responses: &[JoinTaskResponse],
         rng: &mut impl CryptoRngCore,
     ) -> Result<Member, Misconduct> {
-        let member = Member {
+        let mut member = Member {
             slot: self.slot,
             device_key: self.device.verifying_key().to_bytes().into(),
             exchange_key: self.exchange_key(),
             certificates: responses.iter().flat_map(|answer| answer.certificate.clone()).collect(),
+            signature: Vec::new(),
         };
+        member.signature = self.device.sign(self_signed(self.task, &member).as_ref()).to_vec();
         check_certificates(self.population, self.task, slice::from_ref(&member), rng)?;
         Ok(member)
     }

@@ -32,6 +32,9 @@ impl Peers {
         let plan = plan(own.task);
         let members = &roster.members;
         let position = check_roster(own.population, own.task, plan, member, roster, rng)? as u32;
+        if let Some(stranger) = members.iter().find(|peer| !own.allows(&peer.device_key)) {
+            return Err(Misconduct::Unpinned(stranger.slot));
+        }
         let row = Row::decode(row);
         let exchange_secret = own.exchange_secret();
         let mut pair_secrets = Vec::with_capacity(32 * members.len());

@@ -11,7 +11,7 @@ use heli_task::{CohortPlan, Task};
 use rand_core::CryptoRngCore;
 
 use crate::Misconduct;
-use crate::certificates::{certified, describe};
+use crate::certificates::{certified, describe, self_signed};
 use crate::shape::plan;
 
 /// Checks a roster as a member must, and returns the position of `own` in it.
@@ -48,7 +48,7 @@ pub(crate) fn check_roster(
     members.iter().position(is_own).ok_or(Misconduct::Roster("leaves this device out"))
 }
 
-/// Checks that every decryptor has certified every member's keys.
+/// Checks that every decryptor has certified every member's keys, and that the member has signed them.
 pub fn check_certificates(
     population: &Descriptor,
     task: &Task,
@@ -64,11 +64,17 @@ pub fn check_certificates(
             (population.holder(signer).signing_key, message, &certificate.signature[..])
         })
     });
-    if is_whole && all_hold(signed, rng) {
-        Ok(())
-    } else {
-        Err(Misconduct::Roster("has keys that a decryptor has not certified"))
+    if !is_whole || !all_hold(signed, rng) {
+        return Err(Misconduct::Roster("has keys that a decryptor has not certified"));
     }
+    let by_themselves = members.iter().map(|member| {
+        let device_key = *member.device_key.first_chunk().expect("its length is checked above");
+        (device_key, self_signed(task, member), &member.signature[..])
+    });
+    if plan(task).has_signed_keys && !all_hold(by_themselves, rng) {
+        return Err(Misconduct::Roster("has keys that their own device has not signed"));
+    }
+    Ok(())
 }
 
 /// Checks each key's signature on its message, as one batch.

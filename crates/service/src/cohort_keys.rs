@@ -70,7 +70,7 @@ impl CohortKeyIssuer {
                 slot,
                 device_key: holder.device_key.into(),
                 exchange_key,
-                certificates: Vec::new(),
+                ..Member::default()
             };
             let secret = population.secrets.polynomial_seed(task.digest());
             let secret = if is_renewal { None } else { Some(&*secret) };

@@ -40,6 +40,8 @@ pub struct CohortPlan {
     pub has_checks: bool,
     /// Whether certificates expire, and state the population's size. Those of edition 1 do neither.
     pub has_dated_certificates: bool,
+    /// Whether a device signs its own exchange key. In edition 1 only the decryptors do.
+    pub has_signed_keys: bool,
     policy: Policy,
 }
 
@@ -121,6 +123,7 @@ impl CohortPlan {
             stage_timeout,
             has_checks: !file.edition.is_v1(),
             has_dated_certificates: !file.edition.is_v1(),
+            has_signed_keys: !file.edition.is_v1(),
             policy: file.privacy,
         })
     }

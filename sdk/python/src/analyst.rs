@@ -82,12 +82,18 @@ impl Analyst {
         &self,
         py: Python<'_>,
         columns: Vec<String>,
+        members: Vec<String>,
         allow_remote_trial: bool,
     ) -> PyResult<String> {
         self.wait(py, async {
             let tasks =
                 if columns.is_empty() { self.admin.live_tasks().await? } else { Vec::new() };
-            Ok(self.admin.config_for_app(tasks, columns, allow_remote_trial).await?.to_json())
+            let members = members.iter().map(|key| key.parse()).collect::<Result<_, _>>()?;
+            Ok(self
+                .admin
+                .config_for_app(tasks, columns, members, allow_remote_trial)
+                .await?
+                .to_json())
         })
     }
 

@@ -151,6 +151,10 @@ impl Client {
         Ok((progress, step.clipped))
     }
 
+    fn member_key(&self, py: Python<'_>) -> PyResult<String> {
+        self.wait(py, self.client.member_key())
+    }
+
     fn prepare(&self, py: Python<'_>, task: &str) -> PyResult<()> {
         self.wait(py, self.client.prepare(task))
     }

@@ -37,6 +37,29 @@ def test_clients_in_threads_get_a_weighted_mean(cluster, new_task, scheme):
         clients[0].prepare(task)
 
 
+def test_a_config_pins_its_members(cluster, new_task, tmp_path):
+    task = new_task(vector={**VECTOR, "scheme": "masks"})
+    unpinned = cluster.analyst.client_config()
+    states = [tmp_path / str(number) for number in range(3)]
+    keys = [heli.Client(unpinned, state).member_key() for state in states]
+    config = cluster.analyst.client_config(members=keys[:2])
+    assert json.loads(config)["members"] == keys[:2]
+    assert heli.Client(config, states[0]).member_key() == keys[0]
+    with pytest.raises(heli.ConfigError, match="is empty"):
+        cluster.analyst.client_config(members=[])
+
+    def pin(text):
+        (tmp_path / "members.txt").write_text(text)
+        flags = ["--members", "members.txt", "--config", cluster.config]
+        return command(tmp_path, "population", "client-config", *flags)
+
+    printed = json.loads(pin(f"# Hospitals\r\n{keys[0]}  # North\r\n\r\n{keys[1]}").stdout)
+    assert printed["members"] == keys[:2]
+    assert task in [pinned["definition"]["name"] for pinned in printed["tasks"]]
+    assert "members.txt, line 2" in pin(f"{keys[0]}\n{keys[1][1:]}").stderr
+    assert "has no member's key" in pin("# No one yet").stderr
+
+
 def test_flower_runs_the_stages_with_nodes_that_take_turns(cluster, new_task, scheme):
     task = new_task(vector={**VECTOR, **scheme})
     grid = Watched(app([mod(cluster, task)], [(3, 1), (0, 2), (1, 2), (3, 3), (3, 4)]), 4)

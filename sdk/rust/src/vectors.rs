@@ -50,4 +50,11 @@ impl Client {
     pub async fn prepare(&self, task: &str) -> Result<(), Error> {
         self.0.prepare(task).await
     }
+
+    /// The public key by which a client config pins this device among the `members` of its cohorts.
+    ///
+    /// It contacts no server, and stays the same until the device's state is lost, copied or restored.
+    pub async fn member_key(&self) -> Result<String, Error> {
+        self.0.member_key().await
+    }
 }

@@ -10,6 +10,7 @@ mod clocks;
 mod closing;
 mod cohort_floor;
 mod cohort_noise;
+mod cohort_pins;
 mod cohort_saboteurs;
 mod cohorts;
 mod cohorts_by_hand;

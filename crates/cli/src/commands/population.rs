@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use heli_admin::{Admin, sql_role};
 use heli_api::proto::PopulationSettings;
-use heli_api::{Descriptor, Role};
+use heli_api::{Descriptor, MemberKey, Role};
 use heli_task::{Definition, Edition, Name};
 use hex::FromHex;
 
@@ -82,6 +82,9 @@ pub(crate) enum Command {
         /// The columns that the app offers, separated by commas. Its devices fetch and answer every task that reads only those
         #[arg(long, value_name = "NAMES", value_delimiter = ',')]
         columns: Vec<String>,
+        /// A file with the key of each device that may be in a cohort, one on a line. Clients refuse any other
+        #[arg(long, value_name = "FILE")]
+        members: Option<PathBuf>,
         /// Let a trial's config, which gives no privacy, name servers on other machines
         #[arg(long)]
         allow_remote_trial: bool,
@@ -136,8 +139,9 @@ impl Command {
                 let note = if had_joined { "" } else { " It had not joined there." };
                 print(format_args!("The identity is revoked at the {role}.{note}"))
             }
-            Self::ClientConfig { tasks, columns, allow_remote_trial } => {
-                client_config(&admin, &tasks, columns, allow_remote_trial).await
+            Self::ClientConfig { tasks, columns, members, allow_remote_trial } => {
+                let members = members.as_deref().map(read_members).transpose()?.unwrap_or_default();
+                client_config(&admin, &tasks, columns, members, allow_remote_trial).await
             }
             Self::SqlRole { user } => print(sql_role(&admin.descriptor().await?, &user)?),
         }
@@ -172,6 +176,7 @@ async fn client_config(
     admin: &Admin,
     files: &[PathBuf],
     columns: Vec<String>,
+    members: Vec<MemberKey>,
     allows_remote_trial: bool,
 ) -> anyhow::Result<()> {
     let tasks = match files {
@@ -182,7 +187,7 @@ async fn client_config(
         }
     };
     let columns = columns.iter().map(|column| column.trim().to_owned()).collect();
-    let config = admin.config_for_app(tasks, columns, allows_remote_trial).await?;
+    let config = admin.config_for_app(tasks, columns, members, allows_remote_trial).await?;
     // These came from the aggregator, and the app will trust them, so a person should see them.
     let population = &config.population;
     eprintln!("Population {}\n  {}", population.id(), population.describe().join("\n  "));
@@ -200,10 +205,29 @@ async fn client_config(
     if !config.columns.is_empty() {
         eprintln!("Any task within the budget may read: {}", config.columns.join(", "));
     }
+    if !config.members.is_empty() {
+        eprintln!("Cohorts take only the {} pinned members.", config.members.len());
+    }
     if config.trial.is_some() {
         eprintln!("{TRIAL_ISSUER_NOTICE}");
     }
     print(config.to_json().trim_end())
+}
+
+/// Reads a key from each line. A `#` begins a comment, such as the member's name.
+fn read_members(file: &Path) -> anyhow::Result<Vec<MemberKey>> {
+    let text = read_text(file, MAX_FILE_BYTES)?;
+    let mut members = Vec::new();
+    for (line, number) in text.lines().zip(1..) {
+        let key = line.split('#').next().unwrap_or_default().trim();
+        if !key.is_empty() {
+            members
+                .push(key.parse().with_context(|| format!("{}, line {number}", file.display()))?);
+        }
+    }
+    // An empty list would pin no one, and so allow everyone.
+    anyhow::ensure!(!members.is_empty(), "{} has no member's key", file.display());
+    Ok(members)
 }
 
 /// A population of the first release may have tasks whose files would no longer make a new one.

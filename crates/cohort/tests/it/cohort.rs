@@ -1,10 +1,11 @@
 //! Seated members, and an aggregator in memory that a test can bend.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use ed25519_dalek::SigningKey;
 use heli_api::proto::{Certificate, Member, Roster, Stage, Turn};
-use heli_api::{Descriptor, KeyHolder, Role};
+use heli_api::{Descriptor, KeyHolder, MemberKey, Role};
 use heli_cohort::*;
 use heli_task::{CohortPlan, CohortScheme, Definition, Edition, Encoding, Floor, Name, Task};
 use rand::{Rng, SeedableRng};
@@ -18,6 +19,8 @@ pub(crate) struct Cohort {
     pub(crate) task: Task,
     pub(crate) seats: Vec<MemberState>,
     pub(crate) roster: Roster,
+    /// The members that every client config pins.
+    pub(crate) pinned: Vec<MemberKey>,
     pub(crate) words: Vec<Vec<u64>>,
     pub(crate) replies: BTreeMap<(Stage, usize), Reply>,
     pub(crate) name: Name,
@@ -105,6 +108,7 @@ impl Cohort {
             population,
             seats: Vec::new(),
             roster: Roster::default(),
+            pinned: Vec::new(),
             words,
             replies: BTreeMap::new(),
             name: "1".parse().unwrap(),
@@ -121,15 +125,42 @@ impl Cohort {
         Self::new(scheme, 7, "length = 3\nbits = 16", 0)
     }
 
+    /// A small cohort in which everyone has shared, and then also checked those shares.
+    ///
+    /// Joye-Libert takes a second for that, so all tests start from copies of one cohort.
+    pub(crate) fn shared_and_checked(scheme: &str) -> [Self; 2] {
+        static COHORTS: LazyLock<[[Cohort; 2]; 2]> = LazyLock::new(|| {
+            SCHEMES.map(|scheme| {
+                let mut cohort = Cohort::small(scheme);
+                [Stage::Share, Stage::CheckShares].map(|stage| {
+                    cohort.run(stage, 0..7);
+                    cohort.clone()
+                })
+            })
+        });
+        COHORTS[SCHEMES.iter().position(|own| *own == scheme).unwrap()].clone()
+    }
+
+    /// A small cohort that is ready to upload.
+    pub(crate) fn ready(scheme: &str) -> Self {
+        let [_, checked] = Self::shared_and_checked(scheme);
+        checked
+    }
+
     pub(crate) fn seat(&mut self, member: usize, identity: u32) -> MemberState {
         let device = key(member);
         let slot = member as u32;
-        let own =
-            Candidate { population: &self.population, task: &self.task, device: &device, slot };
+        let own = Candidate {
+            population: &self.population,
+            task: &self.task,
+            device: &device,
+            slot,
+            pinned: &[],
+        };
         let answer = |role| {
             let device_key = device.verifying_key().to_bytes().into();
             let exchange_key = own.request(role).exchange_key;
-            let member = Member { slot, device_key, exchange_key, certificates: Vec::new() };
+            let member = Member { slot, device_key, exchange_key, ..Member::default() };
             let certificate = Certificate { identity, ..Certificate::default() };
             let key = server_key(role);
             provide(&self.task, &member, certificate, &key, Some(key.as_bytes()))
@@ -219,6 +250,7 @@ impl Cohort {
             task: &self.task,
             device: &key(member),
             slot: member as u32,
+            pinned: &self.pinned,
         };
         let reply = self.seats[member].answer(
             &own,

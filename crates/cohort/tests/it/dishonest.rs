@@ -52,8 +52,7 @@ fn swapped_keys_and_made_up_rosters_are_refused() {
 
 #[test]
 fn a_standing_cohort_serves_only_while_its_certificates_last() {
-    let mut cohort = Cohort::small("joye-libert");
-    cohort.deal(Share, 0..7);
+    let mut cohort = Cohort::ready("joye-libert");
     cohort.next_round();
     cohort.now = 7 * heli_task::DAY;
     cohort.run(Upload, [0]);
@@ -66,8 +65,7 @@ fn a_standing_cohort_serves_only_while_its_certificates_last() {
 
 #[test]
 fn with_masks_neither_side_of_a_split_view_reveals() {
-    let mut cohort = Cohort::small("masks");
-    cohort.deal(Share, 0..7);
+    let mut cohort = Cohort::ready("masks");
     cohort.deal(Upload, 0..7);
     let hides_victim = |member| member < 3;
     for member in 0..7 {
@@ -89,7 +87,7 @@ fn with_masks_neither_side_of_a_split_view_reveals() {
 /// Its members cannot see the split. Each answers once, which leaves both sides short.
 #[test]
 fn with_joye_libert_neither_side_of_a_split_view_opens() {
-    let mut cohort = Cohort::small("joye-libert");
+    let mut cohort = Cohort::ready("joye-libert");
     cohort.up_to_reveal(0..7);
     let mut without_victim = cohort.clone();
     without_victim.replies.remove(&(Upload, 6));
@@ -106,8 +104,7 @@ fn with_joye_libert_neither_side_of_a_split_view_opens() {
 
 #[test]
 fn a_victim_that_was_told_its_neighbours_never_shared_is_not_unmasked() {
-    let mut cohort = Cohort::small("masks");
-    cohort.deal(Share, 0..7);
+    let mut cohort = Cohort::ready("masks");
     cohort.bent(Upload, 0, |turn| turn.sharers[5..].fill(false)).unwrap();
     cohort.run(Upload, 1..7);
     for member in 1..7 {
@@ -120,7 +117,7 @@ fn a_victim_that_was_told_its_neighbours_never_shared_is_not_unmasked() {
 #[test]
 fn shares_from_another_round_member_or_stage_are_refused() {
     for scheme in SCHEMES {
-        let mut cohort = Cohort::small(scheme);
+        let mut cohort = Cohort::ready(scheme);
         cohort.up_to_reveal(0..7);
         let last_round = cohort.envelope(Upload, 6, 0);
         cohort.next_round();
@@ -151,7 +148,7 @@ fn shares_from_another_round_member_or_stage_are_refused() {
 #[test]
 fn no_member_gives_its_shares_of_both_of_a_victims_secrets() {
     for scheme in SCHEMES {
-        let mut cohort = Cohort::small(scheme);
+        let mut cohort = Cohort::ready(scheme);
         cohort.up_to_reveal(0..7);
         let call_it_a_dropout = |turn: &mut Turn| turn.uploaders[6] = false;
         if cohort.has_masks() {
@@ -181,9 +178,8 @@ fn a_round_is_answered_once_and_only_after_the_last() {
 #[test]
 fn too_few_members_and_lists_that_do_not_fit_are_refused() {
     for scheme in SCHEMES {
-        let mut cohort = Cohort::small(scheme);
+        let mut cohort = Cohort::ready(scheme);
         let too_few: Result<(), Misconduct> = Err(TooFew { found: 4, threshold: 5 });
-        cohort.deal(Share, 0..7);
         assert_eq!(cohort.bent(Upload, 0, |turn| turn.sharers[4..].fill(false)), too_few);
         cohort.run(Upload, 0..4);
         assert_eq!(cohort.bent(CheckSeeds, 0, |turn| turn.envelopes.clear()), Err(WrongList));

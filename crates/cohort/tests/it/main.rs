@@ -3,5 +3,6 @@
 mod cohort;
 mod dishonest;
 mod noise;
+mod pins;
 mod saboteurs;
 mod sums;

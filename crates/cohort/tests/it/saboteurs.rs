@@ -30,12 +30,12 @@ fn hash_to_scalar(from: Canonical) -> Scalar {
 impl Cohort {
     /// A small cohort in which everyone has answered `stage`, and no one has checked it.
     fn having_dealt(scheme: &str, stage: Stage) -> Self {
-        let mut cohort = Self::small(scheme);
-        if stage == Upload {
-            cohort.deal(Share, 0..7);
+        let [shared, mut checked] = Self::shared_and_checked(scheme);
+        if stage == Share {
+            return shared;
         }
-        cohort.run(stage, 0..7);
-        cohort
+        checked.run(Upload, 0..7);
+        checked
     }
 
     fn envelope_mut(&mut self, stage: Stage, dealer: usize, recipient: usize) -> &mut [u8] {
@@ -211,7 +211,7 @@ fn no_complaint_discloses_what_a_colluder_did_not_know() {
 #[test]
 fn wrong_revealed_shares_are_passed_over_and_name_whoever_gave_them() {
     for scheme in SCHEMES {
-        let mut cohort = Cohort::small(scheme);
+        let mut cohort = Cohort::ready(scheme);
         cohort.up_to_reveal(0..7);
         cohort.run(Reveal, 0..7);
         // One is among the first five, which would do for a secret, and one is not.
@@ -228,7 +228,7 @@ fn wrong_revealed_shares_are_passed_over_and_name_whoever_gave_them() {
 
 #[test]
 fn an_edge_to_a_dropout_opens_while_either_end_is_honest() {
-    let mut honest = Cohort::small("masks");
+    let mut honest = Cohort::ready("masks");
     honest.up_to_reveal(0..6);
     // Member 0 is a neighbour of the dropout, and leaves before it can reveal their edge.
     honest.run(Reveal, 1..6);

@@ -53,6 +53,11 @@ impl<P: Platform> Client<P> {
         self.update(move |device, _| device.prepare(&task)).await
     }
 
+    /// The public key by which a client config pins this device as a member. It contacts no server.
+    pub async fn member_key(&self) -> Result<String, Error> {
+        self.update(|device, _| Ok(device.member_key().to_string())).await
+    }
+
     /// Stays for every stage of the round.
     pub(super) async fn take_part(
         &self,

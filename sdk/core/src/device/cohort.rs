@@ -2,7 +2,7 @@
 
 use heli_api::proto::member_message::Content;
 use heli_api::proto::{JoinTaskRequest, JoinTaskResponse, MemberMessage, Piece, Stage, Turn};
-use heli_api::{Header, Reason, Refusal};
+use heli_api::{Header, MemberKey, Reason, Refusal};
 use heli_cohort::{
     CERTIFICATE_RENEWAL, CERTIFICATE_USE, Candidate, MemberState, Misconduct, PIECE_BYTES, Reply,
 };
@@ -38,6 +38,20 @@ pub struct Renewal {
 }
 
 impl Device {
+    /// The public key by which a client config pins this device as a member.
+    pub fn member_key(&self) -> MemberKey {
+        MemberKey(self.device_key.verifying_key().to_bytes())
+    }
+
+    /// Refuses to ask for a place in a cohort whose other members would then refuse the roster.
+    fn check_pinned(&self, task: &Task) -> Result<(), Error> {
+        let key = self.member_key();
+        if self.candidate(task)?.allows(&key.0) {
+            return Ok(());
+        }
+        Err(Error::Config(format!("its `members` do not include this device, whose key is {key}")))
+    }
+
     /// What to ask each of the population's servers, unless it is a member of this task with cohorts already.
     pub fn join_task_requests(&self, task: &Task) -> Result<Option<Vec<JoinTaskRequest>>, Error> {
         task.of_kind::<CohortPlan>().map_err(Error::of_kind)?;
@@ -77,6 +91,7 @@ impl Device {
         let (task, _) = self.cohort_task(task)?;
         let is_new = self.log.get(&round.of(task)?).is_none();
         if is_new {
+            self.check_pinned(task)?;
             self.check_rounds_left(task)?;
             self.check_budget(task, now)?;
         }
@@ -253,7 +268,13 @@ impl Device {
 
     fn candidate<'a>(&'a self, task: &'a Task) -> Result<Candidate<'a>, Error> {
         let slot = self.registered_keys()?.slot;
-        Ok(Candidate { population: &self.config.population, task, device: &self.device_key, slot })
+        Ok(Candidate {
+            population: &self.config.population,
+            task,
+            device: &self.device_key,
+            slot,
+            pinned: &self.config.members,
+        })
     }
 
     /// Its state in a task, with that state's index in `members`.

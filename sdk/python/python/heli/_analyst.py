@@ -63,14 +63,21 @@ class Analyst:
         self._native.end_task(task)
 
     def client_config(
-        self, *, columns: list[str] | None = None, allow_remote_trial: bool = False
+        self,
+        *,
+        columns: list[str] | None = None,
+        members: list[str] | None = None,
+        allow_remote_trial: bool = False,
     ) -> str:
         """Makes the config that a `Client` takes. It pins every task that has not ended.
 
         With `columns` it pins none, and offers those columns to the tasks that `answer` fetches.
+        With `members`, each a client's `member_key()`, a cohort takes no other device.
         A trial's config is only for servers on this machine, unless `allow_remote_trial`.
         """
-        return self._native.client_config(columns or [], allow_remote_trial)
+        if members is not None and not members:
+            raise ConfigError("`members` is empty, which would let any device into a cohort")
+        return self._native.client_config(columns or [], members or [], allow_remote_trial)
 
     def rounds(self, task: str) -> list[dict[str, Any]]:
         """Lists the status of each round, newest first."""

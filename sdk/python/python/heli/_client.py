@@ -174,6 +174,10 @@ class Client:
         vector = None if values is None else parts_of(values)
         return Step(*self._native.advance(task, name, vector, _whole(weight)))
 
+    def member_key(self) -> str:
+        """The public key by which a client config pins this device as a member of its cohorts."""
+        return self._native.member_key()
+
     def prepare(self, task: str) -> None:
         """Does the slow part of the next joye-libert upload now. Call it while idle."""
         self._native.prepare(task)

@@ -107,7 +107,7 @@ impl FirstTasks {
         // A task that devices can fetch is not pinned, so that it can have later versions.
         let is_fetched = !self.columns.is_empty() && self.first.check_fetchable().is_ok();
         let pinned = if is_fetched { Vec::new() } else { vec![self.first.clone()] };
-        let config = admin.config_for_app(pinned, self.columns, false).await?;
+        let config = admin.config_for_app(pinned, self.columns, Vec::new(), false).await?;
         let file = folder.write("client-config.json", &config.to_json())?;
         let flag = folder.config_flag()?;
         let task = self.first.name();

@@ -126,7 +126,7 @@ impl Fleet {
             Some(admin.create_token(&name, Scope::Results).await?.secret);
         admin.profile.population = Some(name);
         let config = admin
-            .config_for_app(Vec::new(), tasks::COLUMNS.map(String::from).into(), false)
+            .config_for_app(Vec::new(), tasks::COLUMNS.map(String::from).into(), Vec::new(), false)
             .await?;
 
         let mut names = HashMap::new();

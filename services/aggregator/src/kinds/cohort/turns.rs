@@ -61,7 +61,7 @@ impl Stages<'_> {
             &mut rand::thread_rng(),
         );
         if certified.is_err() || member.slot != slot {
-            let message = "the decryptors have not certified these keys for this slot";
+            let message = "the decryptors and the device have not signed these keys for this slot";
             return Err(Refusal::new(Reason::InvalidTicket, message));
         }
         if !self.is_usable(certified_at(slice::from_ref(&member))) {
