@@ -83,7 +83,8 @@ def test_the_demo_recovers_from_dropouts_and_says_when_it_could_not(tmp_path, na
 
 
 def test_the_cli_submits_rounds_of_joye_libert(cluster, tmp_path):
-    task = TASK.replace('"v"', '"threshold"').replace("lattice", "joye-libert")
+    # Other tests' clients are in the population too, and stay away.
+    task = TASK.replace('"v"', '"threshold"').replace("lattice", "joye-libert").replace("0.5", "1")
     (tmp_path / "task.toml").write_text(task)
     np.save(tmp_path / "rows.npy", ROWS)
     name = cluster.analyst.create_task(tmp_path / "task.toml")

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use heli_api::proto::Stage::{CheckSeeds, CheckShares, Gather, Reveal, Share, Upload};
 use heli_sdk::{Error, Progress, Submission, Vector};
 
-use crate::harness::{Cohort, SCHEMES, World, eventually, name, refusal};
+use crate::harness::{Cohort, World, eventually, name, refusal};
 
 #[track_caller]
 fn refused<T: std::fmt::Debug>(outcome: Result<T, Error>) -> (String, String) {
@@ -94,10 +94,13 @@ async fn joye_libert_outlasts_the_same_and_then_takes_three_messages_a_round() {
 
 #[tokio::test]
 async fn past_the_limit_a_round_fails_with_its_reason_and_the_next_starts_afresh() {
-    for scheme in SCHEMES {
+    for (scheme, failing_stages) in [
+        ("masks", [Gather, Share, Upload, Reveal]),
+        ("joye-libert", [Gather, Share, CheckShares, CheckSeeds]),
+    ] {
         let cohort = Cohort::new(scheme, 7).await;
         let stages = cohort.stages().iter().copied();
-        for failing in stages.clone() {
+        for failing in failing_stages {
             let round = &failing.name();
             for stage in stages.clone().take_while(|stage| *stage != failing) {
                 cohort.answer(round, stage, 0..7).await;

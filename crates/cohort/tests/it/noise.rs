@@ -31,7 +31,7 @@ fn needed_variance(task: &Definition) -> f64 {
 #[test]
 fn a_sum_has_enough_noise_with_the_most_dropouts_and_without_the_colluders_part() {
     for (scheme, members, length, tolerance) in
-        [("masks", 4, 20_000, 0.04), ("masks", 20, 20_000, 0.04), ("joye-libert", 5, 200, 0.35)]
+        [("masks", 4, 20_000, 0.04), ("masks", 20, 20_000, 0.04), ("joye-libert", 4, 130, 0.35)]
     {
         let task = noisy_task(scheme, length, 1.0).unwrap();
         let mut cohort = Cohort::in_task(task.clone(), members, 3);

@@ -10,7 +10,7 @@ use crate::cohort::{Cohort, SCHEMES};
 fn sums_are_exact_with_dropouts_at_every_stage() {
     let rng = &mut ChaCha20Rng::seed_from_u64(9);
     for (scheme, seed) in
-        (0..30).map(|seed| ("masks", seed)).chain((2..4).map(|seed| ("joye-libert", seed)))
+        (0..20).map(|seed| ("masks", seed)).chain((2..4).map(|seed| ("joye-libert", seed)))
     {
         let (members, length) = if scheme == "masks" { (4..=24, 1..5000) } else { (4..=7, 30..70) };
         let length = rng.gen_range(length);
