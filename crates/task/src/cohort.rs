@@ -167,7 +167,6 @@ impl Described for CohortPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "vector",
         takes: "a cohort's vectors",
-        counts_whole_roster: true,
         allows_further_decryptors: true,
     };
 }

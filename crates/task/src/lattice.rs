@@ -42,7 +42,6 @@ impl Described for LatticePlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "vector",
         takes: "a vector",
-        counts_whole_roster: true,
         allows_further_decryptors: true,
     };
 }

@@ -12,7 +12,6 @@ impl Described for MetricsPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "metrics",
         takes: "named values",
-        counts_whole_roster: true,
         allows_further_decryptors: true,
     };
 }

@@ -15,8 +15,6 @@ pub struct KindFacts {
     pub label: &'static str,
     /// What its clients send, to complete "the task takes".
     pub takes: &'static str,
-    /// Whether a round needs a share of the population's whole roster, or only of a part.
-    pub counts_whole_roster: bool,
     /// Whether it works in a population that has more than one decryptor.
     pub allows_further_decryptors: bool,
 }

@@ -123,7 +123,7 @@ async fn take_over(db: &mut PgConnection, old: &StoredTask, now: u64) -> Result<
 /// Refuses a task of which no round could close, because the roster needs more than `max_clients`.
 fn check_roster(task: &Task, roster: u64) -> Result<(), Refusal> {
     let required = task.definition().policy().required(roster);
-    if task.kind().facts().counts_whole_roster && required > task.definition().max_clients() {
+    if required > task.definition().max_clients() {
         let message = format!(
             "no round could close: a roster of {roster} needs {required} participants, which is past max_clients"
         );

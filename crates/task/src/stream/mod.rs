@@ -168,7 +168,6 @@ impl Described for StreamPlan {
     const FACTS: &KindFacts = &KindFacts {
         label: "stream",
         takes: "a stream of readings",
-        counts_whole_roster: true,
         allows_further_decryptors: false,
     };
 }
