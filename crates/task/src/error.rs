@@ -104,12 +104,12 @@ pub enum OptOut {
     )]
     NeedsExact,
     #[error(
-        "one dishonest client can spoil the totals of a [vector] without a `norm`, \
+        "one dishonest client can spoil the totals of a cohort, or of a [vector] without a `norm`, \
          so the task needs `trust_clients = true` at the top of its file, above every table"
     )]
     NeedsTrust,
     #[error(
-        "`trust_clients` is only for a [stream], or a [vector] without a `norm`: \
+        "`trust_clients` is only for a [stream], a cohort, or a [vector] without a `norm`: \
          every report of this task is proved"
     )]
     NeedsNoTrust,

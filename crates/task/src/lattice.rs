@@ -39,11 +39,8 @@ impl LatticePlan {
 }
 
 impl Described for LatticePlan {
-    const FACTS: &KindFacts = &KindFacts {
-        label: "vector",
-        takes: "a vector",
-        allows_further_decryptors: true,
-    };
+    const FACTS: &KindFacts =
+        &KindFacts { label: "vector", takes: "a vector", allows_further_decryptors: true };
 }
 
 impl KindPlan for LatticePlan {

@@ -9,11 +9,8 @@ use crate::floor::{BelowFloor, Floor};
 use crate::plan::{Described, KindFacts, KindPlan};
 
 impl Described for MetricsPlan {
-    const FACTS: &KindFacts = &KindFacts {
-        label: "metrics",
-        takes: "named values",
-        allows_further_decryptors: true,
-    };
+    const FACTS: &KindFacts =
+        &KindFacts { label: "metrics", takes: "named values", allows_further_decryptors: true };
 }
 
 impl KindPlan for MetricsPlan {

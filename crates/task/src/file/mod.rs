@@ -196,7 +196,7 @@ impl TaskFile {
         }
         let mut missing = Vec::new();
         if self.privacy.epsilon.is_none() && !self.privacy.exact {
-            let can_have_noise = has_proofs || self.stream.is_some();
+            let can_have_noise = self.vector.as_ref().is_none_or(VectorTable::has_norm);
             missing.push(if can_have_noise {
                 OptOut::NeedsNoiseOrExact
             } else {
