@@ -52,22 +52,24 @@ async fn idle_streams_leave_the_roster_and_can_come_back() {
 #[tokio::test]
 async fn an_aggregator_cannot_shrink_the_roster_by_calling_streams_idle() {
     let meters = Meters::five("", 0..=3).await;
+    // The last is on no roster of window 0, so a query of that says nothing of it.
+    meters.started(5, &region("north"), 4).await;
     let request = ExpireStreamsRequest {
         population_id: meters.population_id(),
         task_definition: meters.world.task().definition().to_toml(),
-        streams: vec![0, 1, 2, 3, 4],
+        streams: vec![0, 1, 2, 3, 4, 5],
         has_ended: false,
     };
     let streams = meters.stored().await;
     let kept = async || {
         meters.gate_service().expire_streams(request.clone()).await.unwrap().into_inner().kept
     };
-    assert_eq!(kept().await.len(), 5);
+    assert_eq!(kept().await.len(), 6);
     meters.world.advance_clock(90 * DAY);
-    assert_eq!(kept().await.len(), 5);
+    assert_eq!(kept().await.len(), 6);
     // Only a stream that a query could do without can go.
     meters.ask(&[0], &streams[..4]).await.unwrap().unwrap();
-    assert_eq!(kept().await.len(), 4);
+    assert_eq!(kept().await.len(), 5);
 
     // To have them all deleted, it must give up the task.
     meters

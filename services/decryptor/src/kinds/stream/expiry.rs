@@ -24,18 +24,13 @@ pub(super) async fn expire(
     } else {
         // An exact total needs its roster. A stream must have been missing from a query that kept to
         // `max_dropout`, so that a month with no query does not let the aggregator drop them all.
-        let idle_until = match task.definition().policy().epsilon {
-            Some(_) => node.now(),
-            None => queried_tasks::get(&mut transaction, population.row, task.digest()).await?,
+        let (idle_until, candidates) = match task.definition().policy().epsilon {
+            Some(_) => (node.now(), ids.clone()),
+            None => queried_tasks::last_roster(&mut transaction, task.digest(), &ids).await?,
         };
-        delete_keys(
-            &mut transaction,
-            population.row,
-            task.digest(),
-            Some(&ids),
-            idle_since(idle_until),
-        )
-        .await?
+        let before = idle_since(idle_until);
+        delete_keys(&mut transaction, population.row, task.digest(), Some(&candidates), before)
+            .await?
     };
     if request.has_ended && !deleted.is_empty() {
         stopped_tasks::insert(

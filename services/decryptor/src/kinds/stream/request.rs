@@ -120,7 +120,8 @@ impl Asked {
         let ids = Vec::from_iter(self.streams.keys().copied());
         let db = &mut *node.pool().acquire().await?;
         note_active(db, task.digest(), &ids, node.now(), ACTIVITY_PAUSE).await?;
-        queried_tasks::set(db, population.row, task.digest(), node.now()).await?;
+        queried_tasks::set(db, population.row, task.digest(), node.now(), windows.ticks().end)
+            .await?;
         tracing::info!(population = population.name, task = %task.name(), windows = ?windows.indices(), "answered a query");
         Ok(())
     }
