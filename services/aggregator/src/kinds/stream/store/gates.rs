@@ -55,12 +55,17 @@ pub(crate) async fn fix_readings(
     rows: &[i64],
     readings: Digest,
 ) -> sqlx::Result<bool> {
+    let mut transaction = pool.begin().await?;
     let fixed = sqlx::query(
         "UPDATE stream_ledger SET counted = $2 WHERE id = ANY($1) AND coalesce(counted, $2) = $2",
     )
     .bind(rows)
     .bind(readings.0)
-    .execute(pool)
+    .execute(&mut *transaction)
     .await?;
-    Ok(fixed.rows_affected() == rows.len() as u64)
+    if fixed.rows_affected() < rows.len() as u64 {
+        return Ok(false);
+    }
+    transaction.commit().await?;
+    Ok(true)
 }
