@@ -27,6 +27,12 @@ impl Device {
     /// It is for a population whose decryptor cannot tell that two slots are one device. An aggregator
     /// could otherwise have the device give the same keys again and again, and count each reading as often.
     pub(crate) fn rekey_streams(&mut self) {
+        // An earlier stream would take the id of the one that replaced it.
+        let all = self.streams.clone();
+        self.streams.retain(|stream| {
+            !all.iter()
+                .any(|other| other.task == stream.task && other.generation > stream.generation)
+        });
         self.change_streams(|stream, plan| {
             stream.erase_unsent();
             stream.seed =

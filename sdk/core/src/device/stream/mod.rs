@@ -38,7 +38,8 @@ impl Stream {
 
     /// Refuses to go on in the tick `current` of the device's clock, if a later one is used.
     fn check_clock(&self, current: Tick) -> Result<(), Error> {
-        if self.next_tick <= current + 1 {
+        // A stream that has new keys waits for its next window, whatever the clock says.
+        if self.next_tick <= current + 1 || self.is_paused {
             return Ok(());
         }
         Err(unfit(
