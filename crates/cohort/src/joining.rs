@@ -115,9 +115,25 @@ pub(crate) fn degree(task: &Task) -> Option<usize> {
 }
 
 fn requested(provider: &[u8; 32], request: &JoinTaskRequest) -> Canonical {
-    (Canonical::new("join task").bytes(provider).bytes(&request.population_id))
+    let joining = (Canonical::new("join task").bytes(provider).bytes(&request.population_id))
         .bytes(&request.task_definition)
         .number(request.slot.into())
-        .bytes(&request.exchange_key)
-        .number(request.is_renewal.into())
+        .bytes(&request.exchange_key);
+    if request.is_renewal { joining.bytes("renewal") } else { joining }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Apps that have shipped sign these very bytes.
+    #[test]
+    fn a_first_request_is_signed_as_in_version_1_and_a_renewal_otherwise() {
+        let request = JoinTaskRequest { slot: 7, ..JoinTaskRequest::default() };
+        let released =
+            Canonical::new("join task").bytes([1; 32]).bytes([]).bytes([]).number(7).bytes([]);
+        assert_eq!(requested(&[1; 32], &request).digest(), released.digest());
+        let renewal = JoinTaskRequest { is_renewal: true, ..request };
+        assert_ne!(requested(&[1; 32], &renewal).digest(), released.digest());
+    }
 }
