@@ -13,3 +13,6 @@ CREATE INDEX cohort_bars_round ON cohort_bars (round);
 ALTER TABLE cohorts
     ADD population   bigint NOT NULL DEFAULT 0, -- the size that its roster states
     ADD certified_at bigint NOT NULL DEFAULT 0; -- when its oldest certificate was issued
+
+-- Whether the last answer to a `share` stage began another, and the round's driver has yet to hear of that.
+ALTER TABLE cohort_rounds ADD shares_again boolean NOT NULL DEFAULT false;

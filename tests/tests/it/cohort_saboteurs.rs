@@ -182,6 +182,23 @@ async fn joye_libert_goes_on_without_saboteurs_and_gathers_the_next_cohort_witho
     assert_eq!(cohort.totals("2").await, (5, 0, 15));
 }
 
+/// As Flower does, it ends each stage once it has called on every member.
+#[tokio::test]
+async fn a_driven_round_goes_on_when_an_eviction_makes_the_others_share_again() {
+    let cohort = cohort_of("joye-libert", 4, 1).await;
+    let mut saboteurs = saboteurs(&cohort.world, &[Sabotage::Miscommit(Stage::Share)]).await;
+    let mut next = Some(Stage::Gather);
+    while let Some(stage) = next {
+        let _ = saboteurs[0].advance("1").await;
+        for device in 0..4 {
+            cohort.advance("1", device).await.unwrap();
+        }
+        next = cohort.end_stage("1", stage).await;
+    }
+    assert_eq!(cohort.totals("1").await, (4, 0, 10));
+    assert_barred(&cohort, &mut saboteurs, "1").await;
+}
+
 /// Their vectors are in the sum by the time that they lie.
 #[tokio::test]
 async fn a_wrong_share_or_stand_in_at_the_end_is_passed_over_and_bars_its_sender() {

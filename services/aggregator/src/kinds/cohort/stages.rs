@@ -98,10 +98,14 @@ impl<'a> Stages<'a> {
         if let Some(row) =
             stages::load(&mut transaction, round).await?.filter(is_open).filter(is_over)
         {
+            // A driver that ends `share` may mean the one before, which a saboteur's eviction has ended.
+            let is_meant_for_earlier = stages::swap_shares_again(&mut transaction, round, false)
+                .await?
+                && (row.stage, row.answered) == (Stage::Share, 0);
             let is_small_gathering = row.stage == Stage::Gather && row.answered < row.required;
             if is_small_gathering && if_too_small == IfTooSmall::StayOpen {
                 self.gather_again(&mut transaction, &row).await?;
-            } else {
+            } else if !is_meant_for_earlier {
                 self.end(&mut transaction, &row).await?;
             }
         }
@@ -196,7 +200,18 @@ impl<'a> Stages<'a> {
         db: &mut PgConnection,
         row: &StageRow,
     ) -> Result<(), Error> {
-        if row.answered >= row.awaited { self.end(db, row).await } else { Ok(()) }
+        if row.answered < row.awaited {
+            return Ok(());
+        }
+        if row.stage == Stage::Share && self.is_short(row) {
+            stages::swap_shares_again(db, row.round, true).await?;
+        }
+        self.end(db, row).await
+    }
+
+    /// Whether the stage lacks a member that it needs. Joye-Libert's keys cancel only over a whole roster.
+    fn is_short(self, row: &StageRow) -> bool {
+        self.needs_whole_roster(row.stage) && (row.answered as usize) < row.slots.len()
     }
 
     /// Ends the current stage: the round fails, goes on to the next stage, or is frozen after the last.
@@ -207,9 +222,8 @@ impl<'a> Stages<'a> {
                 format!("the {} stage needs {required} answers, and had {answered}", stage.name());
             return self.fail(db, round, &cause).await;
         }
-        // Joye-Libert's keys cancel only over a whole roster, so those who are left start again.
-        let is_short = self.needs_whole_roster(stage) && (answered as usize) < row.slots.len();
-        if stage == Stage::Gather || is_short {
+        // Those who are left of a short roster start again.
+        if stage == Stage::Gather || self.is_short(row) {
             return self.form(db, row).await;
         }
         let next = stage_after(self.plan, stage);

@@ -165,3 +165,19 @@ pub(crate) async fn overdue(pool: &PgPool, now: i64) -> sqlx::Result<Vec<([u8; 3
     .fetch_all(pool)
     .await
 }
+
+/// Sets whether the round's `share` stage has just begun again by itself, and returns whether it had.
+pub(crate) async fn swap_shares_again(
+    db: &mut PgConnection,
+    round: i64,
+    shares_again: bool,
+) -> sqlx::Result<bool> {
+    sqlx::query_scalar(
+        "UPDATE cohort_rounds new SET shares_again = $2 FROM cohort_rounds old
+         WHERE new.round = $1 AND old.round = $1 RETURNING old.shares_again",
+    )
+    .bind(round)
+    .bind(shares_again)
+    .fetch_one(db)
+    .await
+}
