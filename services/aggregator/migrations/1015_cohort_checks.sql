@@ -1,7 +1,7 @@
 -- The identities that are barred from a task's cohorts, each with the round in which it was caught.
 CREATE TABLE cohort_bars (
     task     integer NOT NULL REFERENCES tasks,
-    identity bigint  NOT NULL,
+    identity bytea   NOT NULL, -- as in `slots`, which outlasts the retirement of its devices
     slot     bigint  NOT NULL,
     round    bigint  NOT NULL,
     fault    text    NOT NULL,

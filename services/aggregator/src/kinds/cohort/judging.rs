@@ -58,7 +58,7 @@ impl Stages<'_> {
         db: impl PgExecutor<'_>,
         sender: Client,
     ) -> Result<(), Error> {
-        match bars::fault(db, self.task.row, sender.identity).await? {
+        match bars::fault(db, self.task.row, sender.slot).await? {
             Some(fault) => Err(barred(&fault).into()),
             None => Ok(()),
         }

@@ -16,11 +16,10 @@ pub(crate) async fn insert(
 ) -> sqlx::Result<()> {
     sqlx::query(
         "INSERT INTO cohort_bars (task, identity, slot, round, fault)
-         SELECT $1, identity, slot, $4, $5 FROM cohort_answers WHERE cohort = $2 AND number = 0 AND slot = $3 LIMIT 1
+         SELECT $1, identity, slot, $3, $4 FROM tasks JOIN slots USING (population) WHERE id = $1 AND slot = $2
          ON CONFLICT DO NOTHING",
     )
     .bind(task)
-    .bind(row.cohort)
     .bind(i64::from(slot))
     .bind(row.round)
     .bind(fault.to_string())
@@ -29,15 +28,16 @@ pub(crate) async fn insert(
     Ok(())
 }
 
-/// Why an identity is barred from the task, if it is.
+/// Why a slot's identity is barred from the task, if it is.
 pub(crate) async fn fault(
     db: impl PgExecutor<'_>,
     task: i32,
-    identity: i64,
+    slot: Slot,
 ) -> sqlx::Result<Option<String>> {
-    sqlx::query_scalar("SELECT fault FROM cohort_bars WHERE task = $1 AND identity = $2")
+    sqlx::query_scalar("SELECT fault FROM tasks t JOIN slots s USING (population) JOIN cohort_bars b ON (b.task, b.identity) = (t.id, s.identity)
+         WHERE t.id = $1 AND s.slot = $2")
         .bind(task)
-        .bind(identity)
+        .bind(i64::from(slot))
         .fetch_optional(db)
         .await
 }
@@ -45,8 +45,9 @@ pub(crate) async fn fault(
 /// How many of the identities on the population's roster are barred from the task.
 pub(crate) async fn count(db: &mut PgConnection, task: i32) -> sqlx::Result<usize> {
     let count: i64 = sqlx::query_scalar(
-        "SELECT count(*) FROM cohort_bars b JOIN tasks t ON t.id = b.task JOIN slots s USING (population, slot)
-         WHERE b.task = $1 AND NOT EXISTS (SELECT FROM revocations WHERE identity = s.identity)",
+        "SELECT count(*) FROM cohort_bars b JOIN tasks t ON t.id = b.task
+         WHERE b.task = $1 AND EXISTS (SELECT FROM slots WHERE population = t.population AND identity = b.identity)
+             AND NOT EXISTS (SELECT FROM revocations WHERE identity = b.identity)",
     )
     .bind(task)
     .fetch_one(db)
