@@ -114,6 +114,10 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
     assert_eq!(first_stage("fitting").await, Upload);
     cohort.world.set_clock(gathered_at + 6 * DAY + 1);
     assert_eq!(first_stage("aged").await, Gather);
+    cohort.world.set_clock(gathered_at);
+    assert_eq!(first_stage("young").await, Upload);
+    cohort.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
+    assert_eq!(first_stage("revoked").await, Gather);
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ pub(crate) struct Lasting {
     pub(crate) certified_at: u64,
 }
 
-/// The task's lasting cohort, unless it has failed a round, has a barred member, or has room for a `slot` that it lacks.
+/// The task's lasting cohort, unless it has failed a round, has a barred or revoked member, or has room for a `slot` that it lacks.
 pub(crate) async fn lasting(
     db: &mut PgConnection,
     task: i32,
@@ -33,7 +33,9 @@ pub(crate) async fn lasting(
          FROM tasks t JOIN cohorts c ON c.id = t.cohort
          WHERE t.id = $1 AND NOT is_outgrown AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
              SELECT FROM cohort_rounds s JOIN rounds r ON r.id = round WHERE s.cohort = c.id AND state = 'abandoned'
-         ) AND NOT EXISTS (SELECT FROM cohort_bars WHERE task = $1 AND slot = ANY(slots))
+         ) AND NOT EXISTS (SELECT FROM cohort_bars WHERE task = $1 AND slot = ANY(slots)) AND NOT EXISTS (
+             SELECT FROM slots s JOIN revocations USING (identity) WHERE s.population = t.population AND s.slot = ANY(c.slots)
+         )
          FOR KEY SHARE OF c",
     )
     .bind(task)
