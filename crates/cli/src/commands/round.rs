@@ -171,7 +171,7 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
     }
     if !round.excluded_slots.is_empty() {
         print(format_args!(
-            "These slots are left out, because their proofs failed or a cohort barred them: {}.\n\
+            "These slots had a proof that failed, or were barred by a cohort: {}.\n\
              Unless the aggregator's log says that a decryptor may be at fault, \
              `heli population revoke --slot N` can shut one out for good.",
             Vec::from_iter(round.excluded_slots.iter().map(u32::to_string)).join(", ")

@@ -89,7 +89,7 @@ class Round:
             self.give_up(str(error))
             return False
         if excluded := self.analyst.round(self.task, self.name)["excluded_slots"]:
-            _log.warning("These slots are left out, because a proof or share failed: %s", excluded)
+            _log.warning("These slots sent a proof or a share that failed: %s", excluded)
         return True
 
     def give_up(self, cause: str) -> None:
