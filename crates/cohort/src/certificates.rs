@@ -33,7 +33,7 @@ fn certificates(members: &[Member]) -> impl Iterator<Item = &Certificate> {
 
 /// What the signature of `certificate` covers.
 pub(crate) fn certified(task: &Task, member: &Member, certificate: &Certificate) -> Canonical {
-    let out = Canonical::new("member").bytes(task.digest()).number(certificate.identity.into());
+    let out = Canonical::new("member").bytes(task.digest()).number(certificate.identity);
     let out = describe(out, member);
     if !plan(task).has_dated_certificates {
         return out;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heli_api::fixed;
 use heli_api::proto::provider_service_server::{ProviderService, ProviderServiceServer};
 use heli_api::proto::{Certificate, JoinTaskRequest, JoinTaskResponse, Member};
-use heli_crypto::Digest;
+use heli_crypto::{Canonical, Digest};
 use heli_task::CohortPlan;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -52,8 +52,8 @@ impl CohortKeyIssuer {
         let holder = SlotHolder::of(&node, &population, request.slot).await?;
         heli_cohort::check_request(&request, &node.signing_key, &holder.device_key)?;
         holder.check_not_revoked()?;
-        let certificate = Certificate {
-            identity: holder.first_slot,
+        let mut certificate = Certificate {
+            identity: holder.first_slot.into(),
             issued_at: node.clock.unix_seconds(),
             population: populations::roster_size(&node.pool(), population.row).await?,
             signature: Vec::new(),
@@ -64,7 +64,9 @@ impl CohortKeyIssuer {
         let provide = move || {
             let _permit = permit;
             let task = population.descriptor.task_from_toml(&request.task_definition)?;
-            task.of_kind::<CohortPlan>()?;
+            if task.of_kind::<CohortPlan>()?.has_dated_certificates {
+                certificate.identity = pseudonym(task.digest(), &holder.identity);
+            }
             let JoinTaskRequest { slot, exchange_key, is_renewal, .. } = request;
             let member = Member {
                 slot,
@@ -78,4 +80,13 @@ impl CohortKeyIssuer {
         };
         spawn_blocking(provide).await?
     }
+}
+
+/// What stands for an identity in one task's certificates.
+///
+/// Its first slot would not do. That changes when its devices are retired and another returns first, so
+/// an aggregator could give one account several seats. Edition 1 has no retirement.
+fn pseudonym(task: Digest, identity: &[u8; 16]) -> u64 {
+    let digest = Canonical::new("member's pseudonym").bytes(task).bytes(identity).digest();
+    u64::from_le_bytes(digest.0.as_chunks().0[0])
 }

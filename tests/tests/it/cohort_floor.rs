@@ -130,3 +130,18 @@ async fn a_member_waits_for_its_decryptor_only_once_its_certificate_is_too_old()
     cohort.advance("r", 0).await.unwrap();
     assert!(matches!(stale.advance("model", Some("r"), None).await, Err(Error::Deferred { .. })));
 }
+
+#[tokio::test]
+async fn an_identity_has_one_seat_though_its_devices_were_retired_and_came_back_one_by_one() {
+    let world = World::with_task(&half("masks")).await;
+    let mut members = members(&world, 4).await;
+    members.push(HandMember::joined(&world, "member-3").await);
+    // A device that returns while its identity has no other becomes that identity's first.
+    let alone = sqlx::query("UPDATE slots SET first_slot = slot");
+    alone.execute(&world.decryptor.database().await).await.unwrap();
+    world.advance_clock(3600);
+    members[4].renew().await.unwrap();
+    let lines = Vec::from_iter(members.iter().map(HandMember::line));
+    members[0].share_with(&lines[..4], 4).unwrap();
+    assert_refuses(members[0].share_with(&lines, 4), "identity twice");
+}

@@ -161,7 +161,7 @@ impl Cohort {
             let device_key = device.verifying_key().to_bytes().into();
             let exchange_key = own.request(role).exchange_key;
             let member = Member { slot, device_key, exchange_key, ..Member::default() };
-            let certificate = Certificate { identity, ..Certificate::default() };
+            let certificate = Certificate { identity: identity.into(), ..Certificate::default() };
             let key = server_key(role);
             provide(&self.task, &member, certificate, &key, Some(key.as_bytes()))
         };
