@@ -27,6 +27,16 @@ pub fn certified_population(members: &[Member]) -> u64 {
     certificates(members).map(|certificate| certificate.population).max().unwrap_or(0)
 }
 
+/// The same, without the members who have put off renewing for longer than honest ones do.
+///
+/// Otherwise one member could hold every round to a population that has since shrunk.
+pub fn recently_certified_population(members: &[Member]) -> u64 {
+    let newest = certificates(members).map(|certificate| certificate.issued_at).max().unwrap_or(0);
+    let recent =
+        certificates(members).filter(|own| newest - own.issued_at <= 2 * CERTIFICATE_RENEWAL);
+    recent.map(|certificate| certificate.population).max().unwrap_or(0)
+}
+
 fn certificates(members: &[Member]) -> impl Iterator<Item = &Certificate> {
     members.iter().flat_map(|member| &member.certificates)
 }

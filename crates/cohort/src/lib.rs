@@ -32,7 +32,10 @@ mod shape;
 mod stages;
 
 pub use answers::{Lengths, Reply};
-pub use certificates::{CERTIFICATE_RENEWAL, CERTIFICATE_USE, certified_at, certified_population};
+pub use certificates::{
+    CERTIFICATE_RENEWAL, CERTIFICATE_USE, certified_at, certified_population,
+    recently_certified_population,
+};
 pub use error::{Fault, Misconduct, Unopened};
 pub use joining::{Candidate, check_request, provide};
 pub use member::MemberState;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heli_api::proto::Stage::{Gather, Upload};
+use heli_api::proto::Stage::{Gather, Share, Upload};
 use heli_api::{Reason, Role};
 use heli_sdk::Error;
 use heli_task::Definition;
@@ -144,4 +144,20 @@ async fn an_identity_has_one_seat_though_its_devices_were_retired_and_came_back_
     let lines = Vec::from_iter(members.iter().map(HandMember::line));
     members[0].share_with(&lines[..4], 4).unwrap();
     assert_refuses(members[0].share_with(&lines, 4), "identity twice");
+}
+
+#[tokio::test]
+async fn an_old_certificate_does_not_hold_a_round_to_a_population_that_has_shrunk() {
+    let cohort = Cohort::living_in(World::with_task(&half("masks")).await, 11).await;
+    let world = &cohort.world;
+    let stale = HandMember::joined(world, "stale").await;
+    for (number, role) in
+        (4..11).flat_map(|number| [(number, Role::Aggregator), (number, Role::Decryptor)])
+    {
+        world.admin.revoke_client(role, &format!("user-{number}")).await.unwrap();
+    }
+    world.advance_clock(3 * 3600);
+    stale.relay(&stale.hello("r")).await.unwrap();
+    cohort.answer("r", Gather, 0..4).await;
+    assert_eq!(cohort.stage("r").await, Share);
 }

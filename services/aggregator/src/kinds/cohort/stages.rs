@@ -6,8 +6,8 @@ use std::slice;
 use heli_api::proto::{Member, Roster, Stage};
 use heli_api::{Reason, Refusal};
 use heli_cohort::{
-    CERTIFICATE_USE, RosterSummary, Round, certified_population, roster_digest, stage_after,
-    stage_before,
+    CERTIFICATE_USE, RosterSummary, Round, recently_certified_population, roster_digest,
+    stage_after, stage_before,
 };
 use heli_crypto::{Digest, Slot};
 use heli_service::{Error, Node};
@@ -157,12 +157,12 @@ impl<'a> Stages<'a> {
         !self.plan.has_dated_certificates || self.node.clock.unix_seconds() <= expiry
     }
 
-    /// The size of the population, by this server's count or by any certificate of `members`.
+    /// The size of the population, by this server's count or by any recent certificate of `members`.
     async fn population(self, db: &mut PgConnection, members: &[Member]) -> sqlx::Result<u64> {
         if !self.plan.has_dated_certificates {
             return Ok(0);
         }
-        Ok(cohorts::enrolled(db, self.task.row).await?.max(certified_population(members)))
+        Ok(cohorts::enrolled(db, self.task.row).await?.max(recently_certified_population(members)))
     }
 
     /// How many could come to a gathering.
