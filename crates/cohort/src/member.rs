@@ -135,7 +135,8 @@ impl MemberState {
             .transpose()?;
         let peers =
             new_peers.as_ref().or(self.0.peers.as_ref()).ok_or(Misconduct::Roster("is missing"))?;
-        if answered == Stage::Gather || new_peers.is_some() {
+        // An aggregator could stall a round for weeks, and only then ask for the upload.
+        if answered == Stage::Gather || new_peers.is_some() || turn.stage() == Stage::Upload {
             self.check_cohort(own, peers, now)?;
         }
         let round = round_of(own.task, peers, name, turn.number);
@@ -185,7 +186,7 @@ impl MemberState {
         Ok(reply)
     }
 
-    /// Refuses to begin a round with a roster that has expired, or that is too small for the
+    /// Refuses to begin a round, or to upload, with a roster that has expired, or that is too small for the
     /// population as the member's own certificates or its pinned members have it.
     ///
     /// A standing cohort is checked before each round, since the config may have changed too.
