@@ -73,13 +73,15 @@ async fn select(
     };
     let all = read(Ticks::All).await?;
     query.check_participants(all.members().count(), roster)?;
-    if coverage::is_enough(query, &all) && query.thin_tick(pool, &all.streams).await?.is_none() {
+    if coverage::is_enough(query, &all.members())
+        && query.thin_tick(pool, &all.streams).await?.is_none()
+    {
         return Ok(all);
     }
     drop(all);
     let shared = read(Ticks::Shared).await?;
-    if !coverage::is_enough(query, &shared) {
-        return Err(coverage::too_few(query, &shared).into());
+    if !coverage::is_enough(query, &shared.members()) {
+        return Err(coverage::too_few(query, &shared.members()).into());
     }
     query.check_participants(shared.members().count(), roster)?;
     match query.thin_tick(pool, &shared.streams).await? {

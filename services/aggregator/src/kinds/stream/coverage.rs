@@ -7,17 +7,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use heli_api::{Reason, Refusal};
-use heli_service::streams::Query;
+use heli_service::streams::{Members, Query};
 use heli_stream::{Readings, Release, Tick};
-
-use super::selection::Selected;
 
 /// In a total over several windows, one stream in so many may fail to count.
 const RARE: usize = 10;
 
-/// Whether enough of the selected streams count.
-pub(super) fn is_enough(query: &Query, selected: &Selected) -> bool {
-    let members = selected.members();
+/// Whether enough of the `members` count.
+pub(super) fn is_enough(query: &Query, members: &Members) -> bool {
     let counting = members.counting(&query.plan).len();
     // Those that do not count may be a whole group, which joined late. Its windows would be used up
     // for nothing, where each could be totalled by itself.
@@ -30,8 +27,8 @@ pub(super) fn is_enough(query: &Query, selected: &Selected) -> bool {
 }
 
 /// The refusal of a query in which too few streams count.
-pub(super) fn too_few(query: &Query, selected: &Selected) -> Refusal {
-    let counting = selected.members().counting(&query.plan).len();
+pub(super) fn too_few(query: &Query, members: &Members) -> Refusal {
+    let counting = members.counting(&query.plan).len();
     let rule = match query.plan.function.release() {
         Release::OneWayGate => {
             "have the task's min_coverage of the longest stream's readings".into()
