@@ -20,7 +20,7 @@ async fn five() -> Meters {
     Meters::with_head(NOISY, &format!("queries = 2\n{REGIONS}")).await.with_five(0..=15).await
 }
 
-/// Whether a group's noisy sum is within ten deviations of `truth`, which is less than half of one stream's readings.
+/// Whether a group's noisy sum is within ten deviations of `truth`, which is about half of a moved stream's readings.
 fn is_near(group: &Value, truth: i64) -> bool {
     (group["raw"].as_i64().unwrap() - truth).abs() as f64
         <= 10.0 * group["noise_stddev"].as_f64().unwrap()

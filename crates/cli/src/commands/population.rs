@@ -218,7 +218,9 @@ async fn client_config(
 fn read_members(file: &Path) -> anyhow::Result<Vec<MemberKey>> {
     let text = read_text(file, MAX_FILE_BYTES)?;
     let mut members = Vec::new();
-    for (line, number) in text.lines().zip(1..) {
+    // A comment must not run on past a line that ends in a carriage return alone.
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (line, number) in lines.zip(1..) {
         let key = line.split('#').next().unwrap_or_default().trim();
         if !key.is_empty() {
             members
