@@ -103,7 +103,10 @@ impl MaliciousMeter {
         let values = vec![value; ticks.clone().count()];
         let mut proved =
             self.secret.writer().prove(ticks.start, &values, plan.max_weighted(), &mut OsRng);
-        proved.readings.tag ^= u128::from(self.forgery == Some(StreamForgery::WrongTag));
+        if self.forgery == Some(StreamForgery::WrongTag) {
+            // Only the sum of a stream's tags is checked, so errors of both signs could cancel.
+            proved.readings.tag += 1;
+        }
         self.submit(&proved.encode()).await
     }
 
