@@ -1,12 +1,15 @@
 //! `AES(x) ^ x` under a fixed key. With no key schedule for each seed, the blocks of many streams share one pipeline.
 
-use std::iter;
 use std::sync::LazyLock;
+use std::{array, iter};
 
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Block};
 
 const BLOCKS_AT_ONCE: usize = 64;
+
+/// Where [`Hash::of_each`] works on `N` words of one stream.
+pub(crate) type Scratch<const N: usize> = [[u8; 16]; N];
 
 /// Each use has its own key.
 #[derive(Clone, Copy)]
@@ -26,7 +29,7 @@ static CIPHERS: LazyLock<[Aes128; 7]> = LazyLock::new(|| {
         key[15] += index as u8;
         Aes128::new(&key.into())
     };
-    std::array::from_fn(key)
+    array::from_fn(key)
 });
 
 impl Hash {
@@ -39,6 +42,24 @@ impl Hash {
             cipher.encrypt_blocks(Block::cast_slice_from_core_mut(blocks));
             iter::zip(words, blocks).for_each(|(word, block)| *word ^= u128::from_le_bytes(*block));
         }
+    }
+
+    /// The hashes of `inputs`, for each of which `scratch` has an entry.
+    ///
+    /// It goes through the inputs twice, which is faster than storing both them and their hashes.
+    pub(crate) fn of_each<const N: usize>(
+        self,
+        inputs: impl Iterator<Item = [u128; N]> + Clone,
+        scratch: &mut [Scratch<N>],
+    ) -> impl Iterator<Item = [u128; N]> {
+        for (blocks, words) in iter::zip(&mut *scratch, inputs.clone()) {
+            *blocks = words.map(u128::to_le_bytes);
+        }
+        let blocks = Block::cast_slice_from_core_mut(scratch.as_flattened_mut());
+        CIPHERS[self as usize].encrypt_blocks(blocks);
+        iter::zip(&*scratch, inputs).map(|(blocks, words)| {
+            array::from_fn(|index| words[index] ^ u128::from_le_bytes(blocks[index]))
+        })
     }
 
     pub(crate) fn of<const N: usize>(self, mut words: [u128; N]) -> [u128; N] {

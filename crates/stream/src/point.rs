@@ -4,7 +4,7 @@
 
 use std::{array, iter};
 
-use crate::hash::{Hash, tweak};
+use crate::hash::{Hash, Scratch, tweak};
 use crate::tree::{STREAMS_AT_ONCE, Walk, output};
 use crate::{Cell, Groups, Key, Readings, Share, Tick};
 
@@ -32,13 +32,11 @@ pub(crate) fn evaluate<const WORDS: usize>(
         streams.iter().map(|(key, _)| array::from_fn(|word| key.payloads()[word])).collect();
     let ciphertexts = Vec::from_iter(streams.iter().map(|(_, sum)| sum.ciphertext as u64));
     let mut pads = Pads::new(streams);
-    let mut outputs = vec![[0; WORDS]; streams.len()];
+    let mut scratch = vec![[[0; 16]; WORDS]; streams.len()];
     for &(cell, group) in groups.by_cell() {
         let leaves = walk.go_to(cell);
-        for (words, leaf) in iter::zip(&mut outputs, leaves) {
-            *words = array::from_fn(|word| tweak(*leaf, word as u64));
-        }
-        Hash::Payload.in_place(outputs.as_flattened_mut());
+        let seeds = leaves.iter().map(|leaf| array::from_fn(|word| tweak(*leaf, word as u64)));
+        let hashes = Hash::Payload.of_each(seeds, &mut scratch);
 
         // share = weight * ciphertext - (pad(start) - pad(end))
         let mut sum = pads.at(leaves).fold(0u64, |sum, (_, pad)| sum.wrapping_sub(pad));
@@ -46,9 +44,8 @@ pub(crate) fn evaluate<const WORDS: usize>(
         let first = share.labels.len() - streams.len();
         let labels = &mut share.labels[first..];
         let reverse_labels = share.reverse_labels.get_mut(first..).unwrap_or_default();
-        for (stream, leaf) in leaves.iter().enumerate() {
-            let word =
-                |word: usize| output(*leaf, outputs[stream][word], corrections[stream][word]);
+        for (stream, (leaf, hashes)) in iter::zip(leaves, hashes).enumerate() {
+            let word = |word: usize| output(*leaf, hashes[word], corrections[stream][word]);
             sum = sum.wrapping_add((word(WEIGHT) as u64).wrapping_mul(ciphertexts[stream]));
             labels[stream] = labels[stream].wrapping_add(word(LABEL));
             if WORDS > REVERSE_LABEL {
@@ -94,7 +91,7 @@ pub fn whole_shares(streams: &[(&Key, &Readings)]) -> Vec<u64> {
 struct Pads {
     /// Each run's stream, its first tick, and the tick after its last.
     runs: Vec<(usize, [Tick; 2])>,
-    hashes: Vec<[u128; 2]>,
+    scratch: Vec<Scratch<2>>,
 }
 
 impl Pads {
@@ -103,17 +100,15 @@ impl Pads {
         for (stream, (_, readings)) in streams.iter().enumerate() {
             runs.extend(readings.runs().iter().map(|run| (stream, [run.start, run.end])));
         }
-        Self { hashes: vec![[0; 2]; runs.len()], runs }
+        Self { scratch: vec![Scratch::default(); runs.len()], runs }
     }
 
     /// Each run's stream, with `pad(start) - pad(end)` under that stream's leaf.
     fn at(&mut self, leaves: &[u128]) -> impl Iterator<Item = (usize, u64)> {
-        for (hashes, (stream, ends)) in iter::zip(&mut self.hashes, &self.runs) {
-            *hashes = ends.map(|end| tweak(leaves[*stream], end));
-        }
-        Hash::Pad.in_place(self.hashes.as_flattened_mut());
-        iter::zip(&self.runs, &self.hashes)
-            .map(|((stream, _), [start, end])| (*stream, start.wrapping_sub(*end) as u64))
+        let seeds =
+            self.runs.iter().map(|(stream, ends)| ends.map(|end| tweak(leaves[*stream], end)));
+        iter::zip(&self.runs, Hash::Pad.of_each(seeds, &mut self.scratch))
+            .map(|((stream, _), [start, end])| (*stream, start.wrapping_sub(end) as u64))
     }
 }
 

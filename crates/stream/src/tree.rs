@@ -6,7 +6,7 @@
 use std::iter;
 
 use crate::Cell;
-use crate::hash::Hash;
+use crate::hash::{Hash, Scratch};
 use crate::words::{low_bit_mask, low_bit_sign};
 
 /// How many streams' trees are walked together. Their keys stay in the first-level cache.
@@ -70,20 +70,32 @@ pub(crate) fn side(cell: Cell, level: usize, depth: usize) -> u128 {
 }
 
 /// Several trees' nodes on the way to one cell. The trees go down together, which fills the AES pipeline.
-pub(crate) struct Walk<'a> {
-    trees: Vec<Tree<'a>>,
+pub(crate) struct Walk {
+    /// Each tree's flips, and then its corrections.
+    trees: Vec<u128>,
     /// For each level, a node of each tree.
     nodes: Vec<u128>,
+    scratch: Vec<Scratch<1>>,
     cell: Option<Cell>,
+    /// How many trees there are.
+    width: usize,
     depth: usize,
 }
 
-impl<'a> Walk<'a> {
-    pub(crate) fn new(trees: impl IntoIterator<Item = Tree<'a>>, depth: usize) -> Self {
+impl Walk {
+    pub(crate) fn new<'a>(trees: impl IntoIterator<Item = Tree<'a>>, depth: usize) -> Self {
         let trees = Vec::from_iter(trees);
+        let width = trees.len();
         let mut nodes = Vec::from_iter(trees.iter().map(|tree| tree.root));
-        nodes.resize((depth + 1) * trees.len(), 0);
-        Self { trees, nodes, cell: None, depth }
+        nodes.resize((depth + 1) * width, 0);
+        // Each key is copied in one piece. A word from each in turn would wait for memory at every level.
+        let mut words = Vec::with_capacity((1 + depth) * width);
+        for tree in trees {
+            words.push(tree.flips);
+            words.extend_from_slice(tree.corrections);
+        }
+        let scratch = vec![Scratch::default(); width];
+        Self { trees: words, nodes, scratch, cell: None, width, depth }
     }
 
     /// Returns the leaves. It keeps the part of the path that `cell` shares with the last one.
@@ -92,22 +104,22 @@ impl<'a> Walk<'a> {
             .cell
             .replace(cell)
             .map_or(Cell::BITS, |last| Cell::BITS - (last ^ cell).leading_zeros());
-        let width = self.trees.len();
+        let width = self.width;
         for level in self.depth.saturating_sub(differing as usize)..self.depth {
             let side = side(cell, level, self.depth);
             let (parents, children) = self.nodes[level * width..][..2 * width].split_at_mut(width);
-            iter::zip(&mut *children, &*parents)
-                .for_each(|(child, parent)| *child = parent & !1 | side);
-            Hash::Child.in_place(children);
-            for ((child, parent), tree) in iter::zip(children, parents).zip(&self.trees) {
-                let flip = u128::from(tree.flips as u64 >> level) & side;
-                *child ^= (tree.corrections[level] ^ flip) & low_bit_mask(*parent);
+            let seeds = parents.iter().map(|parent| [parent & !1 | side]);
+            let hashes = Hash::Child.of_each(seeds, &mut self.scratch);
+            let branches = iter::zip(&*parents, self.trees.chunks_exact(1 + self.depth));
+            for ((child, [hash]), (parent, tree)) in iter::zip(children, hashes).zip(branches) {
+                let flip = u128::from(tree[0] as u64 >> level) & side;
+                *child = hash ^ (tree[1 + level] ^ flip) & low_bit_mask(*parent);
             }
         }
         self.level(self.depth)
     }
 
     pub(crate) fn level(&self, level: usize) -> &[u128] {
-        &self.nodes[level * self.trees.len()..][..self.trees.len()]
+        &self.nodes[level * self.width..][..self.width]
     }
 }

@@ -98,7 +98,8 @@ fn all_cells(results: &mut Results) -> anyhow::Result<()> {
     results.times(
         "1,000 streams, all of 2^16 cells: beside one-way keys",
         turns.into_iter(),
-        Target::Ratio(1.1),
+        // The second label is a seventh hash for each cell.
+        Target::Ratio(1.25),
     );
     Ok(())
 }
