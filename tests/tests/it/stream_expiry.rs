@@ -158,16 +158,41 @@ async fn a_device_that_an_open_population_disowns_never_gives_the_same_keys_agai
     device.begin_stream("survey", &region("north"), None, 0, &mut thread_rng()).unwrap();
     device.add_readings("survey", &mut [(0, 1)], 0, &mut thread_rng()).unwrap();
     let [_, first] = device.start_requests("survey").unwrap().unwrap();
+    // The first stream stays for its reading, and must not take the id of the second.
+    device.begin_stream("survey", &region("south"), None, 0, &mut thread_rng()).unwrap();
 
+    disown_and_rejoin(&world, &mut device).await;
+    let [_, third] = device.start_requests("survey").unwrap().unwrap();
+    assert!(third.key != first.key);
+    assert_eq!((third.generation, third.first_tick), (2, 2));
+    assert!(device.next_readings("survey", &mut thread_rng()).unwrap().is_none());
+}
+
+#[tokio::test]
+async fn what_a_disowned_device_records_before_its_next_window_does_not_count_in_that_window() {
+    let task = noisy("survey", "tick = '1h'").replace("window = 2", "window = 24");
+    let world = open_with(&format!("trust_clients = true\n{task}")).await;
+    let mut device =
+        Device::restore(Arc::new(world.config.clone()), &world.join("victim").await.state).unwrap();
+    let rng = &mut thread_rng();
+    let at = |tick: u64| tick * 3600;
+    device.begin_stream("survey", &region("north"), None, at(1), rng).unwrap();
+    disown_and_rejoin(&world, &mut device).await;
+    device.record_reading("survey", 1, at(2)).unwrap();
+    device.begin_stream("survey", &region("south"), None, at(3), rng).unwrap();
+    device.record_reading("survey", 1, at(3)).unwrap();
+    device.record_reading("survey", 1, at(23)).unwrap();
+    // Ticks with recorded amounts cannot be given readings, so this shows that it has kept none.
+    assert_eq!(device.add_readings("survey", &mut [(24, 1)], at(24), rng).unwrap(), 0);
+}
+
+async fn disown_and_rejoin(world: &World, device: &mut Device) {
     let disowned = Err((Role::Aggregator, Refusal::new(Reason::NotEnrolled, "")));
     device.settle_start("survey", 0, disowned).unwrap_err();
     let mut joining = device.joining(&mut thread_rng()).unwrap();
     let joined = call(world.aggregator.channel(), joining.join_request("")).await.unwrap();
     let enrolment = joining.add_relayed(joined).unwrap();
     device.finish_registration(&joining, enrolment).unwrap();
-    let [_, second] = device.start_requests("survey").unwrap().unwrap();
-    assert!(second.key != first.key && second.first_tick == 2);
-    assert!(device.next_readings("survey", &mut thread_rng()).unwrap().is_none());
 }
 
 #[tokio::test]

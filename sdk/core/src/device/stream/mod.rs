@@ -38,13 +38,17 @@ impl Stream {
 
     /// Refuses to go on in the tick `current` of the device's clock, if a later one is used.
     fn check_clock(&self, current: Tick) -> Result<(), Error> {
-        // A stream that has new keys waits for its next window, whatever the clock says.
-        if self.next_tick <= current + 1 || self.is_paused {
+        if self.next_tick <= current + 1 || self.awaits_first_window(current) {
             return Ok(());
         }
         Err(unfit(
             "this device's clock is behind a tick that it has used; wait for that tick, or start from new state",
         ))
+    }
+
+    /// Whether it has got new keys, which it may use only from a tick after `current`.
+    fn awaits_first_window(&self, current: Tick) -> bool {
+        self.is_paused && self.next_tick == self.first_tick && current < self.first_tick
     }
 
     /// The amounts that it has recorded, by tick.

@@ -21,6 +21,11 @@ impl Device {
         let (task, plan) = stream_task(&self.config, name)?;
         let stream = current(&mut self.streams, task)?;
         stream.check_clock(tick)?;
+        stream.is_recording = true;
+        // The amount belongs to a window that the stream sits out.
+        if stream.awaits_first_window(tick) {
+            return Ok(());
+        }
         // A tick that is used cannot change, so the amount goes with the next.
         let tick = tick.max(stream.next_tick);
         plan.check_reading(tick, 0)?;
@@ -28,7 +33,6 @@ impl Device {
         let reading = recorded.entry(tick).or_default();
         *reading = reading.saturating_add(amount).min(plan.max);
         stream.set_recorded(recorded);
-        stream.is_recording = true;
         Ok(())
     }
 

@@ -48,6 +48,7 @@ impl Device {
             stream.recorded = std::mem::take(&mut old.recorded);
             stream.charged_window = old.charged_window;
             stream.is_recording = old.is_recording;
+            stream.is_paused = old.is_paused;
             stream.generation = old.generation + 1;
             stream.first_tick = old.next_tick;
             stream.follows_readings = old.has_read();
