@@ -64,6 +64,16 @@ fn a_standing_cohort_serves_only_while_its_certificates_last() {
 }
 
 #[test]
+fn a_round_that_is_stalled_until_a_certificate_has_expired_gets_no_upload() {
+    for scheme in SCHEMES {
+        let mut cohort = Cohort::ready(scheme);
+        cohort.now = 7 * heli_task::DAY + 1;
+        let expired = Misconduct::Roster("has a certificate that has expired");
+        assert_eq!(cohort.bent(Upload, 0, |_| {}), Err(expired));
+    }
+}
+
+#[test]
 fn with_masks_neither_side_of_a_split_view_reveals() {
     let mut cohort = Cohort::ready("masks");
     cohort.deal(Upload, 0..7);
