@@ -5,17 +5,23 @@
 
 use heli_api::proto::{Certificate, Member};
 use heli_crypto::Canonical;
-use heli_task::{DAY, Task};
+use heli_task::{CohortPlan, DAY, Task};
 
 use crate::shape::plan;
 
 /// How many seconds members accept a certificate for.
 pub(crate) const LIFETIME: u64 = 7 * DAY;
-/// How many seconds the aggregator starts rounds with a certificate for. The rest of its lifetime
-/// is left for the round's first stages, and for clocks that differ.
-pub const CERTIFICATE_USE: u64 = 6 * DAY;
 /// A member renews a certificate of this age before a round, so that it knows its population's size.
 pub const CERTIFICATE_RENEWAL: u64 = 3600;
+
+/// How many seconds the aggregator starts rounds with a certificate for.
+///
+/// The rest of its lifetime must outlast the four stages up to the upload. Otherwise a member could
+/// bring an old certificate, and stall until all the others refuse the roster.
+pub fn certificate_use(plan: &CohortPlan) -> u64 {
+    let stages = plan.stage_timeout.0.saturating_mul(4);
+    LIFETIME - stages.clamp(DAY, LIFETIME - DAY)
+}
 
 /// When the oldest certificate of any of `members` was issued.
 pub fn certified_at(members: &[Member]) -> u64 {

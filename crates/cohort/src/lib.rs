@@ -33,7 +33,7 @@ mod stages;
 
 pub use answers::{Lengths, Reply};
 pub use certificates::{
-    CERTIFICATE_RENEWAL, CERTIFICATE_USE, certified_at, certified_population,
+    CERTIFICATE_RENEWAL, certificate_use, certified_at, certified_population,
     recently_certified_population,
 };
 pub use error::{Fault, Misconduct, Unopened};

@@ -102,7 +102,6 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
         cohort.stage(round).await
     };
     assert_eq!(first_stage("standing").await, Upload);
-    let gathered_at = cohort.world.now();
     for number in 4..9 {
         cohort.device(&format!("user-{number}"), number).await;
     }
@@ -112,9 +111,15 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
         cohort.world.admin.revoke_client(role, "user-8").await.unwrap();
     }
     assert_eq!(first_stage("fitting").await, Upload);
-    cohort.world.set_clock(gathered_at + 6 * DAY + 1);
+    // A jump of the clock would also take the open rounds past their deadlines.
+    let database = cohort.world.aggregator.database().await;
+    let age_by = |seconds: i64| {
+        sqlx::query("UPDATE cohorts SET certified_at = certified_at - $1 WHERE roster IS NOT NULL")
+            .bind(seconds)
+    };
+    age_by(6 * DAY as i64 + 1).execute(&database).await.unwrap();
     assert_eq!(first_stage("aged").await, Gather);
-    cohort.world.set_clock(gathered_at);
+    age_by(-60).execute(&database).await.unwrap();
     assert_eq!(first_stage("young").await, Upload);
     cohort.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
     assert_eq!(first_stage("revoked").await, Gather);
@@ -160,4 +165,33 @@ async fn an_old_certificate_does_not_hold_a_round_to_a_population_that_has_shrun
     stale.relay(&stale.hello("r")).await.unwrap();
     cohort.answer("r", Gather, 0..4).await;
     assert_eq!(cohort.stage("r").await, Share);
+}
+
+#[tokio::test]
+async fn a_gathering_that_its_population_has_outgrown_starts_again() {
+    let mut cohort = Cohort::living_in(World::with_task(&half("masks")).await, 4).await;
+    cohort.advance("r", 0).await.unwrap();
+    for number in 4..10 {
+        cohort.devices.push(cohort.device(&format!("user-{number}"), number).await);
+    }
+    for device in 1..4 {
+        cohort.advance("r", device).await.unwrap();
+    }
+    let closing = cohort.world.admin.close_round(&name("model"), &name("r")).await;
+    assert_eq!(refusal(closing).needed, Some(1));
+    cohort.answer("r", Gather, 0..4).await;
+    assert_eq!(cohort.stage("r").await, Gather);
+    cohort.answer("r", Gather, 0..5).await;
+    assert_eq!(cohort.stage("r").await, Share);
+}
+
+/// It could otherwise stall the first stages until the others refuse to upload.
+#[tokio::test]
+async fn a_member_gets_no_seat_with_a_certificate_that_could_expire_before_the_upload() {
+    let world = World::with_task(&half("masks").replace("'1h'", "'1d'")).await;
+    let member = HandMember::joined(&world, "member").await;
+    world.advance_clock(3 * DAY - 60);
+    member.relay(&member.hello("1")).await.unwrap();
+    world.advance_clock(120);
+    assert_eq!(reason(member.relay(&member.hello("2")).await), Reason::InvalidTicket);
 }

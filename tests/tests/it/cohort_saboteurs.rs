@@ -169,7 +169,11 @@ async fn outlast_five_saboteurs(scheme: &str, honest: usize) -> Cohort {
 #[tokio::test]
 async fn masks_go_on_without_saboteurs_and_the_next_round_does_not_wait_for_them() {
     let cohort = outlast_five_saboteurs("masks", 7).await;
-    let twin = cohort.device("saboteur-0", 99).await.advance("model", Some("2"), None).await;
+    let twin = cohort.device("saboteur-0", 99).await;
+    // A device that returns while its identity has no other becomes that identity's first.
+    let alone = sqlx::query("UPDATE slots SET first_slot = slot");
+    alone.execute(&cohort.world.aggregator.database().await).await.unwrap();
+    let twin = twin.advance("model", Some("2"), None).await;
     assert!(matches!(twin, Err(Error::Refused { reason, .. }) if reason == "MEMBER_BARRED"));
     run_round(&cohort, &mut [], "2").await;
     assert_eq!(cohort.totals("2").await, (7, 0, 28));
@@ -193,6 +197,8 @@ async fn a_driven_round_goes_on_when_an_eviction_makes_the_others_share_again() 
         for device in 0..4 {
             cohort.advance("1", device).await.unwrap();
         }
+        // One member polls by itself, and so may answer the next stage before the driver's call.
+        cohort.advance("1", 0).await.unwrap();
         next = cohort.end_stage("1", stage).await;
     }
     assert_eq!(cohort.totals("1").await, (4, 0, 10));

@@ -191,3 +191,30 @@ async fn a_device_refuses_an_aggregator_that_runs_a_finished_round_again() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_member_that_calls_a_standing_cohorts_next_rounds_early_spoils_none() {
+    let cohort = Cohort::new("joye-libert", 5).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..5).await;
+    }
+    // It opens them out of order, and uploads to one.
+    for round in ["3", "2", "2"] {
+        cohort.advance(round, 4).await.unwrap();
+    }
+    assert_eq!(cohort.world.status("2").await.participants, 1);
+    cohort.world.advance_clock(3601);
+    for round in ["2", "3"] {
+        eventually(async || (cohort.stage(round).await == Gather).then_some(())).await;
+    }
+    assert_eq!(refused(cohort.advance("2", 4).await).0, "ROUND_FAILED");
+    for &stage in cohort.stages() {
+        cohort.answer("2", stage, 0..4).await;
+    }
+    assert_eq!(cohort.totals("2").await, (4, 0, 10));
+
+    // With more uploads than it can do without, a round fails at its deadline.
+    cohort.advance("4", 0).await.unwrap();
+    cohort.answer("4", Upload, 0..1).await;
+    assert_eq!(refused(cohort.advance("4", 1).await).0, "ROUND_FAILED");
+}

@@ -4,7 +4,7 @@ use heli_api::proto::member_message::Content;
 use heli_api::proto::{JoinTaskRequest, JoinTaskResponse, MemberMessage, Piece, Stage, Turn};
 use heli_api::{Header, MemberKey, Reason, Refusal};
 use heli_cohort::{
-    CERTIFICATE_RENEWAL, CERTIFICATE_USE, Candidate, MemberState, Misconduct, PIECE_BYTES, Reply,
+    CERTIFICATE_RENEWAL, Candidate, MemberState, Misconduct, PIECE_BYTES, Reply, certificate_use,
 };
 use heli_crypto::Digest;
 use heli_task::{CohortPlan, Encoding, Task, ValueError, Vector, vector_parts};
@@ -114,7 +114,7 @@ impl Device {
         }
         let own = self.candidate(task)?;
         let requests = self.config.population.decryptors().map(|role| own.renewal(role)).collect();
-        Ok(Some(Renewal { requests, is_urgent: age > CERTIFICATE_USE }))
+        Ok(Some(Renewal { requests, is_urgent: age > certificate_use(plan) }))
     }
 
     /// Checks and keeps the decryptors' answers to a [`renewal`](Self::renewal).

@@ -1,12 +1,13 @@
 //! Tasks whose clients protect one another.
 //!
-//! An open round goes through its `stages`. A member's messages arrive at `relay`: `turns` tells it
-//! what the stage needs, and `answers` takes that once `judging` has found it honest. `closing` then
-//! opens the sum, with no release.
+//! An open round gets its cohort from `gathering`, and goes through its `stages`. A member's messages
+//! arrive at `relay`: `turns` tells it what the stage needs, and `answers` takes that once `judging` has
+//! found it honest. `closing` then opens the sum, with no release.
 
 mod answers;
 mod closing;
 mod deadlines;
+mod gathering;
 mod judging;
 mod relay;
 mod stages;

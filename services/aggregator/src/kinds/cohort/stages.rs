@@ -1,25 +1,17 @@
 //! Moves a round from stage to stage, in the transaction that holds its lock.
 
-use std::collections::HashSet;
-use std::slice;
-
-use heli_api::proto::{Member, Roster, Stage};
+use heli_api::proto::Stage;
 use heli_api::{Reason, Refusal};
-use heli_cohort::{
-    CERTIFICATE_USE, RosterSummary, Round, recently_certified_population, roster_digest,
-    stage_after, stage_before,
-};
+use heli_cohort::{RosterSummary, Round, stage_after, stage_before};
 use heli_crypto::{Digest, Slot};
 use heli_service::{Error, Node};
 use heli_task::{CohortPlan, Name, WrongKind};
-use prost::Message;
 use roaring::RoaringBitmap;
 use sqlx::PgConnection;
 
 use super::store::answers::Answers;
-use super::store::cohorts::Lasting;
+use super::store::cohorts;
 use super::store::stages::{self, NewStage, StageRow};
-use super::store::{bars, cohorts};
 use crate::rounds::IfTooSmall;
 use crate::store::activity;
 use crate::store::clients::Client;
@@ -29,9 +21,9 @@ use crate::store::transitions::{Count, Subject, Transition, transition};
 
 /// The size of a cohort, beside that of its population.
 #[derive(Clone, Copy)]
-struct Size {
-    members: usize,
-    population: u64,
+pub(super) struct Size {
+    pub(super) members: usize,
+    pub(super) population: u64,
 }
 
 /// One round of a task with cohorts.
@@ -67,25 +59,24 @@ impl<'a> Stages<'a> {
         if rounds::lock(&mut transaction, round, Lock::Exclusive).await?.state != State::Open {
             return Ok(());
         }
-        let row = stages::load(&mut transaction, round).await?;
-        if row.as_ref().is_some_and(|row| row.stage != Stage::Gather) {
-            return Ok(());
-        }
-        let gathered = row.as_ref().map_or(0, |row| row.answered as u64);
-        let least = row.as_ref().map_or(self.plan.min_members as u64, |row| row.required as u64);
-        if gathered < least && if_too_small == IfTooSmall::StayOpen {
-            return Err(Refusal::too_few(gathered, least, gathered).into());
-        }
-        match row {
-            Some(row) => self.end(&mut transaction, &row).await?,
+        let stays_open = if_too_small == IfTooSmall::StayOpen;
+        match stages::load(&mut transaction, round).await? {
+            Some(row) if row.stage != Stage::Gather => {}
+            Some(row) => {
+                if stays_open && let Some(refusal) = self.too_few(&mut transaction, &row).await? {
+                    return Err(refusal.into());
+                }
+                self.end(&mut transaction, &row).await?;
+            }
+            None if stays_open => {
+                return Err(Refusal::too_few(0, self.plan.min_members as u64, 0).into());
+            }
             None => self.fail(&mut transaction, round, "no client came").await?,
         }
         Ok(transaction.commit().await?)
     }
 
     /// Ends the current stage if `is_over`, and returns the one that the round is then in.
-    ///
-    /// Only a gathering that is too small can stay open: no secret is spent, so it starts again.
     pub(super) async fn end_if(
         self,
         if_too_small: IfTooSmall,
@@ -99,13 +90,11 @@ impl<'a> Stages<'a> {
             stages::load(&mut transaction, round).await?.filter(is_open).filter(is_over)
         {
             // A driver that ends `share` may mean the one before, which a saboteur's eviction has ended.
-            let is_meant_for_earlier = stages::swap_shares_again(&mut transaction, round, false)
-                .await?
-                && (row.stage, row.answered) == (Stage::Share, 0);
-            let is_small_gathering = row.stage == Stage::Gather && row.answered < row.required;
-            if is_small_gathering && if_too_small == IfTooSmall::StayOpen {
-                self.gather_again(&mut transaction, &row).await?;
-            } else if !is_meant_for_earlier {
+            let shares_again = stages::swap_shares_again(&mut transaction, round, false).await?;
+            let is_meant_for_earlier = shares_again && row.stage == Stage::Share;
+            let has_restarted = if_too_small == IfTooSmall::StayOpen
+                && self.restart_if_too_few(&mut transaction, &row).await?;
+            if !is_meant_for_earlier && !has_restarted {
                 self.end(&mut transaction, &row).await?;
             }
         }
@@ -114,62 +103,25 @@ impl<'a> Stages<'a> {
         Ok(row.map_or(Stage::Unspecified, |row| row.stage))
     }
 
+    /// Starts the round again if too few have come to its first stage, and returns whether it did.
+    async fn restart_if_too_few(
+        self,
+        db: &mut PgConnection,
+        row: &StageRow,
+    ) -> Result<bool, Error> {
+        if row.stage != Stage::Gather {
+            return self.replace_standing_cohort(db, row).await;
+        }
+        let is_small = self.too_few(db, row).await?.is_some();
+        if is_small {
+            self.gather_again(db, row).await?;
+        }
+        Ok(is_small)
+    }
+
     async fn id(self) -> Result<i64, Error> {
         let id = rounds::look_up(&self.node.pool(), self.task, self.name).await?.id;
         Ok(id.ok_or_else(|| Refusal::unknown_round(self.name))?)
-    }
-
-    /// Starts the round for the first client that comes: with the task's lasting cohort, or with a gathering.
-    pub(super) async fn begin(
-        self,
-        db: &mut PgConnection,
-        round: i64,
-        first: &Member,
-    ) -> Result<(), Error> {
-        let least = self.plan.least_members(self.population(db, slice::from_ref(first)).await?);
-        // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let keeps_floor = |lasting: &Lasting| {
-            self.is_usable(lasting.certified_at)
-                && self.plan.threshold(lasting.members, lasting.population) >= least
-        };
-        let lasting =
-            cohorts::lasting(db, self.task.row, first.slot, self.plan.max_members).await?;
-        if let Some(Lasting { id, members, population, .. }) = lasting.filter(keeps_floor) {
-            stages::insert(db, round, id).await?;
-            stages::assign_number(db, round, self.task.row, 0).await?;
-            let size = Size { members, population };
-            return self.enter(db, round, Stage::Upload, size, members).await;
-        }
-        let cohort = cohorts::insert(db).await?;
-        stages::insert(db, round, cohort).await?;
-        self.start_gathering(db, round).await
-    }
-
-    async fn start_gathering(self, db: &mut PgConnection, round: i64) -> Result<(), Error> {
-        let members = self.candidates(db).await?;
-        let population = self.population(db, &[]).await?;
-        self.enter(db, round, Stage::Gather, Size { members, population }, members).await
-    }
-
-    /// Whether a round may start with a certificate that was issued at this time.
-    pub(super) fn is_usable(self, certified_at: u64) -> bool {
-        let expiry = certified_at.saturating_add(CERTIFICATE_USE);
-        !self.plan.has_dated_certificates || self.node.clock.unix_seconds() <= expiry
-    }
-
-    /// The size of the population, by this server's count or by any recent certificate of `members`.
-    async fn population(self, db: &mut PgConnection, members: &[Member]) -> sqlx::Result<u64> {
-        if !self.plan.has_dated_certificates {
-            return Ok(0);
-        }
-        Ok(cohorts::enrolled(db, self.task.row).await?.max(recently_certified_population(members)))
-    }
-
-    /// How many could come to a gathering.
-    async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
-        let enrolled = cohorts::enrolled(db, self.task.row).await? as usize;
-        let barred = bars::count(db, self.task.row).await?;
-        Ok(enrolled.saturating_sub(barred).clamp(self.plan.min_members, self.plan.max_members))
     }
 
     /// Stores a sender's first answer to the current stage, and ends the stage if it was the last.
@@ -239,46 +191,8 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// Empties a gathering. Those who are still waiting put themselves back with their next hello.
-    async fn gather_again(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
-        Answers::to(row, Stage::Gather).delete(db).await?;
-        self.start_gathering(db, row.round).await
-    }
-
-    /// Makes a roster of those who have answered the current stage, and has them share.
-    async fn form(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
-        let mut members = Vec::new();
-        let mut device_keys = HashSet::new();
-        for member in Answers::to(row, row.stage).members(db).await? {
-            let member = Member::decode(&*member).map_err(Error::corrupt("member"))?;
-            // One device can register under two identities.
-            if device_keys.insert(member.device_key.clone()) {
-                members.push(member);
-            }
-        }
-        if row.stage == Stage::Gather {
-            // Members take numbers only upwards, so a round gets its own just before their first
-            // answers. Counting on from the clock keeps the numbers rising after a restore.
-            stages::assign_number(db, row.round, self.task.row, self.node.now()).await?;
-        }
-        let population = self.population(db, &members).await?;
-        let size = Size { members: members.len(), population };
-        let least = self.plan.least_members(population);
-        if size.members < least {
-            let cause =
-                format!("a cohort needs {least} members, and this one has {}", size.members);
-            return self.fail(db, row.round, &cause).await;
-        }
-        let roster = Roster { nonce: rand::random::<[u8; 16]>().into(), members, population };
-        Answers::to(row, Stage::Share).delete(db).await?;
-        Answers::to(row, Stage::CheckShares).delete(db).await?;
-        // A member keeps the shares of its latest roster only, so an earlier cohort cannot go on.
-        cohorts::set_lasting(db, self.task.row, None).await?;
-        cohorts::set_roster(db, row.cohort, &roster, roster_digest(self.task, &roster)).await?;
-        self.enter(db, row.round, Stage::Share, size, size.members).await
-    }
-
-    async fn enter(
+    /// Begins `stage`, which ends early once it has `awaited` answers.
+    pub(super) async fn enter(
         self,
         db: &mut PgConnection,
         round: i64,
@@ -316,7 +230,12 @@ impl<'a> Stages<'a> {
         Ok(())
     }
 
-    async fn fail(self, db: &mut PgConnection, round: i64, cause: &str) -> Result<(), Error> {
+    pub(super) async fn fail(
+        self,
+        db: &mut PgConnection,
+        round: i64,
+        cause: &str,
+    ) -> Result<(), Error> {
         tracing::warn!(task = %self.task.name(), round = %self.name, cause, "abandoning a round");
         let step = Transition::Abandon { cause, count: None };
         transition(db, Subject::Round(round), step, self.node.now()).await?;

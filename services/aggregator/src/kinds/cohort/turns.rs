@@ -28,6 +28,7 @@ impl Stages<'_> {
     ) -> Result<Option<Turn>, Error> {
         let mut transaction = self.node.pool().begin().await?;
         if let Some(row) = lock_open(&mut transaction, round, Lock::Shared).await? {
+            check_not_early(&row, sender.slot)?;
             if Answers::to(&row, row.stage).has(&mut transaction, sender.slot).await? {
                 return Ok(None);
             }
@@ -82,6 +83,7 @@ impl Stages<'_> {
         if let Some(row) = row.filter(|row| row.stage == Stage::Gather)
             && !Answers::to(&row, Stage::Gather).has(&mut transaction, sender.slot).await?
         {
+            check_not_early(&row, sender.slot)?;
             self.add_answer(&mut transaction, row, sender, &[], &member.encode_to_vec()).await?;
         }
         Ok(transaction.commit().await?)
@@ -128,6 +130,15 @@ impl Stages<'_> {
         }
         Ok(turn)
     }
+}
+
+/// Refuses a member whose upload the round has dropped. It would not upload a second time.
+fn check_not_early(row: &StageRow, slot: Slot) -> Result<(), Refusal> {
+    if row.early_uploaders.contains(&slot.into()) {
+        let message = "too few others had come when this device uploaded, so the round has begun again without it";
+        return Err(Refusal::new(Reason::RoundFailed, message));
+    }
+    Ok(())
 }
 
 /// Each sender's envelope for `position` from its upload, or else from its sharing.

@@ -94,19 +94,23 @@ impl Answers {
         Ok(count as usize)
     }
 
+    /// The slots that have answered, in order.
+    pub(crate) async fn slots(self, db: &mut PgConnection) -> sqlx::Result<Vec<i64>> {
+        sqlx::query_scalar("SELECT slot FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) ORDER BY slot")
+            .bind(self.cohort)
+            .bind(self.number)
+            .bind(self.stage)
+            .fetch_all(db)
+            .await
+    }
+
     /// For each of `slots`, whether it has answered.
     pub(crate) async fn among(
         self,
         db: &mut PgConnection,
         slots: &[i64],
     ) -> sqlx::Result<Vec<bool>> {
-        let answered: Vec<i64> =
-            sqlx::query_scalar("SELECT slot FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) ORDER BY slot")
-                .bind(self.cohort)
-                .bind(self.number)
-                .bind(self.stage)
-                .fetch_all(db)
-                .await?;
+        let answered = self.slots(db).await?;
         Ok(slots.iter().map(|slot| answered.binary_search(slot).is_ok()).collect())
     }
 
@@ -200,6 +204,11 @@ pub(crate) async fn insert_piece(
     .bind(piece.content)
     .execute(db)
     .await?;
+    Ok(())
+}
+
+pub(crate) async fn delete_pieces(db: &mut PgConnection, round: i64) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM cohort_pieces WHERE round = $1").bind(round).execute(db).await?;
     Ok(())
 }
 
