@@ -21,8 +21,8 @@ use tonic::{Request, Response, Status};
 
 use super::calls::{Call, Outcomes};
 use super::relay::relay_key;
-use super::store;
 use super::store::sums::{self, SumKey};
+use super::store::{self, Locked};
 use crate::admission::Admission;
 use crate::decryptors::Decryptors;
 use crate::kinds::Context;
@@ -134,17 +134,13 @@ impl BatchHandler for ReadingWriter {
         for call in calls.iter().filter(|call| check_stream(&streams, call.stream).is_ok()) {
             keys.extend(call.sum_keys(plan));
         }
-        note_active(&mut db, task.digest(), &ids, node.now(), DAY).await?;
+        // Most batches have no stream whose time of activity is a day old.
+        if streams.values().any(|stream| stream.active_at < node.now() - DAY.cast_signed()) {
+            note_active(&mut db, task.digest(), &ids, node.now(), DAY).await?;
+        }
         self.keep_open_windows(&mut db, &task, plan, &mut keys).await?;
         let mut sums = sums::load(&mut db, &task, keys).await?;
-
-        // An app that is reinstalled within a tick sends that tick again, which would cost it a whole window.
-        let firsts = calls.iter().rev().map(|call| (call.stream, call.first_tick())).collect();
-        let repeats = sums::begin_with_a_repeat(&mut db, &task, plan.window, &firsts).await?;
-        for call in &mut calls {
-            call.begins_with_a_repeat =
-                repeats.contains(&call.stream) && firsts[&call.stream] == call.first_tick();
-        }
+        mark_repeats(&mut db, &task, plan, &streams, &mut calls).await?;
 
         let mut outcomes = Outcomes::default();
         let verdicts = Vec::from_iter(calls.iter().map(|call| {
@@ -194,11 +190,35 @@ async fn verified(mut calls: Vec<Call>, plan: &StreamPlan) -> Result<Vec<Call>, 
     Ok(spawn_blocking(verify).await?)
 }
 
-/// `streams` says of each stream that has started whether it is revoked.
-fn check_stream(streams: &HashMap<StreamId, bool>, id: StreamId) -> Result<(), Refusal> {
+/// Marks the calls that begin their stream with a tick which their identity has sent already.
+///
+/// An app that is reinstalled within a tick sends that tick again, which would cost it a whole window.
+async fn mark_repeats(
+    db: &mut PgConnection,
+    task: &StoredTask,
+    plan: &StreamPlan,
+    streams: &HashMap<StreamId, Locked>,
+    calls: &mut [Call],
+) -> Result<(), Error> {
+    let is_first = |call: &&mut Call| {
+        streams.get(&call.stream).is_some_and(|stream| stream.first_tick == call.first_tick())
+    };
+    let first_calls = Vec::from_iter(calls.iter_mut().filter(is_first));
+    if first_calls.is_empty() {
+        return Ok(());
+    }
+    let first_ticks = first_calls.iter().map(|call| (call.stream, call.first_tick())).collect();
+    let repeats = sums::sent_in_another_stream(db, task, plan.window, &first_ticks).await?;
+    for call in first_calls {
+        call.begins_with_a_repeat = repeats.contains(&call.stream);
+    }
+    Ok(())
+}
+
+fn check_stream(streams: &HashMap<StreamId, Locked>, id: StreamId) -> Result<(), Refusal> {
     match streams.get(&id) {
         None => Err(Refusal::new(Reason::NoStream, "the stream has not started, or has expired")),
-        Some(true) => Err(Refusal::revoked()),
-        Some(false) => Ok(()),
+        Some(stream) if stream.is_revoked => Err(Refusal::revoked()),
+        Some(_) => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ pub(super) mod sums;
 use std::collections::{BTreeMap, HashMap};
 
 use heli_api::streams::StreamId;
+use heli_stream::Tick;
 use sqlx::{FromRow, PgConnection, PgPool};
 
 use crate::store::tasks::StoredTask;
@@ -26,21 +27,33 @@ pub(super) async fn hold_windows_open(
         .await
 }
 
-/// Keeps other replicas off these streams' sums. Returns whether each stream that exists is revoked.
+/// What intake needs to know of a stream.
+#[derive(FromRow)]
+pub(super) struct Locked {
+    #[sqlx(try_from = "i64")]
+    pub(super) id: StreamId,
+    #[sqlx(try_from = "i64")]
+    pub(super) first_tick: Tick,
+    /// About when it last had a reading.
+    pub(super) active_at: i64,
+    pub(super) is_revoked: bool,
+}
+
+/// Keeps other replicas off these streams' sums, and returns those of the streams that exist.
 pub(super) async fn lock_streams(
     db: &mut PgConnection,
     task: &StoredTask,
     ids: &[StreamId],
-) -> sqlx::Result<HashMap<StreamId, bool>> {
-    let rows: Vec<(i64, bool)> = sqlx::query_as(
-        "SELECT id, EXISTS (SELECT FROM revocations WHERE identity = streams.identity)
+) -> sqlx::Result<HashMap<StreamId, Locked>> {
+    let rows: Vec<Locked> = sqlx::query_as(
+        "SELECT id, first_tick, active_at, EXISTS (SELECT FROM revocations WHERE identity = streams.identity) AS is_revoked
          FROM streams WHERE task = $1 AND id = ANY($2) ORDER BY id FOR UPDATE",
     )
     .bind(task.digest().0)
     .bind(Vec::from_iter(ids.iter().copied().map(i64::from)))
     .fetch_all(db)
     .await?;
-    Ok(rows.into_iter().map(|(id, is_revoked)| (id.into(), is_revoked)).collect())
+    Ok(rows.into_iter().map(|stream| (stream.id, stream)).collect())
 }
 
 /// Creates those of `windows` that are new, and returns those that are closed.

@@ -75,8 +75,8 @@ pub(crate) async fn store(
     Ok(())
 }
 
-/// Those of `streams` whose first tick is the given one, and is in another stream of the same identity.
-pub(crate) async fn begin_with_a_repeat(
+/// Those of `streams` whose given tick is in another stream of the same identity.
+pub(crate) async fn sent_in_another_stream(
     db: &mut PgConnection,
     task: &StoredTask,
     window: u64,
@@ -84,7 +84,7 @@ pub(crate) async fn begin_with_a_repeat(
 ) -> Result<BTreeSet<StreamId>, Error> {
     let others: Vec<(i64, Vec<u8>)> = sqlx::query_as(
         "SELECT new.id, readings FROM unnest($3, $4) AS given (id, tick)
-         JOIN streams new ON (new.task, new.id, new.first_tick) = ($1, given.id, given.tick)
+         JOIN streams new ON (new.task, new.id) = ($1, given.id)
          JOIN streams old ON (old.task, old.identity) = ($1, new.identity) AND old.id <> new.id
          JOIN stream_sums s ON (s.task, s.window_index, s.stream) = ($2, given.tick / $5, old.id)",
     )
