@@ -27,19 +27,33 @@ pub fn idle_since(now: i64) -> i64 {
     now - MAX_IDLE
 }
 
+/// Which of a task's keys are to go.
+pub enum Expired {
+    /// All, because the task has ended.
+    All,
+    /// Those of some streams that have been idle.
+    Idle {
+        /// The streams that may go.
+        ids: Vec<StreamId>,
+        /// A stream stays if it was active at this time or later.
+        since: i64,
+    },
+}
+
 /// Deletes the keys of a population's task, and returns the ids of those that it deleted.
-///
-/// It takes those of `ids`, or of all the task's streams, that were last active before `before`.
 pub async fn delete_keys(
     db: &mut PgConnection,
     population: i32,
     task: Digest,
-    ids: Option<&[StreamId]>,
-    before: i64,
+    expired: Expired,
 ) -> sqlx::Result<Vec<StreamId>> {
     // A task of another population has no streams in this one's counts.
     if store::lock_counts(db, population, task).await?.in_task == 0 {
         return Ok(Vec::new());
     }
+    let (ids, before) = match &expired {
+        Expired::All => (None, i64::MAX),
+        Expired::Idle { ids, since } => (Some(&ids[..]), *since),
+    };
     store::delete_keys(db, population, task, ids, before).await
 }

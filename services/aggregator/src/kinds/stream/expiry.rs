@@ -8,7 +8,7 @@ use std::time::Duration;
 use heli_api::proto::ExpireStreamsRequest;
 use heli_crypto::Digest;
 use heli_service::Error;
-use heli_service::streams::activity::{delete_keys, idle_since};
+use heli_service::streams::activity::{Expired, delete_keys, idle_since};
 use heli_task::DAY;
 
 use super::opening::{connect, refused};
@@ -41,21 +41,15 @@ async fn sweep_one(context: Context) -> Result<(), Error> {
     let population = node.populations.by_id(task.population).await?;
 
     let mut transaction = node.pool().begin().await?;
-    let mut untold = Vec::new();
-    let deleted;
-    if is_over {
-        deleted =
-            delete_keys(&mut transaction, population.row, task.digest(), None, i64::MAX).await?;
+    let expired = if is_over {
+        Expired::All
     } else {
-        let idle = expiry::idle(&mut transaction, &task, idle_since(now)).await?;
-        deleted = delete_keys(
-            &mut transaction,
-            population.row,
-            task.digest(),
-            Some(&idle),
-            idle_since(now),
-        )
-        .await?;
+        let since = idle_since(now);
+        Expired::Idle { ids: expiry::idle(&mut transaction, &task, since).await?, since }
+    };
+    let deleted = delete_keys(&mut transaction, population.row, task.digest(), expired).await?;
+    let mut untold = Vec::new();
+    if !is_over {
         untold = expiry::add_untold(&mut transaction, task.digest(), &deleted).await?;
     }
     transaction.commit().await?;

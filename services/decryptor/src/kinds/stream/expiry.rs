@@ -2,7 +2,7 @@
 
 use heli_api::proto::{ExpireStreamsRequest, ExpireStreamsResponse};
 use heli_api::streams::StreamId;
-use heli_service::streams::activity::{delete_keys, existing, idle_since};
+use heli_service::streams::activity::{Expired, delete_keys, existing, idle_since};
 use heli_service::{Error, Node, Population};
 
 use crate::store::{queried_tasks, stopped_tasks};
@@ -19,8 +19,8 @@ pub(super) async fn expire(
     let task = population.descriptor.task_from_toml(&request.task_definition)?;
     let ids = Vec::from_iter(request.streams.into_iter().map(StreamId));
     let mut transaction = node.pool().begin().await?;
-    let deleted = if request.has_ended {
-        delete_keys(&mut transaction, population.row, task.digest(), None, i64::MAX).await?
+    let expired = if request.has_ended {
+        Expired::All
     } else {
         // An exact total needs its roster. A stream must have been missing from a query that kept to
         // `max_dropout`, so that a month with no query does not let the aggregator drop them all.
@@ -28,10 +28,9 @@ pub(super) async fn expire(
             Some(_) => (node.now(), ids.clone()),
             None => queried_tasks::last_roster(&mut transaction, task.digest(), &ids).await?,
         };
-        let before = idle_since(idle_until);
-        delete_keys(&mut transaction, population.row, task.digest(), Some(&candidates), before)
-            .await?
+        Expired::Idle { ids: candidates, since: idle_since(idle_until) }
     };
+    let deleted = delete_keys(&mut transaction, population.row, task.digest(), expired).await?;
     if request.has_ended && !deleted.is_empty() {
         stopped_tasks::insert(
             &mut transaction,
