@@ -72,18 +72,19 @@ async fn select(
         Ok(selected)
     };
     let all = read(Ticks::All).await?;
-    query.check_participants(all.members().count(), roster)?;
-    if coverage::is_enough(query, &all.members())
-        && query.thin_tick(pool, &all.streams).await?.is_none()
+    let members = all.members();
+    query.check_participants(members.count(), roster)?;
+    if coverage::is_enough(query, &members) && query.thin_tick(pool, &all.streams).await?.is_none()
     {
         return Ok(all);
     }
     drop(all);
     let shared = read(Ticks::Shared).await?;
-    if !coverage::is_enough(query, &shared.members()) {
-        return Err(coverage::too_few(query, &shared.members()).into());
+    let members = shared.members();
+    if !coverage::is_enough(query, &members) {
+        return Err(coverage::too_few(query, &members).into());
     }
-    query.check_participants(shared.members().count(), roster)?;
+    query.check_participants(members.count(), roster)?;
     match query.thin_tick(pool, &shared.streams).await? {
         Some(refusal) => Err(refusal.into()),
         None => Ok(shared),

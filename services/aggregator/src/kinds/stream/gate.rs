@@ -20,10 +20,10 @@ impl Opening<'_> {
     pub(super) async fn pass_two_way_gate(
         &self,
         decryptor: &mut Decryptor,
-    ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
+    ) -> Result<Attempt, Error> {
         self.confirm_earlier_gate(decryptor).await?;
         let OfferGateResponse { nonce, offer, .. } = self.ask_for_offer(decryptor).await?;
-        let (shares, members) = self.evaluate().await?;
+        let (shares, keys) = self.evaluate().await?;
         let gate = spawn_blocking(move || AggregatorGate::new(&offer, shares, &mut OsRng));
         let (gate, transfers, offer) = gate.await?.map_err(wrong)?;
 
@@ -33,6 +33,7 @@ impl Opening<'_> {
             return Ok(Attempt::Rejected(rejected));
         }
         let minimum = self.query.minimum();
+        let members = self.selected.members().of_keys(&self.query.plan, &keys);
         let exchange = move || gate.exchange(&counters, &transfers, &members, minimum, &mut OsRng);
         let (tokens, counters) = spawn_blocking(exchange).await?.map_err(wrong)?;
 
@@ -52,7 +53,7 @@ impl Opening<'_> {
     pub(super) async fn pass_one_way_gate(
         &self,
         decryptor: &mut Decryptor,
-    ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
+    ) -> Result<Attempt, Error> {
         let OfferGateResponse { nonce, offer, .. } = self.ask_for_offer(decryptor).await?;
         let (shares, _) = self.evaluate().await?;
         let function = self.query.plan.function;

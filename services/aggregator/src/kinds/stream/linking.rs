@@ -25,9 +25,9 @@ impl Opening<'_> {
             salt: salt.into(),
         };
         let pool = self.node.pool();
-        let streams = self.streams();
+        let streams = &self.selected.streams;
         let (theirs, own) =
-            tokio::join!(decryptor.link_streams(request), self.query.whole_shares(&pool, &streams));
+            tokio::join!(decryptor.link_streams(request), self.query.whole_shares(&pool, streams));
         let LinkStreamsResponse { rejected, links, secret } = theirs.map_err(refused)?.into_inner();
         let own = own?;
         if Offset::promise(&secret).0[..] != promise {
@@ -37,9 +37,6 @@ impl Opening<'_> {
         let (links, []) = links.as_chunks::<32>() else { return Err(wrong("a link has 32 bytes")) };
         if links.len() != streams.len() {
             return Err(wrong("it does not have a link for each stream"));
-        }
-        for id in rejected {
-            self.selected.blame(StreamId(id), Fault::Rejected);
         }
 
         let mut claims = Vec::new();
@@ -52,6 +49,10 @@ impl Opening<'_> {
             });
             claims
         });
+        // The decryptor gives no link for a stream that it rejects, so its verdict comes first.
+        for id in rejected {
+            self.selected.blame(StreamId(id), Fault::Rejected);
+        }
         for (id, ..) in failed.await? {
             self.selected.blame(id, Fault::Invalid);
         }

@@ -14,7 +14,7 @@ impl Opening<'_> {
         &self,
         decryptor: &mut Decryptor,
         noise: GroupNoise,
-    ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
+    ) -> Result<Attempt, Error> {
         let request = ReleaseStreamsRequest {
             population_id: self.population_id(),
             query: Some(self.message()),

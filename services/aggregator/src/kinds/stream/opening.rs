@@ -1,17 +1,15 @@
 //! Opens the totals of some groups with the decryptor, without the streams that it rejects.
 
-use std::sync::Arc;
-
 use heli_api::limits::MAX_RELEASE_BYTES;
 use heli_api::proto::gate_service_client::GateServiceClient;
 use heli_api::proto::{
     Cells, Fault, GroupOutcome, OfferGateRequest, OfferGateResponse, StreamGroup, StreamQuery,
 };
-use heli_api::streams::{StreamId, Streams};
+use heli_api::streams::StreamId;
 use heli_api::{Refusal, Role};
-use heli_service::streams::Query;
+use heli_service::streams::{Query, StreamKeyInfo};
 use heli_service::{Error, Node, Population};
-use heli_stream::{Groups, Member, Release, Share};
+use heli_stream::{Groups, Release, Share};
 use tonic::Status;
 
 use super::selection::Selected;
@@ -34,8 +32,9 @@ pub(super) struct Opening<'a> {
 }
 
 /// The result of one try.
-pub(super) enum Attempt<T> {
-    Done(T),
+pub(super) enum Attempt {
+    /// Each group's answer.
+    Done(Vec<StreamGroup>),
     /// The decryptor wants these streams left out.
     Rejected(Vec<u64>),
 }
@@ -74,10 +73,7 @@ impl Opening<'_> {
         Err(wrong("it keeps rejecting streams"))
     }
 
-    async fn try_once(
-        &mut self,
-        decryptor: &mut Decryptor,
-    ) -> Result<Attempt<Vec<StreamGroup>>, Error> {
+    async fn try_once(&mut self, decryptor: &mut Decryptor) -> Result<Attempt, Error> {
         let Query { plan, task, windows, .. } = self.query;
         if let Some(noise) = plan.noise(task.definition().policy(), windows.count()) {
             self.open_with_noise(decryptor, noise).await
@@ -100,10 +96,8 @@ impl Opening<'_> {
     }
 
     /// This server's shares, and what it knows of each stream.
-    pub(super) async fn evaluate(&self) -> Result<(Vec<Share>, Vec<Member>), Error> {
-        let (shares, keys) =
-            self.query.evaluate(&self.node.pool(), &self.groups, &self.streams()).await?;
-        Ok((shares, self.selected.members().of_keys(&self.query.plan, &keys)))
+    pub(super) async fn evaluate(&self) -> Result<(Vec<Share>, Vec<StreamKeyInfo>), Error> {
+        self.query.evaluate(&self.node.pool(), &self.groups, &self.selected.streams).await
     }
 
     pub(super) async fn ask_for_offer(
@@ -112,10 +106,6 @@ impl Opening<'_> {
     ) -> Result<OfferGateResponse, Refusal> {
         let request = OfferGateRequest { population_id: self.population_id() };
         Ok(decryptor.offer_gate(request).await.map_err(refused)?.into_inner())
-    }
-
-    pub(super) fn streams(&self) -> Arc<Streams> {
-        Arc::new(self.selected.streams.clone())
     }
 
     pub(super) fn population_id(&self) -> Vec<u8> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::iter;
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use heli_api::proto::{Fault, LeftOut, StreamReadings};
@@ -21,7 +22,8 @@ use crate::store::tasks::StoredTask;
 /// The readings that a query evaluates.
 #[derive(Default)]
 pub(super) struct Selected {
-    pub(super) streams: Streams,
+    /// Each evaluation shares them while it runs.
+    pub(super) streams: Arc<Streams>,
     /// In a checked task, the commitment to each stream's sum. The decryptor must never see one.
     pub(super) commitments: HashMap<StreamId, Commitment>,
     pub(super) left_out: LeftOut,
@@ -84,13 +86,14 @@ impl Selected {
 
     /// Takes out some streams, and returns how many readings they had.
     pub(super) fn remove(&mut self, is_unwanted: impl Fn(&Readings) -> bool) -> u64 {
-        let removed = self.streams.extract_if(.., |_, readings| is_unwanted(readings));
+        let removed =
+            Arc::make_mut(&mut self.streams).extract_if(.., |_, readings| is_unwanted(readings));
         removed.map(|(_, readings)| readings.count()).sum()
     }
 
     /// Takes out a stream, if it is here, and names its device.
     pub(super) fn blame(&mut self, id: StreamId, fault: Fault) {
-        if let Some(readings) = self.streams.remove(&id) {
+        if let Some(readings) = Arc::make_mut(&mut self.streams).remove(&id) {
             self.count_fault(id, fault, &readings);
         }
     }
@@ -127,8 +130,9 @@ impl Selected {
             let stays = coverage::can_stay(query, &readings);
             self.left_out.unshared += keep(&mut window, stays);
         }
+        let streams = Arc::make_mut(&mut self.streams);
         for (id, Sum { readings, commitment }) in window {
-            self.streams.entry(id).or_default().append(&query.plan.function, &readings);
+            streams.entry(id).or_default().append(&query.plan.function, &readings);
             if let Some(commitment) = commitment {
                 self.commitments.entry(id).or_default().add(&commitment);
             }

@@ -35,7 +35,7 @@ pub(super) async fn pass(
     if !rejected.is_empty() {
         return Ok(PassGateResponse { rejected, ..PassGateResponse::default() });
     }
-    let members = asked.members(node, &keys).await?;
+    let members = asked.check_members(node, &keys).await?.of_keys(&query.plan, &keys);
 
     let function = query.plan.function;
     let minimum = query.minimum();

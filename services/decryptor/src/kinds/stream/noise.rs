@@ -27,7 +27,7 @@ pub(super) async fn release(
     if !rejected.is_empty() {
         return Ok(ReleaseStreamsResponse { rejected, shares: Vec::new() });
     }
-    asked.members(node, &keys).await?;
+    asked.check_members(node, &keys).await?;
     // The ledger comes first, so that a query that it refuses cannot be used to time the sampler.
     asked.record(node).await?;
     let shares = query.noisy_shares(&query.groups, shares, &asked.streams).await?;

@@ -11,7 +11,6 @@ use heli_crypto::Digest;
 use heli_service::streams::activity::note_active;
 use heli_service::streams::{Identities, Members, Query, StreamKeyInfo, repeats_a_tick};
 use heli_service::{Error, Ledger, Node, Population};
-use heli_stream::Member;
 use heli_task::{DAY, MAX_GROUPS};
 use tokio::task::spawn_blocking;
 
@@ -92,12 +91,12 @@ impl Asked {
         rejected
     }
 
-    /// Refuses a query with too few identities, and says which streams count towards a group's minimum.
-    pub(super) async fn members(
+    /// The query's identities. It refuses if they are too few, in all or for one tick.
+    pub(super) async fn check_members(
         &self,
         node: &Node,
         keys: &[StreamKeyInfo],
-    ) -> Result<Vec<Member>, Error> {
+    ) -> Result<Members<'_>, Error> {
         let identities = Identities::from_iter(keys.iter().map(|key| (key.id, key.identity)));
         if repeats_a_tick(&self.streams, &identities) {
             let message = "two streams of one identity have a reading for the same tick";
@@ -108,7 +107,7 @@ impl Asked {
         if let Some(refusal) = self.query.thin_tick(&node.pool(), &self.streams).await? {
             return Err(refusal.into());
         }
-        Ok(members.of_keys(&self.query.plan, keys))
+        Ok(members)
     }
 
     /// Commits the query's groups to the ledger. Only then may an answer leave the server.
