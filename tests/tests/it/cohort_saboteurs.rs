@@ -11,7 +11,7 @@ use heli_crypto::Canonical;
 use heli_sdk::{Error, Vector};
 use heli_sdk_core::Device;
 
-use crate::harness::{Cohort, HandMember, World};
+use crate::harness::{Cohort, HandMember, SCHEMES, World};
 
 const OTHER_KEY: [u8; 32] = [7; 32];
 
@@ -227,4 +227,17 @@ async fn a_hundred_members_outlast_five_saboteurs_with_masks() {
 #[ignore = "it takes minutes"]
 async fn a_hundred_members_outlast_five_saboteurs_with_joye_libert() {
     outlast_five_saboteurs("joye-libert", 95).await;
+}
+
+#[tokio::test]
+async fn a_member_that_garbles_every_share_of_its_seed_is_barred_and_stops_no_round() {
+    for scheme in SCHEMES {
+        let cohort = cohort_of(scheme, 4, 1).await;
+        let mut saboteurs = saboteurs(&cohort.world, &[Sabotage::Garble(Stage::Upload)]).await;
+        run_round(&cohort, &mut saboteurs, "1").await;
+        assert_eq!(cohort.totals("1").await, (4, 1, 10));
+        assert_barred(&cohort, &mut saboteurs, "1").await;
+        run_round(&cohort, &mut [], "2").await;
+        assert_eq!(cohort.totals("2").await, (4, 0, 10));
+    }
 }
