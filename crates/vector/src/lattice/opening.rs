@@ -3,9 +3,8 @@
 use std::iter;
 
 use heli_crypto::Canonical;
-use zeroize::Zeroizing;
 
-use super::key::{Secret, Seed};
+use super::key::{Secret, Seed, hash};
 use super::packing::WrongLength;
 use super::parameters::{
     BLOCKS_PER_CHUNK, PROOF_SLACK, Parameters, TAIL, honest_norm, honest_weight_word, reach,
@@ -65,10 +64,7 @@ impl Round {
         let Some(noise) = self.parameters.noise() else {
             return Release { shares, noise: Vec::new() };
         };
-        let key = |label| {
-            let input = Zeroizing::new(Canonical::new(label).bytes(noise_seed));
-            Zeroizing::new(input.digest().0)
-        };
+        let key = |label| hash(Canonical::new(label).bytes(noise_seed));
         let own = Secret::derive(self.id(), [Seed(key("vector noise secret"))]);
         let mut stream = Keystream::new(&key("vector noise"));
         let chunks = self.hide(&own, |_, plain| noise.sample(&mut stream, plain));
