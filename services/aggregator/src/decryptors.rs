@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use heli_api::limits::MAX_ANSWER_BYTES;
 use heli_api::proto::decryptor_service_client::DecryptorServiceClient;
+use heli_api::proto::relay_service_client::RelayServiceClient;
 use heli_api::proto::{CertificateState, ReleaseRequest, ReleaseResponse};
 use heli_api::{Bearer, Handshake, Reason, Refusal, Role};
 use heli_crypto::Digest;
@@ -81,6 +82,15 @@ impl Decryptors {
                 (role, Client::new(channel).max_decoding_message_size(MAX_ANSWER_BYTES))
             })
             .collect())
+    }
+
+    /// A client of each decryptor's `RelayService`, in order, by which devices' requests go on.
+    pub(crate) fn relay_clients(
+        &self,
+        population: &Population,
+    ) -> Result<Vec<(Role, RelayServiceClient<Authorized>)>, Error> {
+        let channels = self.shared_channels(population)?.into_iter();
+        Ok(channels.map(|(role, channel)| (role, RelayServiceClient::new(channel))).collect())
     }
 
     /// Connections that the calls of a few seconds share, for calls that come with every device.

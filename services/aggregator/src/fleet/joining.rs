@@ -16,7 +16,7 @@ use heli_service::{Applicant, BatchHandler, BatchLimits, Batcher, Error, Node, R
 use moka::sync::Cache;
 
 use super::rate::JoinRate;
-use super::relay::Relay;
+use crate::decryptors::Decryptors;
 use crate::decryptors::failure;
 use crate::enroll::enroll;
 use crate::kinds::Context;
@@ -43,10 +43,14 @@ pub(super) struct Joining {
 type Failures = Cache<Digest, Refusal>;
 
 impl Joining {
-    pub(super) fn spawn(context: &Context, relay: Arc<Relay>, rate: JoinRate) -> Self {
+    pub(super) fn spawn(context: &Context, rate: JoinRate) -> Self {
         let Context { node, background, .. } = context;
         let failures = Cache::builder().time_to_live(PAUSE_AFTER_FAILURE).build();
-        let registrar = Registrar { node: node.clone(), relay, failures: failures.clone() };
+        let registrar = Registrar {
+            node: node.clone(),
+            decryptors: context.decryptors.clone(),
+            failures: failures.clone(),
+        };
         let batcher = Batcher::spawn(registrar, LIMITS, &node.metrics, background);
         Self { context: context.clone(), rate, batcher, failures }
     }
@@ -99,7 +103,7 @@ async fn check_same_device(
 /// Takes a batch of applications to each decryptor in turn.
 struct Registrar {
     node: Arc<Node>,
-    relay: Arc<Relay>,
+    decryptors: Arc<Decryptors>,
     failures: Failures,
 }
 
@@ -120,7 +124,7 @@ impl BatchHandler for Registrar {
     ) -> Result<Vec<Progress>, Error> {
         let population = self.node.populations.by_id(population).await?;
         let mut devices: Vec<Progress> = vec![Ok(Vec::new()); applications.len()];
-        for (role, mut client) in self.relay.clients(&population)? {
+        for (role, mut client) in self.decryptors.relay_clients(&population)? {
             let requests =
                 iter::zip(&applications, &devices).filter_map(|(application, progress)| {
                     Some(next_request(application, progress.as_ref().ok()?))

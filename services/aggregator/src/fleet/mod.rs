@@ -2,7 +2,6 @@
 
 mod joining;
 mod rate;
-mod relay;
 mod silence;
 mod times;
 
@@ -21,7 +20,6 @@ use tonic::{Request, Response, Status};
 
 use self::joining::Joining;
 use self::rate::JoinRate;
-use self::relay::Relay;
 use self::silence::Silence;
 use self::times::Times;
 use crate::kinds::Context;
@@ -36,14 +34,14 @@ pub(crate) struct FleetHandler {
 
 impl FleetHandler {
     pub(crate) fn spawn(context: &Context, joins_per_hour: NonZeroU32) -> Self {
-        let relay = Arc::new(Relay::new(context.decryptors.clone()));
-        let rate = JoinRate::spawn(joins_per_hour, &context.background);
+        let Context { node, decryptors, background, .. } = context;
+        let rate = JoinRate::spawn(joins_per_hour, background);
         Self {
             context: context.clone(),
-            joining: Joining::spawn(context, relay.clone(), rate.clone()),
+            joining: Joining::spawn(context, rate.clone()),
             rate,
-            silence: Silence::spawn(context.node.clone(), relay.clone(), &context.background),
-            times: Times::new(context.node.clone(), relay),
+            silence: Silence::spawn(node.clone(), decryptors.clone(), background),
+            times: Times::new(node.clone(), decryptors.clone()),
         }
     }
 

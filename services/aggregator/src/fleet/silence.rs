@@ -10,7 +10,7 @@ use heli_service::retirement::{bring_back, retire_silent};
 use heli_service::{Background, Error, Node, Population, SlotBinding};
 use heli_task::DAY;
 
-use super::relay::Relay;
+use crate::decryptors::Decryptors;
 use crate::decryptors::failure;
 use crate::store::{activity, clients};
 
@@ -20,12 +20,16 @@ const PAUSE: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(super) struct Silence {
     node: Arc<Node>,
-    relay: Arc<Relay>,
+    decryptors: Arc<Decryptors>,
 }
 
 impl Silence {
-    pub(super) fn spawn(node: Arc<Node>, relay: Arc<Relay>, background: &Background) -> Self {
-        let silence = Self { node, relay };
+    pub(super) fn spawn(
+        node: Arc<Node>,
+        decryptors: Arc<Decryptors>,
+        background: &Background,
+    ) -> Self {
+        let silence = Self { node, decryptors };
         let sweeper = silence.clone();
         background.repeat("retiring silent devices", PAUSE, move || sweeper.clone().sweep_one());
         silence
@@ -33,7 +37,7 @@ impl Silence {
 
     /// Sweeps one population that is due. What a failure leaves undone, the next day's sweep does.
     async fn sweep_one(self) -> Result<(), Error> {
-        let Self { node, relay } = self;
+        let Self { node, decryptors } = self;
         let Some(id) = activity::claim_sweep(&node.pool(), node.now(), DAY as i64).await? else {
             return Ok(());
         };
@@ -47,7 +51,7 @@ impl Silence {
 
         let request =
             RetireDevicesRequest { population_id: id.0.into(), kept_slots: kept.encoded().into() };
-        for (role, mut client) in relay.clients(&population)? {
+        for (role, mut client) in decryptors.relay_clients(&population)? {
             client.retire_devices(request.clone()).await.map_err(failure(&population, role))?;
         }
         Ok(())
@@ -75,7 +79,7 @@ impl Silence {
             return Err(Refusal::invalid("a device needs a pass from each decryptor").into());
         }
         for ((role, mut client), pass) in
-            self.relay.clients(population)?.into_iter().zip(decryptor_passes)
+            self.decryptors.relay_clients(population)?.into_iter().zip(decryptor_passes)
         {
             let request = ReturnDeviceRequest {
                 population_id: population.id.0.into(),

@@ -10,7 +10,7 @@ use heli_task::Budget;
 use moka::sync::Cache;
 use tokio::sync::Mutex;
 
-use super::relay::Relay;
+use crate::decryptors::Decryptors;
 use crate::decryptors::failure;
 
 const CACHED_POPULATIONS: u64 = 100_000;
@@ -22,7 +22,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 pub(super) struct Times {
     node: Arc<Node>,
-    relay: Arc<Relay>,
+    decryptors: Arc<Decryptors>,
     known: Cache<Digest, Arc<Mutex<Known>>>,
 }
 
@@ -47,8 +47,8 @@ impl Known {
 }
 
 impl Times {
-    pub(super) fn new(node: Arc<Node>, relay: Arc<Relay>) -> Self {
-        Self { node, relay, known: Cache::new(CACHED_POPULATIONS) }
+    pub(super) fn new(node: Arc<Node>, decryptors: Arc<Decryptors>) -> Self {
+        Self { node, decryptors, known: Cache::new(CACHED_POPULATIONS) }
     }
 
     /// A time from each decryptor. While one cannot be reached, they are old, or there are none.
@@ -72,7 +72,7 @@ impl Times {
 
     async fn fetch(&self, population: &Population) -> Result<Vec<SignedTime>, Error> {
         let mut times = Vec::new();
-        for (role, mut client) in self.relay.clients(population)? {
+        for (role, mut client) in self.decryptors.relay_clients(population)? {
             let request = SignTimeRequest { population_id: population.id.0.into() };
             let response = client.sign_time(request).await.map_err(failure(population, role))?;
             times.extend(response.into_inner().time);
