@@ -33,7 +33,7 @@ impl Device {
             if last > current {
                 return Err(unfit("a tick has not begun by this device's clock"));
             }
-            stream.check_clock(current)?;
+            stream.check_clock(plan, current)?;
         }
         if !stream.recorded.is_empty() {
             return Err(unfit(

@@ -37,8 +37,8 @@ impl Stream {
     }
 
     /// Refuses to go on in the tick `current` of the device's clock, if a later one is used.
-    fn check_clock(&self, current: Tick) -> Result<(), Error> {
-        if self.next_tick <= current + 1 || self.awaits_first_window(current) {
+    fn check_clock(&self, plan: &StreamPlan, current: Tick) -> Result<(), Error> {
+        if self.next_tick <= current + 1 || self.awaits_first_window(plan, current) {
             return Ok(());
         }
         Err(unfit(
@@ -46,9 +46,10 @@ impl Stream {
         ))
     }
 
-    /// Whether it has got new keys, which it may use only from a tick after `current`.
-    fn awaits_first_window(&self, current: Tick) -> bool {
-        self.is_paused && self.next_tick == self.first_tick && current < self.first_tick
+    /// Whether it has got new keys, which it may use only from the window after the tick `current`.
+    fn awaits_first_window(&self, plan: &StreamPlan, current: Tick) -> bool {
+        let next_window = (current + 1).next_multiple_of(plan.window);
+        self.is_paused && self.first_tick == next_window && self.next_tick == next_window
     }
 
     /// The amounts that it has recorded, by tick.

@@ -20,10 +20,10 @@ impl Device {
         let tick = self.current_tick(name, now)?;
         let (task, plan) = stream_task(&self.config, name)?;
         let stream = current(&mut self.streams, task)?;
-        stream.check_clock(tick)?;
+        stream.check_clock(plan, tick)?;
         stream.is_recording = true;
         // The amount belongs to a window that the stream sits out.
-        if stream.awaits_first_window(tick) {
+        if stream.awaits_first_window(plan, tick) {
             return Ok(());
         }
         // A tick that is used cannot change, so the amount goes with the next.
