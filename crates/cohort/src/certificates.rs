@@ -16,7 +16,7 @@ pub const CERTIFICATE_RENEWAL: u64 = 3600;
 
 /// How many seconds the aggregator starts rounds with a certificate for.
 ///
-/// The rest of its lifetime must outlast the four stages up to the upload. Otherwise a member could
+/// The rest of its lifetime is left for the four stages up to the upload, so that a member cannot
 /// bring an old certificate, and stall until all the others refuse the roster.
 pub fn certificate_use(plan: &CohortPlan) -> u64 {
     let stages = plan.stage_timeout.0.saturating_mul(4);

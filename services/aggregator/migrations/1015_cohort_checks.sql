@@ -16,7 +16,3 @@ ALTER TABLE cohorts
 
 -- Whether the last answer to a `share` stage began another, and the round's driver has yet to hear of that.
 ALTER TABLE cohort_rounds ADD shares_again boolean NOT NULL DEFAULT false;
-
-ALTER TABLE cohort_rounds
-    ADD is_standing     boolean  NOT NULL DEFAULT false, -- it has taken over its cohort from an earlier round
-    ADD early_uploaders bigint[] NOT NULL DEFAULT '{}';  -- the slots that had uploaded when it gave up that cohort

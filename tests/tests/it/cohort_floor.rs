@@ -98,7 +98,9 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
         cohort.answer("1", stage, 0..4).await;
     }
     let first_stage = async |round| {
-        cohort.advance(round, 0).await.unwrap();
+        for device in &cohort.devices {
+            device.advance("model", Some(round), None).await.unwrap();
+        }
         cohort.stage(round).await
     };
     assert_eq!(first_stage("standing").await, Upload);
@@ -121,8 +123,17 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
     assert_eq!(first_stage("aged").await, Gather);
     age_by(-60).execute(&database).await.unwrap();
     assert_eq!(first_stage("young").await, Upload);
-    cohort.world.admin.revoke_client(Role::Aggregator, "user-3").await.unwrap();
-    assert_eq!(first_stage("revoked").await, Gather);
+}
+
+#[tokio::test]
+async fn a_standing_cohort_is_gathered_anew_when_a_member_is_revoked() {
+    let cohort = Cohort::new("joye-libert", 5).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..5).await;
+    }
+    cohort.world.admin.revoke_client(Role::Aggregator, "user-4").await.unwrap();
+    cohort.answer("2", Gather, 0..4).await;
+    assert_eq!(cohort.stage("2").await, Share);
 }
 
 #[tokio::test]

@@ -78,7 +78,9 @@ async fn joye_libert_outlasts_the_same_and_then_takes_three_messages_a_round() {
     }
     assert_eq!(cohort.totals("1").await, (6, 1, 21));
 
-    assert_eq!(cohort.advance("2", 2).await.unwrap(), Progress::Waiting);
+    for device in 2..7 {
+        assert_eq!(cohort.advance("2", device).await.unwrap(), Progress::Waiting);
+    }
     let step = cohort.devices[2].advance("model", Some("2"), None).await.unwrap();
     assert_eq!(step.progress, Progress::NeedsVector);
     assert_eq!(refused(cohort.advance("2", 8).await).0, "LEFT_OUT");
@@ -88,7 +90,9 @@ async fn joye_libert_outlasts_the_same_and_then_takes_three_messages_a_round() {
     assert_eq!(cohort.totals("2").await, (5, 2, 25));
 
     // A newcomer has knocked.
-    cohort.advance("3", 0).await.unwrap();
+    for device in 0..7 {
+        cohort.advance("3", device).await.unwrap();
+    }
     assert_eq!(cohort.stage("3").await, Gather);
 }
 
@@ -198,23 +202,37 @@ async fn a_member_that_calls_a_standing_cohorts_next_rounds_early_spoils_none() 
     for &stage in cohort.stages() {
         cohort.answer("1", stage, 0..5).await;
     }
-    // It opens them out of order, and uploads to one.
+    // It opens them out of order, and one so early that its deadline passes.
+    cohort.answer("4", Gather, 4..5).await;
     for round in ["3", "2", "2"] {
         cohort.advance(round, 4).await.unwrap();
     }
-    assert_eq!(cohort.world.status("2").await.participants, 1);
-    cohort.world.advance_clock(3601);
-    for round in ["2", "3"] {
-        eventually(async || (cohort.stage(round).await == Gather).then_some(())).await;
+    for round in ["2", "3", "4"] {
+        for device in 0..4 {
+            cohort.devices[device].advance("model", Some(round), None).await.unwrap();
+        }
+        assert_eq!(cohort.stage(round).await, Upload);
+        for stage in [Upload, CheckSeeds, Reveal] {
+            cohort.answer(round, stage, 0..5).await;
+        }
+        assert_eq!(cohort.totals(round).await, (5, 0, 15));
     }
-    assert_eq!(refused(cohort.advance("2", 4).await).0, "ROUND_FAILED");
-    for &stage in cohort.stages() {
-        cohort.answer("2", stage, 0..4).await;
-    }
-    assert_eq!(cohort.totals("2").await, (4, 0, 10));
+}
 
-    // With more uploads than it can do without, a round fails at its deadline.
-    cohort.advance("4", 0).await.unwrap();
-    cohort.answer("4", Upload, 0..1).await;
-    assert_eq!(refused(cohort.advance("4", 1).await).0, "ROUND_FAILED");
+#[tokio::test]
+async fn a_full_standing_cohort_keeps_its_seats_only_while_its_members_come() {
+    let task = Cohort::task("joye-libert", 3).replace("max_clients = 12", "max_clients = 4");
+    let cohort = Cohort::living_in(World::with_task(&task).await, 8).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..4).await;
+    }
+    for device in (0..8).rev() {
+        cohort.advance("2", device).await.unwrap();
+    }
+    assert_eq!(cohort.stage("2").await, Upload);
+    assert_eq!(refused(cohort.advance("2", 7).await).0, "LEFT_OUT");
+
+    cohort.answer("3", Gather, 3..8).await;
+    let status = cohort.world.status("3").await;
+    assert_eq!((status.stage(), status.roster), (Share, 4));
 }

@@ -71,7 +71,9 @@ impl Stages<'_> {
             return Err(barred(&own.fault).into());
         }
         let is_last = stage == Stage::Reveal && row.answered + 1 == row.awaited;
-        self.add_answer(&mut transaction, row, sender, &answer.envelopes, &answer.body).await?;
+        self.add_answer(&mut transaction, &mut row, sender, &answer.envelopes, &answer.body)
+            .await?;
+        self.end_if_answered(&mut transaction, &row).await?;
         transaction.commit().await?;
         Ok(is_last)
     }

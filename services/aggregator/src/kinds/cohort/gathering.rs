@@ -6,74 +6,85 @@ use std::slice;
 use heli_api::Refusal;
 use heli_api::proto::{Member, Roster, Stage};
 use heli_cohort::{certificate_use, recently_certified_population, roster_digest};
+use heli_crypto::Slot;
 use heli_service::Error;
 use prost::Message;
 use sqlx::PgConnection;
 
 use super::stages::{Size, Stages};
-use super::store::answers::{self, Answers};
+use super::store::answers::Answers;
 use super::store::cohorts::Lasting;
-use super::store::stages::{self, Origin, StageRow};
+use super::store::stages::{self, StageRow};
 use super::store::{bars, cohorts};
 
 impl Stages<'_> {
-    /// Starts the round for the first client that comes: with the task's lasting cohort, or with a gathering.
-    pub(super) async fn begin(
+    /// Starts the round for the first client that comes.
+    pub(super) async fn begin(self, db: &mut PgConnection, round: i64) -> Result<(), Error> {
+        let cohort = cohorts::insert(db).await?;
+        stages::set_cohort(db, round, cohort).await?;
+        self.start_gathering(db, round).await
+    }
+
+    /// Ends the gathering if it need wait for no one after the `newcomer`.
+    pub(super) async fn end_if_gathered(
+        self,
+        db: &mut PgConnection,
+        mut row: StageRow,
+        newcomer: &Member,
+    ) -> Result<(), Error> {
+        self.note_outsider(db, row.round, newcomer.slot).await?;
+        if let Some(standing) = self.standing_cohort(db, newcomer).await? {
+            return self.resume_if_present(db, &row, standing).await;
+        }
+        // More may have enrolled since the gathering began.
+        if row.answered >= row.awaited {
+            row.awaited = self.candidates(db).await? as i64;
+        }
+        self.end_if_answered(db, &row).await
+    }
+
+    /// Has a cohort that lacks `slot` and has room gathered anew, so that a newcomer gets in.
+    pub(super) async fn note_outsider(
         self,
         db: &mut PgConnection,
         round: i64,
-        first: &Member,
-    ) -> Result<(), Error> {
-        let least = self.plan.least_members(self.population(db, slice::from_ref(first)).await?);
-        // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let keeps_floor = |lasting: &Lasting| {
-            self.is_usable(lasting.certified_at)
-                && self.plan.threshold(lasting.members, lasting.population) >= least
-        };
-        let lasting =
-            cohorts::lasting(db, self.task.row, first.slot, self.plan.max_members).await?;
-        if let Some(Lasting { id, members, population, .. }) = lasting.filter(keeps_floor) {
-            stages::set_cohort(db, round, id, Origin::Standing).await?;
-            stages::assign_number(db, round, self.task.row, 0).await?;
-            let size = Size { members, population };
-            return self.enter(db, round, Stage::Upload, size, members).await;
-        }
-        self.gather_new_cohort(db, round, &[]).await
+        slot: Slot,
+    ) -> sqlx::Result<()> {
+        cohorts::mark_outgrown(db, self.task.row, round, slot, self.plan.max_members).await
     }
 
-    /// Has a round that lacks uploads from its standing cohort gather a new one, and returns whether it did.
+    /// The task's cohort from an earlier round, if it can serve another.
+    async fn standing_cohort(
+        self,
+        db: &mut PgConnection,
+        witness: &Member,
+    ) -> sqlx::Result<Option<Lasting>> {
+        let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
+        // Members would refuse a cohort that has expired, or that the population has outgrown.
+        let least = self.plan.least_members(self.population(db, slice::from_ref(witness)).await?);
+        let keeps_floor = self.is_usable(lasting.certified_at)
+            && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
+        Ok(keeps_floor.then_some(lasting))
+    }
+
+    /// Has the `standing` cohort upload, once enough of its members have come to finish the round.
     ///
-    /// Any member can start such a round's clock, long before the others are due. Those who have uploaded
-    /// cannot do so twice, so they must be few enough to count as dropouts.
-    pub(super) async fn replace_standing_cohort(
+    /// If fewer could start the upload, one member could spend a round long before the others are due.
+    async fn resume_if_present(
         self,
         db: &mut PgConnection,
         row: &StageRow,
-    ) -> Result<bool, Error> {
-        let spare_members = row.slots.len() as i64 - row.required;
-        let lacks_uploads = row.stage == Stage::Upload && row.answered < row.required;
-        if !row.is_standing || !lacks_uploads || row.answered > spare_members {
-            return Ok(false);
-        }
-        let uploads = Answers::to(row, Stage::Upload);
-        let uploaders = uploads.slots(db).await?;
-        uploads.delete(db).await?;
-        answers::delete_pieces(db, row.round).await?;
-        // Its members may have left for good, so later rounds do not wait for them either.
-        cohorts::set_lasting(db, self.task.row, None).await?;
-        self.gather_new_cohort(db, row.round, &uploaders).await?;
-        Ok(true)
-    }
-
-    async fn gather_new_cohort(
-        self,
-        db: &mut PgConnection,
-        round: i64,
-        early_uploaders: &[i64],
+        standing: Lasting,
     ) -> Result<(), Error> {
-        let cohort = cohorts::insert(db).await?;
-        stages::set_cohort(db, round, cohort, Origin::Gathered { early_uploaders }).await?;
-        self.start_gathering(db, round).await
+        let Lasting { id, slots, population, .. } = standing;
+        let present = Answers::to(row, Stage::Gather).count_among(db, &slots).await?;
+        if present < self.plan.threshold(slots.len(), population) {
+            return Ok(());
+        }
+        stages::set_cohort(db, row.round, id).await?;
+        stages::assign_number(db, row.round, self.task.row, 0).await?;
+        let size = Size { members: slots.len(), population };
+        self.enter(db, row.round, Stage::Upload, size, size.members).await
     }
 
     /// Empties a gathering. Those who are still waiting put themselves back with their next hello.
@@ -107,7 +118,7 @@ impl Stages<'_> {
     }
 
     /// How many could come to a gathering.
-    pub(super) async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
+    async fn candidates(self, db: &mut PgConnection) -> sqlx::Result<usize> {
         let enrolled = cohorts::enrolled(db, self.task.row).await? as usize;
         let barred = bars::count(db, self.task.row).await?;
         Ok(enrolled.saturating_sub(barred).clamp(self.plan.min_members, self.plan.max_members))
@@ -130,7 +141,9 @@ impl Stages<'_> {
 
     /// Makes a roster of those who have answered the current stage, and has them share.
     pub(super) async fn form(self, db: &mut PgConnection, row: &StageRow) -> Result<(), Error> {
-        let members = answering_members(db, row).await?;
+        let mut members = answering_members(db, row).await?;
+        // A gathering that has waited for a standing cohort may have more than a roster takes.
+        members.truncate(self.plan.max_members);
         if row.stage == Stage::Gather {
             // Members take numbers only upwards, so a round gets its own just before their first
             // answers. Counting on from the clock keeps the numbers rising after a restore.

@@ -71,7 +71,8 @@ impl CohortHandler {
                 if let Err(Error::Refused(refusal)) = &turn
                     && matches!(refusal.reason, Reason::LeftOut | Reason::RoundClosed)
                 {
-                    stages.note_latecomer(round, slot).await?;
+                    let mut db = self.admission.node.pool().acquire().await?;
+                    stages.note_outsider(&mut db, round, slot).await?;
                 }
                 return turn;
             }

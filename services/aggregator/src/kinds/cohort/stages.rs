@@ -77,6 +77,8 @@ impl<'a> Stages<'a> {
     }
 
     /// Ends the current stage if `is_over`, and returns the one that the round is then in.
+    ///
+    /// Only a gathering that is too small can stay open: no secret is spent, so it starts again.
     pub(super) async fn end_if(
         self,
         if_too_small: IfTooSmall,
@@ -92,9 +94,10 @@ impl<'a> Stages<'a> {
             // A driver that ends `share` may mean the one before, which a saboteur's eviction has ended.
             let shares_again = stages::swap_shares_again(&mut transaction, round, false).await?;
             let is_meant_for_earlier = shares_again && row.stage == Stage::Share;
-            let has_restarted = if_too_small == IfTooSmall::StayOpen
-                && self.restart_if_too_few(&mut transaction, &row).await?;
-            if !is_meant_for_earlier && !has_restarted {
+            let can_stay_open = row.stage == Stage::Gather && if_too_small == IfTooSmall::StayOpen;
+            if can_stay_open && self.too_few(&mut transaction, &row).await?.is_some() {
+                self.gather_again(&mut transaction, &row).await?;
+            } else if !is_meant_for_earlier {
                 self.end(&mut transaction, &row).await?;
             }
         }
@@ -103,47 +106,26 @@ impl<'a> Stages<'a> {
         Ok(row.map_or(Stage::Unspecified, |row| row.stage))
     }
 
-    /// Starts the round again if too few have come to its first stage, and returns whether it did.
-    async fn restart_if_too_few(
-        self,
-        db: &mut PgConnection,
-        row: &StageRow,
-    ) -> Result<bool, Error> {
-        if row.stage != Stage::Gather {
-            return self.replace_standing_cohort(db, row).await;
-        }
-        let is_small = self.too_few(db, row).await?.is_some();
-        if is_small {
-            self.gather_again(db, row).await?;
-        }
-        Ok(is_small)
-    }
-
     async fn id(self) -> Result<i64, Error> {
         let id = rounds::look_up(&self.node.pool(), self.task, self.name).await?.id;
         Ok(id.ok_or_else(|| Refusal::unknown_round(self.name))?)
     }
 
-    /// Stores a sender's first answer to the current stage, and ends the stage if it was the last.
+    /// Stores a sender's first answer to the current stage, and counts it in `row`.
     pub(super) async fn add_answer(
         self,
         db: &mut PgConnection,
-        mut row: StageRow,
+        row: &mut StageRow,
         sender: Client,
         envelopes: &[u8],
         body: &[u8],
     ) -> Result<(), Error> {
-        if !Answers::to(&row, row.stage).insert(db, sender, envelopes, body).await? {
+        if !Answers::to(row, row.stage).insert(db, sender, envelopes, body).await? {
             let message = "another device of this identity is in the cohort";
             return Err(Refusal::new(Reason::DuplicateReport, message).into());
         }
         row.answered += 1;
-        stages::set_answered(db, row.round, row.answered).await?;
-        // More may have enrolled since the gathering began.
-        if row.stage == Stage::Gather && row.answered >= row.awaited {
-            row.awaited = self.candidates(db).await? as i64;
-        }
-        self.end_if_answered(db, &row).await
+        Ok(stages::set_answered(db, row.round, row.answered).await?)
     }
 
     /// Ends the current stage if it awaits no further answer.

@@ -28,7 +28,6 @@ impl Stages<'_> {
     ) -> Result<Option<Turn>, Error> {
         let mut transaction = self.node.pool().begin().await?;
         if let Some(row) = lock_open(&mut transaction, round, Lock::Shared).await? {
-            check_not_early(&row, sender.slot)?;
             if Answers::to(&row, row.stage).has(&mut transaction, sender.slot).await? {
                 return Ok(None);
             }
@@ -77,22 +76,17 @@ impl Stages<'_> {
         let mut transaction = self.node.pool().begin().await?;
         let mut row = lock_open(&mut transaction, round, Lock::Exclusive).await?;
         if row.is_none() {
-            self.begin(&mut transaction, round, &member).await?;
+            self.begin(&mut transaction, round).await?;
             row = stages::load(&mut transaction, round).await?;
         }
-        if let Some(row) = row.filter(|row| row.stage == Stage::Gather)
+        if let Some(mut row) = row.filter(|row| row.stage == Stage::Gather)
             && !Answers::to(&row, Stage::Gather).has(&mut transaction, sender.slot).await?
         {
-            check_not_early(&row, sender.slot)?;
-            self.add_answer(&mut transaction, row, sender, &[], &member.encode_to_vec()).await?;
+            self.add_answer(&mut transaction, &mut row, sender, &[], &member.encode_to_vec())
+                .await?;
+            self.end_if_gathered(&mut transaction, row, &member).await?;
         }
         Ok(transaction.commit().await?)
-    }
-
-    /// Has a cohort that has room gathered anew for the next round, so that a newcomer gets in.
-    pub(super) async fn note_latecomer(self, round: i64, slot: Slot) -> sqlx::Result<()> {
-        cohorts::mark_outgrown(&self.node.pool(), self.task.row, round, slot, self.plan.max_members)
-            .await
     }
 
     /// What a member needs to answer the current stage.
@@ -130,15 +124,6 @@ impl Stages<'_> {
         }
         Ok(turn)
     }
-}
-
-/// Refuses a member whose upload the round has dropped. It would not upload a second time.
-fn check_not_early(row: &StageRow, slot: Slot) -> Result<(), Refusal> {
-    if row.early_uploaders.contains(&slot.into()) {
-        let message = "too few others had come when this device uploaded, so the round has begun again without it";
-        return Err(Refusal::new(Reason::RoundFailed, message));
-    }
-    Ok(())
 }
 
 /// Each sender's envelope for `position` from its upload, or else from its sharing.

@@ -94,14 +94,22 @@ impl Answers {
         Ok(count as usize)
     }
 
-    /// The slots that have answered, in order.
-    pub(crate) async fn slots(self, db: &mut PgConnection) -> sqlx::Result<Vec<i64>> {
-        sqlx::query_scalar("SELECT slot FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) ORDER BY slot")
-            .bind(self.cohort)
-            .bind(self.number)
-            .bind(self.stage)
-            .fetch_all(db)
-            .await
+    /// How many of `slots` have answered.
+    pub(crate) async fn count_among(
+        self,
+        db: &mut PgConnection,
+        slots: &[i64],
+    ) -> sqlx::Result<usize> {
+        let count: i64 = sqlx::query_scalar(
+            "SELECT count(*) FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) AND slot = ANY($4)",
+        )
+        .bind(self.cohort)
+        .bind(self.number)
+        .bind(self.stage)
+        .bind(slots)
+        .fetch_one(db)
+        .await?;
+        Ok(count as usize)
     }
 
     /// For each of `slots`, whether it has answered.
@@ -110,7 +118,13 @@ impl Answers {
         db: &mut PgConnection,
         slots: &[i64],
     ) -> sqlx::Result<Vec<bool>> {
-        let answered = self.slots(db).await?;
+        let answered: Vec<i64> =
+            sqlx::query_scalar("SELECT slot FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) ORDER BY slot")
+                .bind(self.cohort)
+                .bind(self.number)
+                .bind(self.stage)
+                .fetch_all(db)
+                .await?;
         Ok(slots.iter().map(|slot| answered.binary_search(slot).is_ok()).collect())
     }
 
@@ -204,11 +218,6 @@ pub(crate) async fn insert_piece(
     .bind(piece.content)
     .execute(db)
     .await?;
-    Ok(())
-}
-
-pub(crate) async fn delete_pieces(db: &mut PgConnection, round: i64) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM cohort_pieces WHERE round = $1").bind(round).execute(db).await?;
     Ok(())
 }
 

@@ -11,8 +11,8 @@ use sqlx::{FromRow, PgConnection, PgPool};
 #[derive(FromRow)]
 pub(crate) struct Lasting {
     pub(crate) id: i64,
-    #[sqlx(try_from = "i32")]
-    pub(crate) members: usize,
+    /// Its members' slots.
+    pub(crate) slots: Vec<i64>,
     /// The size of the population that its roster states.
     #[sqlx(try_from = "i64")]
     pub(crate) population: u64,
@@ -21,17 +21,12 @@ pub(crate) struct Lasting {
     pub(crate) certified_at: u64,
 }
 
-/// The task's lasting cohort, unless it has failed a round, has a barred or revoked member, or has room for a `slot` that it lacks.
-pub(crate) async fn lasting(
-    db: &mut PgConnection,
-    task: i32,
-    slot: Slot,
-    max_members: usize,
-) -> sqlx::Result<Option<Lasting>> {
+/// The task's lasting cohort, unless it has failed a round, is outgrown, or has a barred or revoked member.
+pub(crate) async fn lasting(db: &mut PgConnection, task: i32) -> sqlx::Result<Option<Lasting>> {
     sqlx::query_as(
-        "SELECT c.id, cardinality(slots) AS members, c.population, certified_at
+        "SELECT c.id, slots, c.population, certified_at
          FROM tasks t JOIN cohorts c ON c.id = t.cohort
-         WHERE t.id = $1 AND NOT is_outgrown AND ($2 = ANY(slots) OR cardinality(slots) = $3) AND NOT EXISTS (
+         WHERE t.id = $1 AND NOT is_outgrown AND NOT EXISTS (
              SELECT FROM cohort_rounds s JOIN rounds r ON r.id = round WHERE s.cohort = c.id AND state = 'abandoned'
          ) AND NOT EXISTS (SELECT FROM cohort_bars WHERE task = $1 AND slot = ANY(slots)) AND NOT EXISTS (
              SELECT FROM slots s JOIN revocations USING (identity) WHERE s.population = t.population AND s.slot = ANY(c.slots)
@@ -39,8 +34,6 @@ pub(crate) async fn lasting(
          FOR KEY SHARE OF c",
     )
     .bind(task)
-    .bind(i64::from(slot))
-    .bind(max_members as i32)
     .fetch_optional(db)
     .await
 }
@@ -100,23 +93,24 @@ pub(crate) async fn set_roster(
     Ok(())
 }
 
-/// Marks the task's and the round's cohort as outgrown, if it lacks `slot` and has room for it.
+/// Marks the task's and the round's cohort as outgrown, if its roster lacks `slot` and has room for it.
 pub(crate) async fn mark_outgrown(
-    pool: &PgPool,
+    db: &mut PgConnection,
     task: i32,
     round: i64,
     slot: Slot,
     max_members: usize,
 ) -> sqlx::Result<()> {
     sqlx::query(
-        "UPDATE cohorts SET is_outgrown = true WHERE NOT is_outgrown AND $3 <> ALL(slots) AND cardinality(slots) < $4
+        "UPDATE cohorts SET is_outgrown = true
+         WHERE NOT is_outgrown AND roster IS NOT NULL AND $3 <> ALL(slots) AND cardinality(slots) < $4
          AND id IN (SELECT cohort FROM tasks WHERE id = $1 UNION SELECT cohort FROM cohort_rounds WHERE round = $2)",
     )
     .bind(task)
     .bind(round)
     .bind(i64::from(slot))
     .bind(max_members as i32)
-    .execute(pool)
+    .execute(db)
     .await?;
     Ok(())
 }

@@ -25,10 +25,6 @@ pub(crate) struct StageRow {
     pub(crate) awaited: i64,
     /// The round fails if the stage ends with fewer answers.
     pub(crate) required: i64,
-    /// Whether the round has taken over its cohort from an earlier round.
-    pub(crate) is_standing: bool,
-    /// The slots that had uploaded when the round gave up its standing cohort.
-    pub(crate) early_uploaders: Vec<i64>,
     /// The digest of the roster, from the end of gathering on.
     pub(crate) digest: Option<[u8; 32]>,
     /// The members' slots, by position.
@@ -75,32 +71,14 @@ pub(crate) async fn failure(db: &mut PgConnection, round: i64) -> sqlx::Result<S
         .await
 }
 
-/// Where a round gets its cohort from. The fields are those of a [`StageRow`].
-pub(crate) enum Origin<'a> {
-    Standing,
-    Gathered { early_uploaders: &'a [i64] },
-}
-
 /// Ties a round to a cohort, in place of any that it had. [`enter`] must follow.
-pub(crate) async fn set_cohort(
-    db: &mut PgConnection,
-    round: i64,
-    cohort: i64,
-    origin: Origin<'_>,
-) -> sqlx::Result<()> {
-    let (is_standing, early_uploaders) = match origin {
-        Origin::Standing => (true, &[][..]),
-        Origin::Gathered { early_uploaders } => (false, early_uploaders),
-    };
+pub(crate) async fn set_cohort(db: &mut PgConnection, round: i64, cohort: i64) -> sqlx::Result<()> {
     sqlx::query(
-        "INSERT INTO cohort_rounds (round, cohort, is_standing, early_uploaders, number, stage, deadline, awaited, required)
-         VALUES ($1, $2, $3, $4, 0, 0, 0, 0, 0)
-         ON CONFLICT (round) DO UPDATE SET cohort = $2, is_standing = $3, early_uploaders = $4, number = 0",
+        "INSERT INTO cohort_rounds (round, cohort, number, stage, deadline, awaited, required)
+         VALUES ($1, $2, 0, 0, 0, 0, 0) ON CONFLICT (round) DO UPDATE SET cohort = $2",
     )
     .bind(round)
     .bind(cohort)
-    .bind(is_standing)
-    .bind(early_uploaders)
     .execute(db)
     .await?;
     Ok(())
