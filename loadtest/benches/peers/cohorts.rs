@@ -83,7 +83,8 @@ async fn run_round(scheme: &str, length: usize, failures: usize) -> anyhow::Resu
     eprintln!("Running {scheme} with {length} values and {failures} failures");
     let more = match scheme {
         "lattice" => "",
-        _ => "stage_timeout = '1d'",
+        // With the default number of colluders, a cohort could not lose 30 members.
+        _ => "stage_timeout = '1d'\ncolluders = 22",
     };
     let definition = Definition::from_toml(&format!(
         "name = 'v'\nschedule = 'manual'\nmax_clients = {CLIENTS}\ntrust_clients = true\nprivacy = {{ min_participants = 67, max_dropout = 0.33, exact = true }}\n\
