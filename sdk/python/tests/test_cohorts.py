@@ -71,6 +71,28 @@ def test_flower_runs_the_stages_with_nodes_that_take_turns(cluster, new_task, sc
     assert states == ["published", "published", "abandoned", "published"]
 
 
+def test_flower_has_no_node_train_that_a_standing_cohort_leaves_out(cluster, new_task):
+    class OutsidersFirst(Watched):
+        """After the first gathering, it calls on the nodes in the opposite order."""
+
+        def send_and_receive(self, messages, **options):
+            is_later = bool(self.replies)
+            ordered = sorted(messages, key=lambda own: own.metadata.dst_node_id, reverse=is_later)
+            return super().send_and_receive(ordered, **options)
+
+    trained = []
+
+    def count(message, context, call_next):
+        trained.append(message.content["config"]["server-round"])
+        return call_next(message, context)
+
+    task = new_task(vector={**VECTOR, "scheme": "joye-libert"}, max_clients=2)
+    grid = OutsidersFirst(app([mod(cluster, task), count]), 4)
+    run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 2)
+    assert trained == [1, 1, 2, 2]
+    assert [round["state"] for round in cluster.analyst.rounds(task)] == ["published"] * 2
+
+
 @pytest.mark.parametrize("name", ["masks", "joye-libert"])
 def test_the_demo_recovers_from_dropouts_and_says_when_it_could_not(tmp_path, name):
     (tmp_path / "task.toml").write_text(TASK.replace("0.5", "0.9").replace("lattice", name))

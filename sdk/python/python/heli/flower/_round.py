@@ -66,15 +66,27 @@ class Round:
     def run_stages(self, nodes: set[int]) -> set[int]:
         """Calls on the nodes for each stage, up to the upload or the end. Returns who stays."""
         while self.stage is not None and self.stage != "upload":
-            request = self.request(stage=self.stage)
-            calls = [Message(RecordDict({RECORD: request}), n, self.message_type) for n in nodes]
-            replies = list(self.grid.send_and_receive(calls, timeout=self.timeout))
-            nodes = {reply.metadata.src_node_id for reply in self.taking_part(replies)}
+            nodes = self._call(nodes)
             if not nodes:
-                self.give_up(f"no node answered the {self.stage} stage: {errors_in(replies)}")
                 return nodes
             self.end_stage()
+        # A standing cohort goes straight to the upload, so others learn only now that they are out.
+        if self.stage == "upload" and len(nodes) > self._cohort_size():
+            return self._call(nodes)
         return nodes
+
+    def _call(self, nodes: set[int]) -> set[int]:
+        """Has the nodes answer the current stage without a vector. Returns who stays."""
+        request = self.request(stage=str(self.stage))
+        calls = [Message(RecordDict({RECORD: request}), n, self.message_type) for n in nodes]
+        replies = list(self.grid.send_and_receive(calls, timeout=self.timeout))
+        staying = {reply.metadata.src_node_id for reply in self.taking_part(replies)}
+        if not staying:
+            self.give_up(f"no node answered the {self.stage} stage: {errors_in(replies)}")
+        return staying
+
+    def _cohort_size(self) -> int:
+        return int(self.analyst.round(self.task, self.name)["roster"])
 
     def end_stage(self) -> None:
         self.stage = self.analyst.end_stage(self.task, self.name, str(self.stage))
