@@ -226,13 +226,39 @@ async fn a_full_standing_cohort_keeps_its_seats_only_while_its_members_come() {
     for &stage in cohort.stages() {
         cohort.answer("1", stage, 0..4).await;
     }
+    // Neither outsiders, nor a member's other device, nor the owner's closing takes a seat away.
+    let twin = cohort.device("user-0", 8).await;
+    twin.advance("model", Some("2"), None).await.unwrap();
     for device in (0..8).rev() {
+        cohort.world.admin.close_round(&name("model"), &name("2")).await.unwrap();
         cohort.advance("2", device).await.unwrap();
     }
-    assert_eq!(cohort.stage("2").await, Upload);
     assert_eq!(refused(cohort.advance("2", 7).await).0, "LEFT_OUT");
+    for stage in [Upload, CheckSeeds, Reveal] {
+        cohort.answer("2", stage, 0..4).await;
+    }
+    assert_eq!(cohort.totals("2").await, (4, 0, 10));
 
     cohort.answer("3", Gather, 3..8).await;
     let status = cohort.world.status("3").await;
     assert_eq!((status.stage(), status.roster), (Share, 4));
+}
+
+#[tokio::test]
+async fn an_early_member_cannot_make_the_deadline_fall_while_the_others_arrive() {
+    let cohort = Cohort::new("masks", 5).await;
+    let gathered = async |round| cohort.world.status(round).await.participants;
+    for round in ["timed", "alone"] {
+        cohort.advance(round, 4).await.unwrap();
+    }
+    cohort.world.advance_clock(3500);
+    for device in 0..2 {
+        cohort.advance("timed", device).await.unwrap();
+    }
+    cohort.world.advance_clock(200);
+    eventually(async || (gathered("alone").await == 0).then_some(())).await;
+    for device in 2..4 {
+        cohort.advance("timed", device).await.unwrap();
+    }
+    assert_eq!(cohort.stage("timed").await, Share);
 }

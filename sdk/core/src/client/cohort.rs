@@ -155,7 +155,8 @@ impl<P: Platform> Client<P> {
         hello: Vec<u8>,
         stage_timeout: Duration,
     ) -> Result<Option<Turn>, Refusal> {
-        let timeout = self.retry_timeout.saturating_add(stage_timeout + DEADLINE_SLACK);
+        // A gathering's clock starts anew with its second member.
+        let timeout = self.retry_timeout.saturating_add(2 * stage_timeout + DEADLINE_SLACK);
         let deadline = self.platform.elapsed().saturating_add(timeout);
         let mut pause = FIRST_PAUSE;
         while self.platform.elapsed() < deadline {

@@ -16,6 +16,11 @@ use super::store::answers::Answers;
 use super::store::cohorts::Lasting;
 use super::store::stages::{self, StageRow};
 use super::store::{bars, cohorts};
+use crate::store::clients::Client;
+
+/// Each of so many first members starts the gathering's clock anew. Otherwise one member could come
+/// early, so that the deadline falls just while the others arrive.
+const CLOCK_STARTERS: i64 = 2;
 
 impl Stages<'_> {
     /// Starts the round for the first client that comes.
@@ -25,15 +30,27 @@ impl Stages<'_> {
         self.start_gathering(db, round).await
     }
 
-    /// Ends the gathering if it need wait for no one after the `newcomer`.
-    pub(super) async fn end_if_gathered(
+    /// Adds a member that is not in the gathering yet, and ends that if it need wait for no other.
+    pub(super) async fn add_member(
         self,
         db: &mut PgConnection,
         mut row: StageRow,
-        newcomer: &Member,
+        sender: Client,
+        member: &Member,
     ) -> Result<(), Error> {
-        self.note_outsider(db, row.round, newcomer.slot).await?;
-        if let Some(standing) = self.standing_cohort(db, newcomer).await? {
+        self.note_outsider(db, row.round, sender.slot).await?;
+        let standing = self.standing_cohort(db, slice::from_ref(member)).await?;
+        // Of an identity's devices, the one that has a seat goes before one that was quicker.
+        let has_seat = standing.as_ref().is_some_and(|own| own.slots.contains(&sender.slot.into()));
+        if has_seat && Answers::to(&row, Stage::Gather).delete_of_identity(db, sender).await? {
+            row.answered -= 1;
+        }
+        self.add_answer(db, &mut row, sender, &[], &member.encode_to_vec()).await?;
+        if row.answered <= CLOCK_STARTERS {
+            stages::set_deadline(db, row.round, self.next_deadline()).await?;
+        }
+
+        if let Some(standing) = standing {
             return self.resume_if_present(db, &row, standing).await;
         }
         // More may have enrolled since the gathering began.
@@ -54,14 +71,16 @@ impl Stages<'_> {
     }
 
     /// The task's cohort from an earlier round, if it can serve another.
-    async fn standing_cohort(
+    ///
+    /// The certificates of the `witnesses` may show a larger population than this server has.
+    pub(super) async fn standing_cohort(
         self,
         db: &mut PgConnection,
-        witness: &Member,
+        witnesses: &[Member],
     ) -> sqlx::Result<Option<Lasting>> {
         let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
         // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let least = self.plan.least_members(self.population(db, slice::from_ref(witness)).await?);
+        let least = self.plan.least_members(self.population(db, witnesses).await?);
         let keeps_floor = self.is_usable(lasting.certified_at)
             && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
         Ok(keeps_floor.then_some(lasting))

@@ -51,7 +51,7 @@ impl<'a> Stages<'a> {
         Round::new(self.task, roster, self.name, row.number as u64)
     }
 
-    /// Ends the gathering. Later stages go on until all have answered, or to their deadlines.
+    /// Ends the gathering of a new cohort. Any other stage goes on until it is answered, or to its deadline.
     pub(super) async fn close(self, if_too_small: IfTooSmall) -> Result<(), Error> {
         self.node.journal.check()?;
         let round = self.id().await?;
@@ -62,6 +62,8 @@ impl<'a> Stages<'a> {
         let stays_open = if_too_small == IfTooSmall::StayOpen;
         match stages::load(&mut transaction, round).await? {
             Some(row) if row.stage != Stage::Gather => {}
+            Some(_)
+                if stays_open && self.standing_cohort(&mut transaction, &[]).await?.is_some() => {}
             Some(row) => {
                 if stays_open && let Some(refusal) = self.too_few(&mut transaction, &row).await? {
                     return Err(refusal.into());
@@ -188,9 +190,14 @@ impl<'a> Stages<'a> {
         } else {
             self.plan.threshold(members, population)
         };
-        let deadline = self.node.now() + self.plan.stage_timeout.0 as i64;
+        let deadline = self.next_deadline();
         Ok(stages::enter(db, round, NewStage { stage, deadline, members, awaited, required })
             .await?)
+    }
+
+    /// The deadline of a stage whose clock starts now.
+    pub(super) fn next_deadline(self) -> i64 {
+        self.node.now() + self.plan.stage_timeout.0 as i64
     }
 
     /// Whether `stage` is one of those in which a Joye-Libert cohort sets up its keys.

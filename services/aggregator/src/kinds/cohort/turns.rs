@@ -7,7 +7,6 @@ use heli_api::{Descriptor, Reason, Refusal, required};
 use heli_cohort::{certified_at, check_certificates};
 use heli_crypto::Slot;
 use heli_service::Error;
-use prost::Message;
 use sqlx::PgConnection;
 
 use super::stages::{Stages, lock_open};
@@ -79,12 +78,10 @@ impl Stages<'_> {
             self.begin(&mut transaction, round).await?;
             row = stages::load(&mut transaction, round).await?;
         }
-        if let Some(mut row) = row.filter(|row| row.stage == Stage::Gather)
+        if let Some(row) = row.filter(|row| row.stage == Stage::Gather)
             && !Answers::to(&row, Stage::Gather).has(&mut transaction, sender.slot).await?
         {
-            self.add_answer(&mut transaction, &mut row, sender, &[], &member.encode_to_vec())
-                .await?;
-            self.end_if_gathered(&mut transaction, row, &member).await?;
+            self.add_member(&mut transaction, row, sender, &member).await?;
         }
         Ok(transaction.commit().await?)
     }

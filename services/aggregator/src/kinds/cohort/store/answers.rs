@@ -71,6 +71,24 @@ impl Answers {
         Ok(deleted.rows_affected() > 0)
     }
 
+    /// Deletes the answer of any device of the client's identity, and returns whether there was one.
+    pub(crate) async fn delete_of_identity(
+        self,
+        db: &mut PgConnection,
+        client: Client,
+    ) -> sqlx::Result<bool> {
+        let deleted = sqlx::query(
+            "DELETE FROM cohort_answers WHERE (cohort, number, stage, identity) = ($1, $2, $3, $4)",
+        )
+        .bind(self.cohort)
+        .bind(self.number)
+        .bind(self.stage)
+        .bind(client.identity)
+        .execute(db)
+        .await?;
+        Ok(deleted.rows_affected() > 0)
+    }
+
     /// Whether `slot` has answered.
     pub(crate) async fn has(self, db: &mut PgConnection, slot: Slot) -> sqlx::Result<bool> {
         sqlx::query_scalar("SELECT EXISTS (SELECT FROM cohort_answers WHERE (cohort, number, stage, slot) = ($1, $2, $3, $4))")

@@ -129,6 +129,19 @@ pub(crate) async fn enter(db: &mut PgConnection, round: i64, new: NewStage) -> s
     Ok(())
 }
 
+pub(crate) async fn set_deadline(
+    db: &mut PgConnection,
+    round: i64,
+    deadline: i64,
+) -> sqlx::Result<()> {
+    sqlx::query("UPDATE cohort_rounds SET deadline = $2 WHERE round = $1")
+        .bind(round)
+        .bind(deadline)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 pub(crate) async fn set_awaited(
     db: &mut PgConnection,
     round: i64,
