@@ -93,6 +93,15 @@ def test_flower_has_no_node_train_that_a_standing_cohort_leaves_out(cluster, new
     assert [round["state"] for round in cluster.analyst.rounds(task)] == ["published"] * 2
 
 
+def test_a_node_with_another_run_config_costs_a_cohort_no_round(cluster, new_task, scheme):
+    task = new_task(vector={**VECTOR, **scheme}, max_clients=3)
+    grid = Watched(app([mod(cluster, task)]), 4)
+    grid._nodes[max(grid._nodes)].run_config["lr"] = 1.0
+    run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 2)
+    ends = sorted((own["state"], own["participants"]) for own in cluster.analyst.rounds(task))
+    assert ends == [("abandoned", 0)] * 2 + [("published", 3)] * 2
+
+
 @pytest.mark.parametrize("name", ["masks", "joye-libert"])
 def test_the_demo_recovers_from_dropouts_and_says_when_it_could_not(tmp_path, name):
     (tmp_path / "task.toml").write_text(TASK.replace("0.5", "0.9").replace("lattice", name))

@@ -51,11 +51,14 @@ class Round:
     def _participants(self, name: str) -> int | None:
         """The size of a round, unless the aggregator has none of that name."""
         try:
-            return int(self.analyst.round(self.task, name)["participants"])
+            status = self.analyst.round(self.task, name)
         except Refused as refusal:
             if refusal.reason != "UNKNOWN_ROUND":
                 raise
             return None
+        # A gathering can end by itself, and the next stage then counts its answers from zero.
+        has_cohort = status["stage"] not in (None, "gather")
+        return int(status["roster" if has_cohort else "participants"])
 
     def _name_in(self, reply: Message) -> str | None:
         if reply.has_error() or is_in_the_clear(reply):
