@@ -69,13 +69,14 @@ class Round:
     def run_stages(self, nodes: set[int]) -> set[int]:
         """Calls on the nodes for each stage, up to the upload or the end. Returns who stays."""
         while self.stage is not None and self.stage != "upload":
+            was_gathering = self.stage == "gather"
             nodes = self._call(nodes)
             if not nodes:
                 return nodes
             self.end_stage()
-        # A standing cohort goes straight to the upload, so others learn only now that they are out.
-        if self.stage == "upload" and len(nodes) > self._cohort_size():
-            return self._call(nodes)
+            # A standing cohort skips to the upload, so this call drops outsiders before they train.
+            if was_gathering and self.stage == "upload":
+                return self._call(nodes)
         return nodes
 
     def _call(self, nodes: set[int]) -> set[int]:
@@ -87,9 +88,6 @@ class Round:
         if not staying:
             self.give_up(f"no node answered the {self.stage} stage: {errors_in(replies)}")
         return staying
-
-    def _cohort_size(self) -> int:
-        return int(self.analyst.round(self.task, self.name)["roster"])
 
     def end_stage(self) -> None:
         self.stage = self.analyst.end_stage(self.task, self.name, str(self.stage))
