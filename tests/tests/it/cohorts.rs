@@ -229,9 +229,14 @@ async fn a_full_standing_cohort_keeps_its_seats_only_while_its_members_come() {
     // Neither outsiders, nor a member's other device, nor the owner's closing takes a seat away.
     let twin = cohort.device("user-0", 8).await;
     twin.advance("model", Some("2"), None).await.unwrap();
-    for device in (0..8).rev() {
-        cohort.world.admin.close_round(&name("model"), &name("2")).await.unwrap();
+    let close = async || cohort.world.admin.close_round(&name("model"), &name("2")).await;
+    for device in 6..8 {
         cohort.advance("2", device).await.unwrap();
+    }
+    assert_eq!(refusal(close().await).needed, Some(1));
+    for device in (0..6).rev() {
+        cohort.advance("2", device).await.unwrap();
+        close().await.unwrap();
     }
     assert_eq!(refused(cohort.advance("2", 7).await).0, "LEFT_OUT");
     for stage in [Upload, CheckSeeds, Reveal] {

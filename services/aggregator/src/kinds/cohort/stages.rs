@@ -62,14 +62,16 @@ impl<'a> Stages<'a> {
         let stays_open = if_too_small == IfTooSmall::StayOpen;
         match stages::load(&mut transaction, round).await? {
             Some(row) if row.stage != Stage::Gather => {}
-            Some(_)
-                if stays_open && self.standing_cohort(&mut transaction, &[]).await?.is_some() => {}
-            Some(row) => {
-                if stays_open && let Some(refusal) = self.too_few(&mut transaction, &row).await? {
+            Some(row) if stays_open => {
+                if let Some(refusal) = self.too_few(&mut transaction, &row).await? {
                     return Err(refusal.into());
                 }
-                self.end(&mut transaction, &row).await?;
+                // A standing cohort's members have until the deadline to take their seats.
+                if self.standing_cohort(&mut transaction, &[]).await?.is_none() {
+                    self.end(&mut transaction, &row).await?;
+                }
             }
+            Some(row) => self.end(&mut transaction, &row).await?,
             None if stays_open => {
                 return Err(Refusal::too_few(0, self.plan.min_members as u64, 0).into());
             }
