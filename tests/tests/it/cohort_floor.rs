@@ -125,6 +125,30 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
     assert_eq!(first_stage("young").await, Upload);
 }
 
+/// The members who know the larger population would refuse to upload.
+#[tokio::test]
+async fn a_standing_cohort_must_fit_the_certificates_of_all_who_have_gathered() {
+    let cohort = Cohort::living_in(World::with_task(&half("joye-libert")).await, 4).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..4).await;
+    }
+    cohort.totals("1").await;
+    // Three renew their certificates. Then the population grows, by the decryptor's count alone.
+    cohort.world.advance_clock(3700);
+    for device in 1..4 {
+        cohort.advance(&format!("renewal-{device}"), device).await.unwrap();
+    }
+    for number in 4..10 {
+        let identity = format!("user-{number}");
+        cohort.device(&identity, number).await;
+        cohort.world.admin.revoke_client(Role::Aggregator, &identity).await.unwrap();
+    }
+    for device in 0..4 {
+        cohort.advance("2", device).await.unwrap();
+    }
+    assert_ne!(cohort.stage("2").await, Upload);
+}
+
 #[tokio::test]
 async fn a_standing_cohort_is_gathered_anew_when_a_member_is_revoked() {
     let cohort = Cohort::new("joye-libert", 5).await;

@@ -1,7 +1,6 @@
 //! Finds a round its cohort: the task's standing one, or a roster of those who come.
 
 use std::collections::HashSet;
-use std::slice;
 
 use heli_api::Refusal;
 use heli_api::proto::{Member, Roster, Stage};
@@ -39,9 +38,10 @@ impl Stages<'_> {
         member: &Member,
     ) -> Result<(), Error> {
         self.note_outsider(db, row.round, sender.slot).await?;
-        let standing = self.standing_cohort(db, slice::from_ref(member)).await?;
-        // Of an identity's devices, the one that has a seat goes before one that was quicker.
-        let has_seat = standing.as_ref().is_some_and(|own| own.slots.contains(&sender.slot.into()));
+        // In a full cohort, the device that has a seat goes before a quicker one of the same identity.
+        // A cohort with room takes that one for a newcomer, so that a reinstalled app gets back in.
+        let lasting = cohorts::lasting(db, self.task.row).await?;
+        let has_seat = lasting.is_some_and(|own| own.slots.contains(&sender.slot.into()));
         if has_seat && Answers::to(&row, Stage::Gather).delete_of_identity(db, sender).await? {
             row.answered -= 1;
         }
@@ -50,7 +50,7 @@ impl Stages<'_> {
             stages::set_deadline(db, row.round, self.next_deadline()).await?;
         }
 
-        if let Some(standing) = standing {
+        if let Some(standing) = self.standing_cohort(db, &row).await? {
             return self.resume_if_present(db, &row, standing).await;
         }
         // More may have enrolled since the gathering began.
@@ -72,15 +72,16 @@ impl Stages<'_> {
 
     /// The task's cohort from an earlier round, if it can serve another.
     ///
-    /// The certificates of the `witnesses` may show a larger population than this server has.
+    /// The certificates of those who have gathered may show a larger population than this server has.
     pub(super) async fn standing_cohort(
         self,
         db: &mut PgConnection,
-        witnesses: &[Member],
-    ) -> sqlx::Result<Option<Lasting>> {
+        row: &StageRow,
+    ) -> Result<Option<Lasting>, Error> {
         let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
+        let gathered = answering_members(db, row).await?;
         // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let least = self.plan.least_members(self.population(db, witnesses).await?);
+        let least = self.plan.least_members(self.population(db, &gathered).await?);
         let keeps_floor = self.is_usable(lasting.certified_at)
             && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
         Ok(keeps_floor.then_some(lasting))
