@@ -17,9 +17,10 @@ pub const CERTIFICATE_RENEWAL: u64 = 3600;
 /// How many seconds the aggregator starts rounds with a certificate for.
 ///
 /// The rest of its lifetime is left for the four stages up to the upload, so that a member cannot
-/// bring an old certificate, and stall until all the others refuse the roster.
+/// bring an old certificate, and stall until all the others refuse the roster. The first of those
+/// stages can last for two timeouts.
 pub fn certificate_use(plan: &CohortPlan) -> u64 {
-    let stages = plan.stage_timeout.0.saturating_mul(4);
+    let stages = plan.stage_timeout.0.saturating_mul(5);
     LIFETIME - stages.clamp(DAY, LIFETIME - DAY)
 }
 

@@ -225,7 +225,7 @@ async fn a_gathering_that_its_population_has_outgrown_starts_again() {
 async fn a_member_gets_no_seat_with_a_certificate_that_could_expire_before_the_upload() {
     let world = World::with_task(&half("masks").replace("'1h'", "'1d'")).await;
     let member = HandMember::joined(&world, "member").await;
-    world.advance_clock(3 * DAY - 60);
+    world.advance_clock(2 * DAY - 60);
     member.relay(&member.hello("1")).await.unwrap();
     world.advance_clock(120);
     assert_eq!(reason(member.relay(&member.hello("2")).await), Reason::InvalidTicket);
