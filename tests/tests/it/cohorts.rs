@@ -66,7 +66,7 @@ async fn masks_outlast_a_dropout_and_a_restart_at_every_stage() {
 }
 
 #[tokio::test]
-async fn joye_libert_outlasts_the_same_and_then_takes_three_messages_a_round() {
+async fn joye_libert_outlasts_the_same_and_then_shares_no_more() {
     let mut cohort = Cohort::new("joye-libert", 10).await;
     let forming =
         [(Gather, 9), (Share, 8), (Share, 8), (CheckShares, 7), (Share, 7), (CheckShares, 7)];
