@@ -86,7 +86,7 @@ lint:
 	$(PYTHON)/ruff format --check
 	$(PYTHON)/ruff check
 	$(PYTHON)/mypy
-	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh
+	shellcheck .ci/run scripts/*.sh deploy/compose/*.sh deploy/tests/stand-ins/*.sh tests/fixtures/*/make.sh
 
 ## Heli beside Prio3, and against its targets. Run nothing else meanwhile. `ARGS=--help` lists its parts.
 bench:
