@@ -95,11 +95,14 @@ def test_flower_has_no_node_train_that_a_standing_cohort_leaves_out(cluster, new
 
 def test_a_node_with_another_run_config_costs_a_cohort_no_round(cluster, new_task, scheme):
     task = new_task(vector={**VECTOR, **scheme}, max_clients=3)
+    # A gathering waits only for those who have registered.
+    for number in range(4):
+        cluster.client(number)
     grid = Watched(app([mod(cluster, task)]), 4)
     grid._nodes[max(grid._nodes)].run_config["lr"] = 1.0
     run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 2)
     ends = sorted((own["state"], own["participants"]) for own in cluster.analyst.rounds(task))
-    assert ends == [("abandoned", 0)] * 2 + [("published", 3)] * 2
+    assert ends == [("abandoned", 1)] * 2 + [("published", 3)] * 2
 
 
 @pytest.mark.parametrize("name", ["masks", "joye-libert"])
