@@ -125,7 +125,7 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
     assert_eq!(first_stage("young").await, Upload);
 }
 
-/// The members who know the larger population would refuse to upload.
+/// A member who knows the larger population would refuse to upload.
 #[tokio::test]
 async fn a_standing_cohort_must_fit_the_certificates_of_all_who_have_gathered() {
     let cohort = Cohort::living_in(World::with_task(&half("joye-libert")).await, 4).await;
@@ -133,20 +133,26 @@ async fn a_standing_cohort_must_fit_the_certificates_of_all_who_have_gathered() 
         cohort.answer("1", stage, 0..4).await;
     }
     cohort.totals("1").await;
-    // Three renew their certificates. Then the population grows, by the decryptor's count alone.
-    cohort.world.advance_clock(3700);
+    // The first to come is certified while the decryptor counts ten, and the others once it counts four.
+    let guests = Vec::from_iter((4..10).map(|number| (number, format!("user-{number}"))));
+    for (number, guest) in &guests {
+        cohort.device(guest, *number).await;
+        cohort.world.admin.revoke_client(Role::Aggregator, guest).await.unwrap();
+    }
+    cohort.advance("2", 0).await.unwrap();
+    for (_, guest) in &guests {
+        cohort.world.admin.revoke_client(Role::Decryptor, guest).await.unwrap();
+    }
     for device in 1..4 {
-        cohort.advance(&format!("renewal-{device}"), device).await.unwrap();
-    }
-    for number in 4..10 {
-        let identity = format!("user-{number}");
-        cohort.device(&identity, number).await;
-        cohort.world.admin.revoke_client(Role::Aggregator, &identity).await.unwrap();
-    }
-    for device in 0..4 {
         cohort.advance("2", device).await.unwrap();
     }
-    assert_ne!(cohort.stage("2").await, Upload);
+    let failure = cohort.world.published("2").await.unwrap_err().to_string();
+    assert!(failure.contains("a cohort needs 5 members, and this one has 4"), "{failure}");
+
+    for device in 0..4 {
+        cohort.advance("3", device).await.unwrap();
+    }
+    assert_eq!(cohort.stage("3").await, Upload);
 }
 
 #[tokio::test]
