@@ -127,7 +127,7 @@ async fn a_standing_cohort_is_gathered_anew_when_it_has_aged_or_its_population_h
 
 /// A member who knows the larger population would refuse to upload.
 #[tokio::test]
-async fn a_standing_cohort_must_fit_the_certificates_of_all_who_have_gathered() {
+async fn a_standing_cohort_must_fit_the_certificates_of_all_its_members_who_have_gathered() {
     let cohort = Cohort::living_in(World::with_task(&half("joye-libert")).await, 4).await;
     for &stage in cohort.stages() {
         cohort.answer("1", stage, 0..4).await;
@@ -153,6 +153,31 @@ async fn a_standing_cohort_must_fit_the_certificates_of_all_who_have_gathered() 
         cohort.advance("3", device).await.unwrap();
     }
     assert_eq!(cohort.stage("3").await, Upload);
+}
+
+#[tokio::test]
+async fn an_outsiders_certificate_does_not_unseat_a_full_standing_cohort() {
+    let task = half("joye-libert").replace("max_clients = 12", "max_clients = 4");
+    let cohort = Cohort::living_in(World::with_task(&task).await, 4).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..4).await;
+    }
+    cohort.totals("1").await;
+    // The outsider is certified while the decryptor counts ten, and the members once it counts five.
+    let outsider = cohort.device("outsider", 4).await;
+    let guests = Vec::from_iter((5..10).map(|number| (number, format!("user-{number}"))));
+    for (number, guest) in &guests {
+        cohort.device(guest, *number).await;
+        cohort.world.admin.revoke_client(Role::Aggregator, guest).await.unwrap();
+    }
+    outsider.advance("model", Some("2"), None).await.unwrap();
+    for (_, guest) in &guests {
+        cohort.world.admin.revoke_client(Role::Decryptor, guest).await.unwrap();
+    }
+    for device in &cohort.devices {
+        device.advance("model", Some("2"), None).await.unwrap();
+    }
+    assert_eq!(cohort.stage("2").await, Upload);
 }
 
 #[tokio::test]

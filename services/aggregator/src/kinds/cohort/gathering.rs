@@ -72,16 +72,18 @@ impl Stages<'_> {
 
     /// The task's cohort from an earlier round, if it can serve another.
     ///
-    /// The certificates of those who have gathered may show a larger population than this server has.
+    /// The certificates of its members who have gathered may show a larger population than this server
+    /// has. An outsider's does not count, since an outsider has no upload to refuse.
     pub(super) async fn standing_cohort(
         self,
         db: &mut PgConnection,
         row: &StageRow,
     ) -> Result<Option<Lasting>, Error> {
         let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
-        let gathered = answering_members(db, row).await?;
+        let present = Answers::to(row, Stage::Gather).bodies_among(db, &lasting.slots).await?;
+        let present = distinct_members(present)?;
         // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let least = self.plan.least_members(self.population(db, &gathered).await?);
+        let least = self.plan.least_members(self.population(db, &present).await?);
         let keeps_floor = self.is_usable(lasting.certified_at)
             && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
         Ok(keeps_floor.then_some(lasting))
@@ -187,11 +189,16 @@ impl Stages<'_> {
     }
 }
 
-/// Those who have answered the current stage, by slot. A device that has two identities is there once.
+/// Those who have answered the current stage, by slot.
 async fn answering_members(db: &mut PgConnection, row: &StageRow) -> Result<Vec<Member>, Error> {
+    distinct_members(Answers::to(row, row.stage).members(db).await?)
+}
+
+/// Decodes members. A device that has two identities is there once.
+fn distinct_members(encoded: Vec<Vec<u8>>) -> Result<Vec<Member>, Error> {
     let mut members = Vec::new();
     let mut device_keys = HashSet::new();
-    for member in Answers::to(row, row.stage).members(db).await? {
+    for member in encoded {
         let member = Member::decode(&*member).map_err(Error::corrupt("member"))?;
         if device_keys.insert(member.device_key.clone()) {
             members.push(member);

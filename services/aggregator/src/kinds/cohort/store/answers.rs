@@ -204,6 +204,23 @@ impl Answers {
             .await
     }
 
+    /// The bodies of the answers that any of `slots` have given.
+    pub(crate) async fn bodies_among(
+        self,
+        db: &mut PgConnection,
+        slots: &[i64],
+    ) -> sqlx::Result<Vec<Vec<u8>>> {
+        sqlx::query_scalar(
+            "SELECT body FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) AND slot = ANY($4)",
+        )
+        .bind(self.cohort)
+        .bind(self.number)
+        .bind(self.stage)
+        .bind(slots)
+        .fetch_all(db)
+        .await
+    }
+
     /// The encoded `Member` with which each who has answered came to the gathering, by slot.
     pub(crate) async fn members(self, db: &mut PgConnection) -> sqlx::Result<Vec<Vec<u8>>> {
         sqlx::query_scalar(
