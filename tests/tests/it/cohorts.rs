@@ -267,3 +267,20 @@ async fn an_early_member_cannot_make_the_deadline_fall_while_the_others_arrive()
     }
     assert_eq!(cohort.stage("timed").await, Share);
 }
+
+#[tokio::test]
+async fn a_member_that_takes_its_seat_from_its_own_other_device_gains_no_time() {
+    let task = Cohort::task("joye-libert", 3).replace("max_clients = 12", "max_clients = 4");
+    let cohort = Cohort::living_in(World::with_task(&task).await, 4).await;
+    for &stage in cohort.stages() {
+        cohort.answer("1", stage, 0..4).await;
+    }
+    cohort.totals("1").await;
+    let twin = cohort.device("user-0", 4).await;
+    twin.advance("model", Some("2"), None).await.unwrap();
+    cohort.world.advance_clock(3500);
+    cohort.advance("2", 0).await.unwrap();
+    cohort.world.advance_clock(200);
+    // A gathering that is too small at its deadline starts again, empty.
+    eventually(async || (cohort.world.status("2").await.participants == 0).then_some(())).await;
+}

@@ -42,11 +42,13 @@ impl Stages<'_> {
         // A cohort with room takes that one for a newcomer, so that a reinstalled app gets back in.
         let lasting = cohorts::lasting(db, self.task.row).await?;
         let has_seat = lasting.is_some_and(|own| own.slots.contains(&sender.slot.into()));
-        if has_seat && Answers::to(&row, Stage::Gather).delete_of_identity(db, sender).await? {
+        let gathered = Answers::to(&row, Stage::Gather);
+        let replaces_another = has_seat && gathered.delete_of_identity(db, sender).await?;
+        if replaces_another {
             row.answered -= 1;
         }
         self.add_answer(db, &mut row, sender, &[], &member.encode_to_vec()).await?;
-        if row.answered <= CLOCK_STARTERS {
+        if row.answered <= CLOCK_STARTERS && !replaces_another {
             stages::set_deadline(db, row.round, self.next_deadline()).await?;
         }
 
