@@ -43,7 +43,7 @@ pub(crate) async fn list(
         if let Some(scheme) = schemes.of(task)
             && state == State::Open
         {
-            scheme.describe(id, &mut round).await?;
+            scheme.describe(task, id, &mut round).await?;
         }
         rounds.push(round);
     }

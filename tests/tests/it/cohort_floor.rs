@@ -245,6 +245,7 @@ async fn a_gathering_that_its_population_has_outgrown_starts_again() {
     }
     let closing = cohort.world.admin.close_round(&name("model"), &name("r")).await;
     assert_eq!(refusal(closing).needed, Some(1));
+    assert_eq!(cohort.world.status("r").await.needed, 1);
     cohort.answer("r", Gather, 0..4).await;
     assert_eq!(cohort.stage("r").await, Gather);
     cohort.answer("r", Gather, 0..5).await;

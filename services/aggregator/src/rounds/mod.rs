@@ -42,7 +42,12 @@ pub(crate) trait RoundScheme: Send + Sync {
     ) -> Result<(), Error>;
 
     /// Adds what only this kind knows to the status of the open round `id`.
-    async fn describe(&self, id: i64, status: &mut proto::Round) -> Result<(), Error>;
+    async fn describe(
+        &self,
+        task: &StoredTask,
+        id: i64,
+        status: &mut proto::Round,
+    ) -> Result<(), Error>;
 
     /// Deletes what its own tables hold of a round that is past its retention. The round may be of any kind.
     async fn purge(&self, db: &mut PgConnection, id: i64) -> sqlx::Result<()>;

@@ -43,12 +43,23 @@ impl RoundScheme for CohortRounds {
         self.node.database.give_up_after(MERGE_TIMEOUT, self.publish(&attempt)).await
     }
 
-    async fn describe(&self, id: i64, status: &mut proto::Round) -> Result<(), Error> {
-        if let Some(row) = stages::load(&mut *self.node.pool().acquire().await?, id).await? {
-            status.stage = row.stage.into();
-            status.participants = row.answered as u64;
-            status.needed = (row.required as u64).saturating_sub(status.participants);
-        }
+    async fn describe(
+        &self,
+        task: &StoredTask,
+        id: i64,
+        status: &mut proto::Round,
+    ) -> Result<(), Error> {
+        let mut db = self.node.pool().acquire().await?;
+        let Some(row) = stages::load(&mut db, id).await? else { return Ok(()) };
+        status.stage = row.stage.into();
+        status.participants = row.answered as u64;
+        status.needed = if row.stage == Stage::Gather {
+            let name = status.name.parse().map_err(Error::corrupt("round's name"))?;
+            let refusal = Stages::new(&self.node, task, &name)?.too_few(&mut db, &row).await?;
+            refusal.and_then(|refusal| refusal.needed).unwrap_or(0)
+        } else {
+            (row.required as u64).saturating_sub(status.participants)
+        };
         Ok(())
     }
 

@@ -46,7 +46,7 @@ impl RoundScheme for LatticeRounds {
         self.releasing.finish(self, attempt, progress, permit).await
     }
 
-    async fn describe(&self, _: i64, _: &mut proto::Round) -> Result<(), Error> {
+    async fn describe(&self, _: &StoredTask, _: i64, _: &mut proto::Round) -> Result<(), Error> {
         Ok(())
     }
 
