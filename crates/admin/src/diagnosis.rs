@@ -1,7 +1,7 @@
 //! Says why a round has no result yet.
 
 use heli_api::Reason;
-use heli_api::proto::{Round, RoundState};
+use heli_api::proto::{Round, RoundState, Stage};
 use heli_task::{Time, count, counted};
 
 use crate::remedies;
@@ -25,6 +25,7 @@ pub fn diagnose(round: &Round, now: u64) -> Option<Diagnosis> {
     let (cause, remedy) = match round.state() {
         RoundState::Published | RoundState::Unspecified => return None,
         RoundState::Frozen | RoundState::Released if has_failed => return Some(of_failure(round)),
+        RoundState::Open if !takes_new_clients(round) => return Some(of_stage(round)),
         RoundState::Open => return Some(of_open(round, now)),
         RoundState::Frozen => {
             ("The aggregator is asking the decryptor for the release.".into(), "Wait a moment.")
@@ -41,6 +42,22 @@ pub fn diagnose(round: &Round, now: u64) -> Option<Diagnosis> {
         }
     };
     Some(Diagnosis { is_stuck: false, cause, remedy: remedy.into() })
+}
+
+/// Whether an open round still takes new clients. A cohort's round goes on after it has gathered.
+pub fn takes_new_clients(round: &Round) -> bool {
+    matches!(round.stage(), Stage::Unspecified | Stage::Gather)
+}
+
+/// Explains a round whose cohort has gathered. Closing it does nothing, and it may outlast its window.
+fn of_stage(round: &Round) -> Diagnosis {
+    let stage = round.stage().name();
+    let cause = match round.needed {
+        0 => format!("Its {stage} stage has enough answers."),
+        needed => format!("Its {stage} stage needs {}.", counted(needed, "more answer")),
+    };
+    let remedy = "Wait. A stage ends when all have answered, or after the task's `stage_timeout`.";
+    Diagnosis { is_stuck: false, cause, remedy: remedy.into() }
 }
 
 fn of_failure(round: &Round) -> Diagnosis {
@@ -77,6 +94,11 @@ fn of_open(round: &Round, now: u64) -> Diagnosis {
         (true, 0) => format!("It closes by itself at {}.", Time(round.closes_at)),
         (true, _) => {
             format!("If they have not come by {}, it is abandoned.", Time(round.closes_at))
+        }
+        (false, 0) if round.stage() == Stage::Gather => {
+            "Close it to form a cohort now. A standing cohort first has the task's `stage_timeout` \
+             to take its seats."
+                .into()
         }
         (false, 0) => "Close it when you have all the reports that you want.".into(),
         (false, _) => "Wait for more reports, or abandon it.".into(),

@@ -28,7 +28,7 @@ mod transcripts;
 pub use calendar::{CalendarUnit, Day};
 pub use collector::{Collector, read_result};
 pub use connection::Admin;
-pub use diagnosis::{Diagnosis, diagnose};
+pub use diagnosis::{Diagnosis, diagnose, takes_new_clients};
 pub use doctor::{Finding, Verdict};
 pub use gaps::with_missed;
 pub use issuer::TrialIssuer;

@@ -1,6 +1,7 @@
 //! Rounds of masks and Joye-Libert, through the SDK.
 
 use futures::future::join_all;
+use heli_admin::diagnose;
 use heli_api::proto::Stage::{CheckSeeds, CheckShares, Gather, Reveal, Share, Upload};
 use heli_sdk::{Error, Progress, Submission, Vector};
 
@@ -283,4 +284,23 @@ async fn a_member_that_takes_its_seat_from_its_own_other_device_gains_no_time() 
     cohort.world.advance_clock(200);
     // A gathering that is too small at its deadline starts again, empty.
     eventually(async || (cohort.world.status("2").await.participants == 0).then_some(())).await;
+}
+
+#[tokio::test]
+async fn the_owner_is_told_to_close_a_round_only_while_it_gathers() {
+    let cohort = Cohort::new("masks", 5).await;
+    let diagnosis = async || diagnose(&cohort.world.status("r").await, cohort.world.now()).unwrap();
+    for device in 0..4 {
+        cohort.advance("r", device).await.unwrap();
+    }
+    assert!(diagnosis().await.remedy.starts_with("Close it to form a cohort"));
+    cohort.advance("r", 4).await.unwrap();
+    for device in 0..3 {
+        cohort.advance("r", device).await.unwrap();
+    }
+    assert_eq!(diagnosis().await.cause, "Its share stage needs 1 more answer.");
+    cohort.advance("r", 3).await.unwrap();
+    let diagnosis = diagnosis().await;
+    assert_eq!(diagnosis.cause, "Its share stage has enough answers.");
+    assert!(diagnosis.remedy.starts_with("Wait."));
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
-use heli_admin::{Admin, round_json};
+use heli_admin::{Admin, round_json, takes_new_clients};
 use heli_api::proto::{Round, RoundState, Stage};
 use heli_task::{Name, Time};
 
@@ -167,7 +167,8 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
         ))?;
     }
     if round.needed > 0 {
-        print(format_args!("It needs {} more before it can close.", count(round.needed)))?;
+        let next = if takes_new_clients(round) { "close" } else { "go on" };
+        print(format_args!("It needs {} more before it can {next}.", count(round.needed)))?;
     }
     if !round.excluded_slots.is_empty() {
         print(format_args!(

@@ -2,8 +2,8 @@
 
 use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Redirect};
-use heli_admin::{diagnose, with_missed};
-use heli_api::proto::{Round, RoundState};
+use heli_admin::{diagnose, takes_new_clients, with_missed};
+use heli_api::proto::{Round, RoundState, Stage};
 use heli_console::parts::{confirm, empty, table, text, time};
 use heli_console::{Answer, Need};
 use heli_task::{Name, count};
@@ -72,7 +72,13 @@ pub(super) fn state_badge(round: &Round, now: u64) -> Markup {
 fn unfinished(page: &TaskPage, round: &Round, now: u64) -> Markup {
     let Some(diagnosis) = diagnose(round, now) else { return Markup::default() };
     let path = page.path(&format!("/rounds/{}", round.name));
-    let can_close = round.state() == RoundState::Open && round.closes_at == 0 && round.needed == 0;
+    let is_manual_and_open = round.state() == RoundState::Open && round.closes_at == 0;
+    let can_close = is_manual_and_open && round.needed == 0 && takes_new_clients(round);
+    let effect = if round.stage() == Stage::Gather {
+        "The round will take no more clients, unless it is waiting for a standing cohort."
+    } else {
+        "The round will take no more reports."
+    };
     html! {
         section.card {
             h2 { "Round " (round.name) " " (state_badge(round, now)) }
@@ -80,7 +86,7 @@ fn unfinished(page: &TaskPage, round: &Round, now: u64) -> Markup {
             (super::blocks::blocks(&[diagnosis.remedy.into()]))
             @if page.visitor.has(Need::Admin) {
                 .actions {
-                    @if can_close { (confirm("Close", "The round will take no more reports.", &format!("{path}/close"))) }
+                    @if can_close { (confirm("Close", effect, &format!("{path}/close"))) }
                     (confirm("Abandon", "The round will never have a result.", &format!("{path}/abandon")))
                 }
             }
