@@ -155,7 +155,7 @@ fn status(round: &Round, as_json: bool) -> anyhow::Result<()> {
         round.name,
         round.state().name()
     ))?;
-    if round.state() == RoundState::Open && round.closes_at > 0 {
+    if round.state() == RoundState::Open && round.closes_at > 0 && takes_new_clients(round) {
         print(format_args!("It closes by itself at {}.", Time(round.closes_at)))?;
     }
     if round.stage() != Stage::Unspecified {
