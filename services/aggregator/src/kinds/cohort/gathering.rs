@@ -21,6 +21,13 @@ use crate::store::clients::Client;
 /// early, so that the deadline falls just while the others arrive.
 const CLOCK_STARTERS: i64 = 2;
 
+/// A cohort from an earlier round that can serve the one being gathered.
+pub(super) struct StandingCohort {
+    lasting: Lasting,
+    /// How many of its members have come to the gathering.
+    present: usize,
+}
+
 impl Stages<'_> {
     /// Starts the round for the first client that comes.
     pub(super) async fn begin(self, db: &mut PgConnection, round: i64) -> Result<(), Error> {
@@ -80,15 +87,16 @@ impl Stages<'_> {
         self,
         db: &mut PgConnection,
         row: &StageRow,
-    ) -> Result<Option<Lasting>, Error> {
+    ) -> Result<Option<StandingCohort>, Error> {
         let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
-        let present = Answers::to(row, Stage::Gather).bodies_among(db, &lasting.slots).await?;
-        let present = distinct_members(present)?;
+        let answers = Answers::to(row, Stage::Gather).bodies_among(db, &lasting.slots).await?;
+        let present = answers.len();
+        let members = distinct_members(answers)?;
         // Members would refuse a cohort that has expired, or that the population has outgrown.
-        let least = self.plan.least_members(self.population(db, &present).await?);
+        let least = self.plan.least_members(self.population(db, &members).await?);
         let keeps_floor = self.is_usable(lasting.certified_at)
             && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
-        Ok(keeps_floor.then_some(lasting))
+        Ok(keeps_floor.then_some(StandingCohort { lasting, present }))
     }
 
     /// Has the `standing` cohort upload, once enough of its members have come to finish the round.
@@ -98,11 +106,10 @@ impl Stages<'_> {
         self,
         db: &mut PgConnection,
         row: &StageRow,
-        standing: Lasting,
+        standing: StandingCohort,
     ) -> Result<(), Error> {
-        let Lasting { id, slots, population, .. } = standing;
-        let present = Answers::to(row, Stage::Gather).count_among(db, &slots).await?;
-        if present < self.plan.threshold(slots.len(), population) {
+        let Lasting { id, slots, population, .. } = standing.lasting;
+        if standing.present < self.plan.threshold(slots.len(), population) {
             return Ok(());
         }
         stages::set_cohort(db, row.round, id).await?;

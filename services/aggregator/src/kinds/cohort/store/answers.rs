@@ -112,24 +112,6 @@ impl Answers {
         Ok(count as usize)
     }
 
-    /// How many of `slots` have answered.
-    pub(crate) async fn count_among(
-        self,
-        db: &mut PgConnection,
-        slots: &[i64],
-    ) -> sqlx::Result<usize> {
-        let count: i64 = sqlx::query_scalar(
-            "SELECT count(*) FROM cohort_answers WHERE (cohort, number, stage) = ($1, $2, $3) AND slot = ANY($4)",
-        )
-        .bind(self.cohort)
-        .bind(self.number)
-        .bind(self.stage)
-        .bind(slots)
-        .fetch_one(db)
-        .await?;
-        Ok(count as usize)
-    }
-
     /// For each of `slots`, whether it has answered.
     pub(crate) async fn among(
         self,
