@@ -157,11 +157,7 @@ async fn a_standing_cohort_must_fit_the_certificates_of_all_its_members_who_have
 
 #[tokio::test]
 async fn an_outsiders_certificate_does_not_unseat_a_full_standing_cohort() {
-    let task = half("joye-libert").replace("max_clients = 12", "max_clients = 4");
-    let cohort = Cohort::living_in(World::with_task(&task).await, 4).await;
-    for &stage in cohort.stages() {
-        cohort.answer("1", stage, 0..4).await;
-    }
+    let cohort = Cohort::full_and_standing(&half("joye-libert"), 4).await;
     cohort.totals("1").await;
     // The outsider is certified while the decryptor counts ten, and the members once it counts five.
     let outsider = cohort.device("outsider", 4).await;

@@ -220,19 +220,9 @@ async fn a_member_that_calls_a_standing_cohorts_next_rounds_early_spoils_none() 
     }
 }
 
-/// The first four of `devices` have run round 1, and hold all the seats.
-async fn full_standing_cohort(devices: usize) -> Cohort {
-    let task = Cohort::task("joye-libert", 3).replace("max_clients = 12", "max_clients = 4");
-    let cohort = Cohort::living_in(World::with_task(&task).await, devices).await;
-    for &stage in cohort.stages() {
-        cohort.answer("1", stage, 0..4).await;
-    }
-    cohort
-}
-
 #[tokio::test]
 async fn a_full_standing_cohort_keeps_its_seats_only_while_its_members_come() {
-    let cohort = full_standing_cohort(8).await;
+    let cohort = Cohort::full_and_standing(&Cohort::task("joye-libert", 3), 8).await;
     // Neither outsiders, nor a member's other device, nor the owner's closing takes a seat away.
     let twin = cohort.device("user-0", 8).await;
     twin.advance("model", Some("2"), None).await.unwrap();
@@ -277,7 +267,7 @@ async fn an_early_member_cannot_make_the_deadline_fall_while_the_others_arrive()
 
 #[tokio::test]
 async fn a_member_that_takes_its_seat_from_its_own_other_device_gains_no_time() {
-    let cohort = full_standing_cohort(4).await;
+    let cohort = Cohort::full_and_standing(&Cohort::task("joye-libert", 3), 4).await;
     cohort.totals("1").await;
     let twin = cohort.device("user-0", 4).await;
     twin.advance("model", Some("2"), None).await.unwrap();

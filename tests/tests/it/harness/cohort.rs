@@ -44,6 +44,16 @@ impl Cohort {
         cohort
     }
 
+    /// Gives `task` four seats. The first four of `devices` take them all, and run round 1.
+    pub(crate) async fn full_and_standing(task: &str, devices: usize) -> Self {
+        let task = task.replace("max_clients = 12", "max_clients = 4");
+        let cohort = Self::living_in(World::with_task(&task).await, devices).await;
+        for &stage in cohort.stages() {
+            cohort.answer("1", stage, 0..4).await;
+        }
+        cohort
+    }
+
     /// A fresh start of the app on that device.
     pub(crate) async fn device(&self, subject: &str, number: usize) -> Client {
         let state = self.folder.path().join(number.to_string());
