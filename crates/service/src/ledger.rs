@@ -12,6 +12,7 @@ use std::ops::{Deref, DerefMut};
 
 use crate::bars::check_not_barred;
 use heli_api::{Reason, Refusal};
+use heli_crypto::Digest;
 use heli_task::{Name, StreamPlan, Task, Window};
 use sqlx::PgConnection;
 
@@ -106,6 +107,12 @@ impl<'a> Ledger<'a> {
         check_not_barred(&opening.earliest_window()?, barred_at)?;
         let journal_entry = self.transaction.record(self.population, opening.event()).await?;
         Ok(Permit { journal_entry })
+    }
+
+    /// Records that a task has stopped for good, so that a restore gives its cheater no further try.
+    pub async fn note_stopped(&mut self, task: Digest) -> sqlx::Result<()> {
+        let event = Event::TaskStopped(task.0.into());
+        self.transaction.record(self.population, event).await.map(drop)
     }
 
     /// Commits, and waits for the high-water mark. Only then may an answer leave the server.

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use crate::store::recovery::{
     disown_unmarked_slots, note_lost_exact_round, remove_unmarked_releases, skip_slots,
 };
-use crate::store::{checkpoints, gate_offers};
+use crate::store::{checkpoints, gate_offers, stopped_tasks};
 
 /// Returns what the operator should know.
 pub(crate) async fn make_up_for(db: &mut PgConnection, loss: &Loss) -> sqlx::Result<String> {
@@ -15,6 +15,7 @@ pub(crate) async fn make_up_for(db: &mut PgConnection, loss: &Loss) -> sqlx::Res
     // An offer is for one use, and the backup may not know that it has had that.
     gate_offers::use_up_all(db).await?;
     let mut skipped = 0;
+    let mut stopped = 0;
     for (population, event) in &loss.events {
         match event {
             Event::Unlisted(next_slot) | Event::SlotsBound(next_slot) => {
@@ -27,10 +28,15 @@ pub(crate) async fn make_up_for(db: &mut PgConnection, loss: &Loss) -> sqlx::Res
             Event::Countersigned(checkpoint) => {
                 checkpoints::set(db, *population, checkpoint.size, &checkpoint.root).await?;
             }
+            Event::TaskStopped(task) => {
+                stopped_tasks::insert(db, task, stopped_tasks::CHEATED).await?;
+                stopped += 1;
+            }
             _ => {}
         }
     }
     Ok(format!(
-        "Slots passed over, which may belong to clients who registered since the backup: {skipped}."
+        "Slots passed over, which may belong to clients who registered since the backup: {skipped}.\n\
+         Stream tasks stopped again: {stopped}."
     ))
 }

@@ -73,6 +73,31 @@ async fn an_aggregator_that_builds_other_counters_gets_one_guess_and_no_share() 
     assert_eq!(reason(meters.ask(&[0], &streams).await), Reason::TaskHalted);
 }
 
+/// The backup has both gates in its ledger, so the stop is all that the restore takes back.
+#[tokio::test]
+async fn a_restored_decryptor_gives_an_aggregator_that_it_has_caught_no_second_guess() {
+    let mut meters = Meters::five("", 0..=3).await;
+    let streams = meters.stored().await;
+    let mut guesses = Vec::new();
+    for (cell, minimum) in [(1, 1), (0, 3)] {
+        let gate = meters.run_gate(meters.query_of(&[cell], &streams), minimum).await;
+        guesses.push(gate.unwrap().unwrap().1);
+    }
+    let [wrong, right] = guesses.try_into().unwrap();
+    let backup = meters.world.decryptor.backup();
+    assert_eq!(reason(meters.gate_service().confirm_gate(wrong).await), Reason::TaskHalted);
+
+    // A recovery's own mark must keep the stop, for the next restore of the same backup.
+    for _ in 0..2 {
+        meters.world.decryptor.restore(&backup).await;
+        let mut service = meters.gate_service();
+        assert_eq!(reason(service.confirm_gate(right.clone()).await), Reason::NeedsRecovery);
+        assert!(meters.world.decryptor.recover("").await.contains("tasks stopped again: 1."));
+        assert_eq!(reason(service.confirm_gate(right.clone()).await), Reason::TaskHalted);
+        assert_eq!(reason(meters.ask(&[0], &streams).await), Reason::TaskHalted);
+    }
+}
+
 #[tokio::test]
 async fn a_device_that_gives_a_restored_server_another_key_stops_nothing() {
     let meters = Meters::five("", 0..=3).await;

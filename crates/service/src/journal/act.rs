@@ -10,13 +10,17 @@ pub(crate) struct Act {
     /// The [`short_id`] of the population, or zero for all of them.
     #[prost(fixed64, tag = "1")]
     pub(crate) population: u64,
-    #[prost(oneof = "Event", tags = "2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Event", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     pub(crate) event: Option<Event>,
 }
 
 impl Act {
+    /// Whether it shuts out a client, a token or a task for good.
     pub(crate) fn is_revocation(&self) -> bool {
-        matches!(self.event, Some(Event::ClientRevoked(_) | Event::TokenEnded(_)))
+        matches!(
+            self.event,
+            Some(Event::ClientRevoked(_) | Event::TokenEnded(_) | Event::TaskStopped(_))
+        )
     }
 }
 
@@ -50,6 +54,9 @@ pub enum Event {
     /// A head of the log was countersigned.
     #[prost(message, tag = "8")]
     Countersigned(Countersigned),
+    /// The stream task with this digest was stopped, because the aggregator cheated in its gate.
+    #[prost(bytes, tag = "9")]
+    TaskStopped(Vec<u8>),
 }
 
 /// The record that this server's mask for a round was given out, or used.

@@ -189,7 +189,8 @@ async fn repair(
         }
         Event::ClientRevoked(identity) => roster::revoke(db, population, identity).await.map(drop),
         Event::TokenEnded(token) => tokens::end(db, &token.hash, token.expires_at).await,
-        Event::Countersigned(_) => Ok(()),
+        // Only a decryptor has these, so its own part makes up for them.
+        Event::Countersigned(_) | Event::TaskStopped(_) => Ok(()),
     }
 }
 

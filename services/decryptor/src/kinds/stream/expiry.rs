@@ -32,12 +32,7 @@ pub(super) async fn expire(
     };
     let deleted = delete_keys(&mut transaction, population.row, task.digest(), expired).await?;
     if request.has_ended && !deleted.is_empty() {
-        stopped_tasks::insert(
-            &mut transaction,
-            task.digest(),
-            "it has ended, and its keys are deleted",
-        )
-        .await?;
+        stopped_tasks::insert(&mut transaction, &task.digest().0, stopped_tasks::ENDED).await?;
     }
     let kept = existing(&mut transaction, task.digest(), &ids).await?;
     transaction.commit().await?;

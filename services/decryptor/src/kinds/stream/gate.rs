@@ -14,10 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::request::Asked;
 use super::{check_not_stopped, offers, stopped};
-use crate::store::stopped_tasks;
-
-/// Completes "the task has stopped, because".
-const CHEATED: &str = "the aggregator's counters did not agree with the decryptor's";
+use crate::store::stopped_tasks::{self, CHEATED};
 
 /// Returns the decryptor's counters, once their groups are in the ledger.
 pub(super) async fn pass(
@@ -98,7 +95,8 @@ pub(super) async fn confirm(
     let mut ledger = Ledger::lock(node, population).await?;
     check_not_stopped(&mut *ledger, task).await?;
     let Some((confirmation, shares)) = tokens.confirm(&request.proposal) else {
-        stopped_tasks::insert(&mut ledger, task, CHEATED).await?;
+        stopped_tasks::insert(&mut ledger, &task.0, CHEATED).await?;
+        ledger.note_stopped(task).await?;
         ledger.commit().await?;
         tracing::error!(population = population.name, %task, "stopped a task, because {CHEATED}");
         return Err(stopped(CHEATED).into());
