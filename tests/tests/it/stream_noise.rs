@@ -8,7 +8,7 @@ use heli_crypto::Digest;
 use heli_sdk::Values;
 use heli_service::Secrets;
 use heli_service::streams::Query;
-use heli_task::StreamPlan;
+use heli_task::{StreamPlan, Task};
 use serde_json::Value;
 
 use crate::harness::{Meters, REGIONS, reason, refusal, region};
@@ -141,7 +141,8 @@ async fn the_noise_is_as_large_as_it_must_be_and_its_intervals_cover_the_truth()
         let head =
             format!("privacy = {{ min_participants = 3, max_dropout = 0.9, epsilon = 2{delta} }}");
         let meters = Meters::with_head(&head, REGIONS).await;
-        let task = meters.world.task();
+        // The noise's seed covers the population's id, so a fixed one gives the same noise in every run.
+        let task = &Task::new(&Digest([0; 32]), meters.world.task().definition().clone());
         let plan: &StreamPlan = task.definition().plan().unwrap();
         let windows = plan.windows(0, 3).unwrap();
         let groups = Vec::from_iter((0..1000).map(|cell| vec![cell]));
