@@ -134,15 +134,9 @@ async fn a_standing_cohort_must_fit_the_certificates_of_all_its_members_who_have
     }
     cohort.totals("1").await;
     // The first to come is certified while the decryptor counts ten, and the others once it counts four.
-    let guests = Vec::from_iter((4..10).map(|number| (number, format!("user-{number}"))));
-    for (number, guest) in &guests {
-        cohort.device(guest, *number).await;
-        cohort.world.admin.revoke_client(Role::Aggregator, guest).await.unwrap();
-    }
+    let guests = cohort.guests(4..10).await;
     cohort.advance("2", 0).await.unwrap();
-    for (_, guest) in &guests {
-        cohort.world.admin.revoke_client(Role::Decryptor, guest).await.unwrap();
-    }
+    cohort.dismiss(&guests).await;
     for device in 1..4 {
         cohort.advance("2", device).await.unwrap();
     }
@@ -161,17 +155,35 @@ async fn an_outsiders_certificate_does_not_unseat_a_full_standing_cohort() {
     cohort.totals("1").await;
     // The outsider is certified while the decryptor counts ten, and the members once it counts five.
     let outsider = cohort.device("outsider", 4).await;
-    let guests = Vec::from_iter((5..10).map(|number| (number, format!("user-{number}"))));
-    for (number, guest) in &guests {
-        cohort.device(guest, *number).await;
-        cohort.world.admin.revoke_client(Role::Aggregator, guest).await.unwrap();
-    }
+    let guests = cohort.guests(5..10).await;
     outsider.advance("model", Some("2"), None).await.unwrap();
-    for (_, guest) in &guests {
-        cohort.world.admin.revoke_client(Role::Decryptor, guest).await.unwrap();
-    }
+    cohort.dismiss(&guests).await;
     for device in &cohort.devices {
         device.advance("model", Some("2"), None).await.unwrap();
+    }
+    assert_eq!(cohort.stage("2").await, Upload);
+}
+
+#[tokio::test]
+async fn a_members_stale_certificate_does_not_give_the_others_seats_to_outsiders() {
+    let task = half("joye-libert").replace("'1h'", "'4h'");
+    let mut cohort = Cohort::full_and_standing(&task, 4).await;
+    cohort.totals("1").await;
+    for number in 4..7 {
+        cohort.devices.push(cohort.device(&format!("user-{number}"), number).await);
+    }
+    // The first member is certified while the decryptor counts twelve, and all others hours later.
+    let guests = cohort.guests(7..12).await;
+    cohort.advance("2", 0).await.unwrap();
+    cohort.dismiss(&guests).await;
+    cohort.world.advance_clock(3 * 3600);
+
+    for outsider in 4..7 {
+        cohort.advance("2", outsider).await.unwrap();
+    }
+    assert_eq!(cohort.stage("2").await, Gather);
+    for member in 1..4 {
+        cohort.advance("2", member).await.unwrap();
     }
     assert_eq!(cohort.stage("2").await, Upload);
 }

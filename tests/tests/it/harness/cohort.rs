@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::UNIX_EPOCH;
 
 use futures::future::join_all;
+use heli_api::Role;
 use heli_api::proto::Stage;
 use heli_sdk::{Client, Error, Progress, Vector};
 use tempfile::TempDir;
@@ -63,6 +64,25 @@ impl Cohort {
         };
         client.register(credential).await.unwrap();
         client
+    }
+
+    /// Adds identities that only the decryptor counts, and returns their subjects.
+    pub(crate) async fn guests(&self, numbers: Range<usize>) -> Vec<String> {
+        let mut guests = Vec::new();
+        for number in numbers {
+            let guest = format!("user-{number}");
+            self.device(&guest, number).await;
+            self.world.admin.revoke_client(Role::Aggregator, &guest).await.unwrap();
+            guests.push(guest);
+        }
+        guests
+    }
+
+    /// Has the decryptor count `guests` no longer.
+    pub(crate) async fn dismiss(&self, guests: &[String]) {
+        for guest in guests {
+            self.world.admin.revoke_client(Role::Decryptor, guest).await.unwrap();
+        }
     }
 
     pub(crate) fn vector(&self, device: usize) -> Vector {

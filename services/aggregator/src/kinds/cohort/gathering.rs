@@ -24,8 +24,10 @@ const CLOCK_STARTERS: i64 = 2;
 /// A cohort from an earlier round that can serve the one being gathered.
 pub(super) struct StandingCohort {
     lasting: Lasting,
-    /// How many of its members have come to the gathering.
-    present: usize,
+    /// Whether enough of its members have come to the gathering to finish the round.
+    ///
+    /// If fewer could start the upload, one member could spend a round long before the others are due.
+    is_present: bool,
 }
 
 impl Stages<'_> {
@@ -60,7 +62,10 @@ impl Stages<'_> {
         }
 
         if let Some(standing) = self.standing_cohort(db, &row).await? {
-            return self.resume_if_present(db, &row, standing).await;
+            if standing.is_present {
+                self.resume(db, &row, standing.lasting).await?;
+            }
+            return Ok(());
         }
         // More may have enrolled since the gathering began.
         if row.answered >= row.awaited {
@@ -90,28 +95,25 @@ impl Stages<'_> {
     ) -> Result<Option<StandingCohort>, Error> {
         let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
         let answers = Answers::to(row, Stage::Gather).bodies_among(db, &lasting.slots).await?;
-        let present = answers.len();
-        let members = distinct_members(answers)?;
+        let threshold = self.plan.threshold(lasting.slots.len(), lasting.population);
+        let is_present = answers.len() >= threshold;
+        // A certificate is recent only by comparison with others. So the first to come could bring
+        // a stale one, and unseat the rest.
+        let members = if is_present { distinct_members(answers)? } else { Vec::new() };
         // Members would refuse a cohort that has expired, or that the population has outgrown.
         let least = self.plan.least_members(self.population(db, &members).await?);
-        let keeps_floor = self.is_usable(lasting.certified_at)
-            && self.plan.threshold(lasting.slots.len(), lasting.population) >= least;
-        Ok(keeps_floor.then_some(StandingCohort { lasting, present }))
+        let keeps_floor = self.is_usable(lasting.certified_at) && threshold >= least;
+        Ok(keeps_floor.then_some(StandingCohort { lasting, is_present }))
     }
 
-    /// Has the `standing` cohort upload, once enough of its members have come to finish the round.
-    ///
-    /// If fewer could start the upload, one member could spend a round long before the others are due.
-    async fn resume_if_present(
+    /// Gives the round to a standing `cohort`, and has it upload.
+    async fn resume(
         self,
         db: &mut PgConnection,
         row: &StageRow,
-        standing: StandingCohort,
+        cohort: Lasting,
     ) -> Result<(), Error> {
-        let Lasting { id, slots, population, .. } = standing.lasting;
-        if standing.present < self.plan.threshold(slots.len(), population) {
-            return Ok(());
-        }
+        let Lasting { id, slots, population, .. } = cohort;
         stages::set_cohort(db, row.round, id).await?;
         stages::assign_number(db, row.round, self.task.row, 0).await?;
         let size = Size { members: slots.len(), population };
