@@ -50,7 +50,7 @@ impl Stages<'_> {
         // In a full cohort, the device that has a seat goes before a quicker one of the same identity.
         // A cohort with room takes that one for a newcomer, so that a reinstalled app gets back in.
         let lasting = cohorts::lasting(db, self.task.row).await?;
-        let has_seat = lasting.is_some_and(|own| own.slots.contains(&sender.slot.into()));
+        let has_seat = lasting.as_ref().is_some_and(|own| own.slots.contains(&sender.slot.into()));
         let gathered = Answers::to(&row, Stage::Gather);
         let replaces_another = has_seat && gathered.delete_of_identity(db, sender).await?;
         if replaces_another {
@@ -61,7 +61,7 @@ impl Stages<'_> {
             stages::set_deadline(db, row.round, self.next_deadline()).await?;
         }
 
-        if let Some(standing) = self.standing_cohort(db, &row).await? {
+        if let Some(standing) = self.standing_cohort(db, &row, lasting).await? {
             if standing.is_present {
                 self.resume(db, &row, standing.lasting).await?;
             }
@@ -84,7 +84,7 @@ impl Stages<'_> {
         cohorts::mark_outgrown(db, self.task.row, round, slot, self.plan.max_members).await
     }
 
-    /// The task's cohort from an earlier round, if it can serve another.
+    /// The task's `lasting` cohort from an earlier round, if it can serve another.
     ///
     /// The certificates of its members who have gathered may show a larger population than this server
     /// has. An outsider's does not count, since an outsider has no upload to refuse.
@@ -92,8 +92,9 @@ impl Stages<'_> {
         self,
         db: &mut PgConnection,
         row: &StageRow,
+        lasting: Option<Lasting>,
     ) -> Result<Option<StandingCohort>, Error> {
-        let Some(lasting) = cohorts::lasting(db, self.task.row).await? else { return Ok(None) };
+        let Some(lasting) = lasting else { return Ok(None) };
         let answers = Answers::to(row, Stage::Gather).bodies_among(db, &lasting.slots).await?;
         let threshold = self.plan.threshold(lasting.slots.len(), lasting.population);
         let is_present = answers.len() >= threshold;

@@ -67,7 +67,8 @@ impl<'a> Stages<'a> {
                     return Err(refusal.into());
                 }
                 // A standing cohort's members have until the deadline to take their seats.
-                if self.standing_cohort(&mut transaction, &row).await?.is_none() {
+                let lasting = cohorts::lasting(&mut transaction, self.task.row).await?;
+                if self.standing_cohort(&mut transaction, &row, lasting).await?.is_none() {
                     self.end(&mut transaction, &row).await?;
                 }
             }
