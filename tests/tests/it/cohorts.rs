@@ -2,9 +2,11 @@
 
 use futures::future::join_all;
 use heli_admin::diagnose;
+use heli_api::proto::Scope;
 use heli_api::proto::Stage::{CheckSeeds, CheckShares, Gather, Reveal, Share, Upload};
 use heli_sdk::{Error, Progress, Submission, Vector};
 
+use crate::harness::console::{post, sign_in, visit};
 use crate::harness::{Cohort, World, eventually, name, refusal};
 
 #[track_caller]
@@ -295,4 +297,27 @@ async fn the_owner_is_told_to_close_a_round_only_while_it_gathers() {
     let diagnosis = diagnosis().await;
     assert_eq!(diagnosis.cause, "Its share stage has enough answers.");
     assert!(diagnosis.remedy.starts_with("Wait."));
+}
+
+#[tokio::test]
+async fn the_console_offers_to_close_a_round_only_while_that_would_form_its_cohort() {
+    const ROUNDS: &str = "/populations/app/tasks/model/rounds";
+    let cohort = Cohort::new("masks", 5).await;
+    let world = &cohort.world;
+    let token = world.admin.create_token(&name("app"), Scope::Admin).await.unwrap();
+    let cookie = sign_in(world, &token.secret).await;
+    let close = format!("{ROUNDS}/r/close");
+    let offers_to_close = async || {
+        let page = visit(world, ROUNDS, &cookie).await.text().await.unwrap();
+        assert!(page.contains("Round r"), "{page}");
+        page.contains(&close)
+    };
+    for device in 0..4 {
+        cohort.advance("r", device).await.unwrap();
+        assert_eq!(offers_to_close().await, device == 3);
+    }
+
+    post(world, &close, String::new()).header("cookie", &cookie).send().await.unwrap();
+    assert_eq!(cohort.stage("r").await, Share);
+    assert!(!offers_to_close().await);
 }

@@ -2,42 +2,12 @@
 
 use heli_api::Role::Aggregator;
 use heli_api::proto::{RevokeTokenRequest, Scope};
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, RequestBuilder};
 
+use crate::harness::console::{browser, post, sign_in, visit};
 use crate::harness::{World, name};
 
-fn browser(world: &World) -> Client {
-    let roots = Certificate::from_pem_bundle(
-        world.config.aggregator.tls_roots.as_ref().unwrap().as_bytes(),
-    );
-    Client::builder()
-        .no_proxy()
-        .redirect(Policy::none())
-        .tls_certs_only(roots.unwrap())
-        .build()
-        .unwrap()
-}
-
-fn post(world: &World, path: &str, form: String) -> RequestBuilder {
-    let url = &world.config.aggregator.url;
-    let request = browser(world).post(format!("{url}{path}")).header("origin", url);
-    request.header("content-type", "application/x-www-form-urlencoded").body(form)
-}
-
-/// Returns the cookie.
-async fn sign_in(world: &World, token: &str) -> String {
-    let answer = post(world, "/sign-in", format!("token={token}")).send().await.unwrap();
-    let cookie = answer.headers()["set-cookie"].to_str().unwrap();
-    for part in ["__Host-", "HttpOnly", "SameSite=Strict", "Secure"] {
-        assert!(cookie.contains(part), "{cookie}");
-    }
-    cookie.split(';').next().unwrap().into()
-}
-
 async fn works(world: &World, cookie: &str) -> bool {
-    let page = browser(world).get(format!("{}/populations/app", world.config.aggregator.url));
-    let status = page.header("cookie", cookie).send().await.unwrap().status().as_u16();
+    let status = visit(world, "/populations/app", cookie).await.status().as_u16();
     assert!([200, 303].contains(&status), "{status}");
     status == 200
 }

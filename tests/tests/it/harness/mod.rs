@@ -1,6 +1,7 @@
 mod ann;
 mod by_hand;
 mod cohort;
+pub(crate) mod console;
 mod databases;
 mod fleet;
 mod member;
