@@ -15,12 +15,12 @@ pub(crate) struct Act {
 }
 
 impl Act {
-    /// Whether it shuts out a client, a token or a task for good.
+    /// Whether it shuts out a client or a token. A full mark keeps such acts longest.
+    ///
+    /// A stopped task is not one, or an aggregator could crowd out other populations' revocations by
+    /// cheating in many tasks of its own.
     pub(crate) fn is_revocation(&self) -> bool {
-        matches!(
-            self.event,
-            Some(Event::ClientRevoked(_) | Event::TokenEnded(_) | Event::TaskStopped(_))
-        )
+        matches!(self.event, Some(Event::ClientRevoked(_) | Event::TokenEnded(_)))
     }
 }
 

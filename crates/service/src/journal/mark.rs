@@ -129,4 +129,14 @@ mod tests {
         assert_eq!(oldest.position.sequence + 1, next.position.sequence);
         assert!(mark.encoded_len() < 180_000, "{}", mark.encoded_len());
     }
+
+    #[test]
+    fn no_number_of_stopped_tasks_crowds_out_a_revocation() {
+        let mut mark = Mark::default();
+        add(&mut mark, 1, Event::ClientRevoked(vec![9; 32]));
+        for task in 0..2 * MOST_ENTRIES {
+            add(&mut mark, 2, Event::TaskStopped(task.to_be_bytes().into()));
+        }
+        assert!(mark.entries[0].act.event == Some(Event::ClientRevoked(vec![9; 32])));
+    }
 }

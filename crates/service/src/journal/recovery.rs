@@ -116,7 +116,8 @@ async fn split(db: &mut PgConnection, mark: Mark) -> sqlx::Result<(Vec<Entry>, V
 async fn add_unmarked(db: &mut PgConnection, lost: &mut Vec<Act>) -> anyhow::Result<()> {
     let last_marked = store::marked(&mut *db).await?.unwrap_or(0);
     for Entry { act, .. } in store::entries_from(db, last_marked + 1).await? {
-        let is_lasting = act.is_revocation() || matches!(act.event, Some(Event::Released(_)));
+        let is_lasting = act.is_revocation()
+            || matches!(act.event, Some(Event::Released(_) | Event::TaskStopped(_)));
         if is_lasting && !lost.contains(&act) {
             lost.push(act);
         }
@@ -217,7 +218,8 @@ fn describe(loss: &Loss) -> String {
     if count(|event| matches!(event, Event::Unlisted(_))) > 0 {
         report += "\nNo mark lists all that was lost. So every round that could have been released until now \
             is barred, as is every manual task without a later not_before.\n\
-            Tokens and clients that were revoked since the backup may work again: revoke them once more.";
+            Tokens and clients that were revoked since the backup may work again: revoke them once more.\n\
+            A stream task that has stopped since then may also work again.";
     }
     report
 }
