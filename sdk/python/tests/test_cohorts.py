@@ -21,6 +21,12 @@ def command(folder, *words):
     return subprocess.run([HELI, *words], cwd=folder, capture_output=True, text=True)
 
 
+def register_nodes(cluster, count):
+    """A gathering waits only for those who have registered."""
+    for number in range(count):
+        cluster.client(number)
+
+
 def test_clients_in_threads_get_a_weighted_mean(cluster, new_task, scheme):
     task = new_task(vector={**VECTOR, **scheme}, max_clients=3)
     clients = [cluster.client(number) for number in range(3)]
@@ -62,6 +68,7 @@ def test_a_config_pins_its_members(cluster, new_task, tmp_path):
 
 def test_flower_runs_the_stages_with_nodes_that_take_turns(cluster, new_task, scheme):
     task = new_task(vector={**VECTOR, **scheme})
+    register_nodes(cluster, 4)
     grid = Watched(app([mod(cluster, task)], [(3, 1), (0, 2), (1, 2), (3, 3), (3, 4)]), 4)
     matrix, _ = run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 4)
     np.testing.assert_allclose(matrix, np.full((2, 2), 12), atol=1e-4)
@@ -95,9 +102,7 @@ def test_flower_has_no_node_train_that_a_standing_cohort_leaves_out(cluster, new
 
 def test_a_node_with_another_run_config_costs_a_cohort_no_round(cluster, new_task, scheme):
     task = new_task(vector={**VECTOR, **scheme}, max_clients=3)
-    # A gathering waits only for those who have registered.
-    for number in range(4):
-        cluster.client(number)
+    register_nodes(cluster, 4)
     grid = Watched(app([mod(cluster, task)]), 4)
     grid._nodes[max(grid._nodes)].run_config["lr"] = 1.0
     run(HeliStrategy(FedAvg(fraction_evaluate=0), cluster.analyst, task), grid, 2)
