@@ -97,8 +97,9 @@ pub(super) async fn confirm(
     let Some((confirmation, shares)) = tokens.confirm(&request.proposal) else {
         stopped_tasks::insert(&mut ledger, &task.0, CHEATED).await?;
         ledger.note_stopped(task).await?;
-        ledger.commit().await?;
+        // The log comes first, so that the operator hears of the cheat even if the commit fails.
         tracing::error!(population = population.name, %task, "stopped a task, because {CHEATED}");
+        ledger.commit().await?;
         return Err(stopped(CHEATED).into());
     };
     ledger.commit().await?;
